@@ -1,0 +1,3 @@
+"""The conformance suite for automatic differentiation."""
+
+__version__ = "0.1.0"

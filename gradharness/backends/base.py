@@ -1,0 +1,95 @@
+"""What a backend is: numpy arrays in, numpy arrays out, and no knowledge of specs or verdicts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+
+class NotRun(Exception):
+    """The framework or function does not offer this op, dtype or mode. The message says why."""
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """One way to compute an op. It is called as `function(*arguments, **parameters)`."""
+
+    op: str
+    function: Callable[..., Any]
+    name: str = "native"  # letters, digits and `_.-`; unique among one op's implementations
+    kind: str = "native"  # native, safe, idiom or user
+    source: str = ""  # an expression that gives the function, for reproducers
+    preamble: str = ""  # the imports and definitions that `source` needs
+    params: Mapping[str, float] | None = None  # the only parameter values that it computes
+    lengths: tuple[int, ...] | None = None  # the only vector lengths that it takes
+    why: str = ""  # for an idiom: why it breaks
+    mend: str = ""  # for an idiom: what to write instead
+
+
+@dataclass(frozen=True)
+class Call:
+    """One batch for one implementation."""
+
+    implementation: Implementation
+    mode: str
+    dtype: str
+    args: Mapping[str, NDArray[Any]]  # in order; shape (points,) or (points, length), of `dtype`
+    params: Mapping[str, float] = field(default_factory=dict)
+    result_shape: tuple[int, ...] = ()  # of one point's result
+    device: str = "cpu"
+    compiled: bool = False
+
+
+class Backend(ABC):
+    """One framework.
+
+    Flatten a point's arguments, in order, into n numbers, and its result into m. For p points,
+    `evaluate` gives arrays of the call's dtype and of these shapes:
+
+        value                       (p, m)
+        reverse, forward, masked    (p, m, n)
+        second                      (p, m, n, n)
+    """
+
+    name: str
+
+    @abstractmethod
+    def version(self) -> str:
+        """The framework's version."""
+
+    def devices(self) -> dict[str, str]:
+        """The devices present, `cpu` and perhaps `cuda`, each with a description."""
+        return {"cpu": "CPU"}
+
+    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
+        """Whether a probe shows that arithmetic flushes subnormals to zero."""
+        return False
+
+    @abstractmethod
+    def implementations(self) -> Sequence[Implementation]:
+        """The framework's own ops, our safe ops and the idioms."""
+
+    def adopt(self, op: str, function: Any, name: str, source: str, preamble: str) -> Implementation:
+        """A user's function as an implementation."""
+        return Implementation(op, function, name, "user", source, preamble)
+
+    def prepare(self, calls: Sequence[Call]) -> None:  # noqa: B027
+        """A chance to compile together what will be asked next. Each call holds one point."""
+
+    @abstractmethod
+    def evaluate(self, call: Call) -> dict[str, NDArray[Any]]:
+        """One array for each way of running the call (a memory layout, a way to a Hessian).
+
+        The worst way counts. Raise `NotRun` for what is not offered; any other exception is the
+        implementation's `error`.
+        """
+
+    @abstractmethod
+    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
+        """A standalone script for a call of one point.
+
+        It prints one line of floats with spaces between: of `evaluate(call)[way]`, the numbers
+        `[0]` in `value`, `[0, output, row]` in `second`, and `[0, output]` in the other modes.
+        """

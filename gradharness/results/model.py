@@ -1,0 +1,149 @@
+"""The results file, as objects. docs/results.md describes each field."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+FORMAT = 1
+
+# A float as a string that float() reads back exactly, or a list of them.
+Numbers = str | list[str]
+
+
+class CellKey(NamedTuple):
+    op: str
+    backend: str
+    impl: str
+    device: str
+    dtype: str
+    mode: str
+    compiled: bool
+
+    @property
+    def id(self) -> str:
+        """A stable, readable name, such as `sinc-jax-native-cpu-float32-reverse`."""
+        return "-".join(self[:6]) + ("-compiled" if self.compiled else "")
+
+
+@dataclass
+class Finding:
+    """The points of one cell that share an outcome and a region."""
+
+    outcome: str
+    inputs: dict[str, Numbers]  # the witness; empty for an `error` that no one point causes
+    got: Numbers | None  # a row: see Backend.reproducer
+    expected: Numbers | None  # None where no number is right
+    reproducer: str
+    region: str = ""  # no spaces: `edge:tie`, `outside`, `+tiny`, `+tiny,-huge`, `+small;eps=0.001`
+    params: dict[str, str] = field(default_factory=dict)
+    count: int = 1
+    # For each argument, the least and greatest size |x| (for a vector, of its largest entry).
+    extent: dict[str, list[str]] = field(default_factory=dict)
+    affects: str = ""  # the extent in words: `1e-20 <= x <= 0.0001`
+    entry: str = ""  # which numbers `got` holds: `gradient`, `Hessian row 1 of result 3`
+    way: str = ""  # the layout or method that gave them
+    found_by: str = "grid"  # `grid` (or a baseline's witness), `search` (Hypothesis) or `sweep`
+    message: str = ""  # the cause of an `error`; which edge to declare for `unspecified`
+
+
+@dataclass
+class Answer:
+    """What a cell returned at one point of an edge. Every cell of a dtype has the same points."""
+
+    edge: str  # an edge's name, or `outside`
+    inputs: dict[str, Numbers]
+    params: dict[str, str]
+    got: Numbers  # all numbers of the point, flattened
+    expected: Numbers | None
+    outcome: str
+
+
+@dataclass
+class Cell:
+    op: str
+    backend: str
+    impl: str
+    device: str
+    dtype: str
+    mode: str
+    compiled: bool
+    level: str | None = None
+    not_run: str | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # worst first
+    kind: str = "native"
+    max_ulp: str | None = None  # among points where the truth and the answer are finite
+    answers: list[Answer] = field(default_factory=list)  # in value, reverse and forward
+    plot: dict[str, Any] | None = None  # in reverse
+    sweep: dict[str, Any] | None = None  # the certificate, if every input of a range was judged
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(
+            self.op, self.backend, self.impl, self.device, self.dtype, self.mode, self.compiled
+        )
+
+
+@dataclass
+class EdgeNote:
+    name: str
+    at: str
+    kind: str
+    why: str
+    args: list[str]
+    admissible: str  # in words
+
+
+@dataclass
+class OpNote:
+    """What a report needs of a spec. Formulas are in the syntax of specs."""
+
+    args: list[str]
+    value: str
+    summary: str = ""
+    family: str = ""
+    aliases: list[str] = field(default_factory=list)
+    vectors: list[str] = field(default_factory=list)  # the arguments that are vectors
+    params: list[dict[str, str]] = field(default_factory=list)
+    define: dict[str, str] = field(default_factory=dict)
+    domain: str | None = None
+    gradient: dict[str, str] = field(default_factory=dict)
+    edges: list[EdgeNote] = field(default_factory=list)
+
+
+@dataclass
+class ImplementationNote:
+    op: str
+    backend: str
+    impl: str
+    kind: str
+    source: str
+    preamble: str = ""
+    why: str = ""
+    mend: str = ""
+
+
+@dataclass
+class Difference:
+    """Admissible answers that differ at one point, between cells that differ in one respect."""
+
+    op: str
+    dtype: str
+    edge: str
+    inputs: dict[str, Numbers]
+    params: dict[str, str]
+    between: str  # backend, mode, compiled or device
+    answers: dict[str, Numbers]  # by cell id
+
+
+@dataclass
+class Results:
+    seed: int
+    # {"gradharness", "python", "platform", "cpu", "date",
+    #  "backends": {name: {"version", "devices": {"cpu": ..., "cuda": ...}}}}
+    environment: dict[str, Any]
+    cells: list[Cell]
+    # {"examples", "level", "where", "rtol", "atol", "params"}
+    options: dict[str, Any] = field(default_factory=dict)
+    ops: dict[str, OpNote] = field(default_factory=dict)
+    implementations: list[ImplementationNote] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
