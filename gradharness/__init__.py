@@ -1,3 +1,30 @@
 """The conformance suite for automatic differentiation."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gradharness.api import assert_conforms, check
+    from gradharness.errors import UsageError
+    from gradharness.suite.unittest_cases import ConformanceCase
+
 __version__ = "0.1.0"
+__all__ = ["ConformanceCase", "UsageError", "assert_conforms", "check"]
+
+# Imported on first use, since the safe ops and the pytest plugin must not pull in the harness.
+_HOMES = {
+    "ConformanceCase": "gradharness.suite.unittest_cases",
+    "UsageError": "gradharness.errors",
+    "assert_conforms": "gradharness.api",
+    "check": "gradharness.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gradharness' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

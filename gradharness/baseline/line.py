@@ -1,0 +1,120 @@
+"""An entry as a line: CELL OUTCOME REGION [at INPUTS] [with PARAMS] [if VERSIONS] [# REASON]."""
+
+import math
+import re
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from gradharness.baseline.model import Entry
+from gradharness.errors import UsageError, choose
+from gradharness.floats import FORMATS, Format
+from gradharness.results.model import CellKey, Numbers
+from gradharness.run.request import Witness
+from gradharness.vocabulary import DEVICES, MODES, OUTCOMES, allows
+
+_NO_REGION = "-"
+_FAULTS = tuple(word for word in OUTCOMES if not allows("strict", word))
+_CLAUSE = re.compile(r" (at|with|if) ")
+_ASSIGNMENT = re.compile(r"(\w+) ?= ?(?:\[([^\]]*)\]|([^ \[\]]+))(?: |$)")
+_EXAMPLE = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=1e-30"
+
+
+def write_entry(entry: Entry) -> str:
+    number_format = FORMATS[entry.cell.dtype]
+    parts = [entry.cell.id, entry.outcome, entry.region or _NO_REGION]
+    if entry.witness.inputs:
+        inputs = entry.witness.inputs.items()
+        parts += ["at", *(f"{name}={_write_numbers(x, number_format)}" for name, x in inputs)]
+    if entry.witness.params:
+        params = entry.witness.params.items()
+        parts += [
+            "with",
+            *(f"{name}={_write_numbers(x, FORMATS['float64'])}" for name, x in params),
+        ]
+    if entry.versions:
+        parts += ["if", entry.cell.backend + entry.versions]
+    return " ".join(parts) + (f"  # {entry.reason}" if entry.reason else "")
+
+
+def read_entry(words: list[str], reason: str, comments: tuple[str, ...]) -> Entry:
+    if len(words) < 3 or words[2] in ("at", "with", "if"):
+        raise UsageError(f"an entry needs a cell, an outcome and a region, as in {_EXAMPLE!r}")
+    cell = _read_cell(words[0])
+    outcome = choose("outcome", words[1], _FAULTS)
+    stray, *pieces = _CLAUSE.split(" " + " ".join(words[3:]))
+    if stray.strip():
+        raise UsageError(f"cannot read {stray.strip()[:40]!r}; a reason starts with ' # '")
+    clauses = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    if 2 * len(clauses) != len(pieces):
+        raise UsageError("'at', 'with' and 'if' may each appear once; a reason starts with ' # '")
+    inputs = _read_assignments(clauses.get("at", ""), FORMATS[cell.dtype])
+    params = {}
+    for name, value in _read_assignments(clauses.get("with", ""), FORMATS["float64"]).items():
+        if not isinstance(value, str):
+            raise UsageError(f"the parameter {name} takes one number")
+        params[name] = value
+    versions = _read_versions(clauses["if"], cell.backend) if "if" in clauses else ""
+    region = "" if words[2] == _NO_REGION else words[2]
+    return Entry(cell, outcome, region, Witness(inputs, params), versions, reason, comments)
+
+
+def _read_cell(text: str) -> CellKey:
+    parts = text.removesuffix("-compiled").split("-")
+    if len(parts) < 6 or not all(parts[:2]):
+        raise UsageError(f"{text[:80]!r} is not a cell: write OP-BACKEND-IMPL-DEVICE-DTYPE-MODE")
+    op, backend, *impl, device, dtype, mode = parts
+    return CellKey(
+        op,
+        backend,
+        "-".join(impl),
+        choose("device", device, DEVICES),
+        choose("dtype", dtype, FORMATS),
+        choose("mode", mode, MODES),
+        text.endswith("-compiled"),
+    )
+
+
+def _read_assignments(text: str, number_format: Format) -> dict[str, Numbers]:
+    values: dict[str, Numbers] = {}
+    position = 0
+    while position < len(text):
+        found = _ASSIGNMENT.match(text, position)
+        if not found:
+            raise UsageError(
+                f"cannot read {text[position:][:40]!r}: write x=0.5 or v=[3,4,0], "
+                "and start a reason with ' # '"
+            )
+        name, vector, scalar = found.groups()
+        if name in values:
+            raise UsageError(f"{name} is given twice")
+        if vector is None:
+            values[name] = _read_number(scalar, number_format)
+        else:
+            values[name] = [_read_number(entry, number_format) for entry in vector.split(",")]
+        position = found.end()
+    return values
+
+
+def _read_number(text: str, number_format: Format) -> str:
+    number = number_format.parse(text)
+    if math.isnan(number):
+        raise UsageError("NaN cannot be a witness, since NaN inputs are not judged")
+    return repr(number)
+
+
+def _write_numbers(numbers: Numbers, number_format: Format) -> str:
+    if not isinstance(numbers, str):
+        return "[" + ",".join(_write_numbers(number, number_format) for number in numbers) + "]"
+    short = number_format.short(float(numbers))
+    return short if number_format.parse(short) == float(numbers) else numbers
+
+
+def _read_versions(text: str, backend: str) -> str:
+    specifier = text.replace(" ", "").removeprefix(backend)
+    try:
+        # `===` compares text and takes any, so a slip in it would match nothing, silently.
+        if "===" not in specifier and len(SpecifierSet(specifier)):
+            return specifier
+    except InvalidSpecifier:
+        pass
+    raise UsageError(f"cannot read the versions {text[:40]!r}: write 'if {backend}>=1.2,<2'")

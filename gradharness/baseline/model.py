@@ -1,0 +1,63 @@
+"""A baseline, as objects. docs/baselines.md describes the file."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from gradharness.results.model import CellKey, Finding
+from gradharness.run.request import Witness
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One known finding."""
+
+    cell: CellKey
+    outcome: str
+    region: str
+    witness: Witness
+    versions: str = ""  # a specifier for the framework's version; empty for all
+    reason: str = ""
+    comments: tuple[str, ...] = ()  # the lines above it
+
+    def describes(self, finding: Finding) -> bool:
+        return (self.outcome, self.region) == (finding.outcome, finding.region)
+
+    def holds_for(self, version: str) -> bool:
+        if not self.versions:
+            return True
+        try:
+            build = Version(version)
+        except InvalidVersion:
+            return False
+        wanted = SpecifierSet(self.versions)
+        # A nightly such as 2.14.0a0 is neither <2.14 nor >=2.14, so it counts as its release.
+        if not any(character.isalpha() for character in self.versions):
+            build = Version(build.base_version)
+        return wanted.contains(build, prereleases=True)
+
+
+@dataclass
+class Baseline:
+    entries: list[Entry] = field(default_factory=list)
+    devices: dict[str, set[str]] = field(default_factory=dict)  # recorded, by backend
+    heading: tuple[str, ...] = ()  # the comments at the top
+    closing: tuple[str, ...] = ()  # and those below the last entry
+
+    def by_cell(self) -> dict[CellKey, list[Entry]]:
+        grouped = defaultdict(list)
+        for entry in self.entries:
+            grouped[entry.cell].append(entry)
+        return dict(grouped)
+
+    def witnesses(self) -> dict[CellKey, tuple[Witness, ...]]:
+        return {
+            cell: tuple(entry.witness for entry in entries if entry.witness.inputs)
+            for cell, entries in self.by_cell().items()
+        }
+
+    def recorded_devices(self, backend: str) -> set[str]:
+        """A backend that is never named takes those of the rest: a wrong file excuses nothing."""
+        return self.devices.get(backend) or set().union(*self.devices.values())

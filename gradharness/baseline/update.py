@@ -1,0 +1,48 @@
+"""Recording a run in a baseline."""
+
+from dataclasses import dataclass, replace
+
+from gradharness.baseline.file import in_order
+from gradharness.baseline.model import Baseline, Entry
+from gradharness.baseline.verdict import decide, judged
+from gradharness.results.model import Finding, Results
+from gradharness.run.request import Witness
+
+
+@dataclass
+class Update:
+    baseline: Baseline
+    added: list[Entry]
+    removed: list[Entry]
+
+
+def record(results: Results, old: Baseline, level: str | None) -> Update:
+    """Entries that still occur stay as they are, so that another seed makes no diff."""
+    devices = {backend: set(names) for backend, names in old.devices.items()}
+    added: list[Entry] = []
+    successors: dict[int, Entry | None] = {}  # by the old entry's identity, as lines may repeat
+    for verdict in decide(results, old, level):
+        cell = verdict.cell
+        if judged(cell):
+            devices.setdefault(cell.backend, set()).add(cell.device)
+        for finding in verdict.failing + verdict.searched + verdict.unrecorded:
+            added.append(Entry(cell.key, finding.outcome, finding.region, _witness(finding)))
+        for entry in verdict.gone:
+            # Its witness is mended, but the search may have met the fault elsewhere in the region.
+            moved = next(filter(entry.describes, cell.findings), None)
+            successors[id(entry)] = replace(entry, witness=_witness(moved)) if moved else None
+
+    kept, removed = [], []
+    orphans: tuple[str, ...] = ()  # the comments of removed entries pass to the next one
+    for entry in in_order(old.entries + added):
+        if successor := successors.get(id(entry), entry):
+            kept.append(replace(successor, comments=orphans + entry.comments))
+            orphans = ()
+        else:
+            removed.append(entry)
+            orphans += entry.comments
+    return Update(Baseline(kept, devices, old.heading, orphans + old.closing), added, removed)
+
+
+def _witness(finding: Finding) -> Witness:
+    return Witness(finding.inputs, finding.params)

@@ -1,0 +1,93 @@
+"""Whether a run conforms, given the demanded level and perhaps a baseline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gradharness.baseline.model import Baseline, Entry
+from gradharness.results.model import Cell, CellKey, Finding, Results
+from gradharness.vocabulary import allows, demanded_level
+
+
+@dataclass
+class Verdict:
+    """One cell's forbidden findings, by what the baseline makes of each."""
+
+    cell: Cell
+    demanded: str
+    failing: list[Finding] = field(default_factory=list)
+    known: list[tuple[Entry, Finding]] = field(default_factory=list)
+    searched: list[Finding] = field(default_factory=list)  # new, but only random search met them
+    unrecorded: list[Finding] = field(default_factory=list)  # on a device that the baseline lacks
+    gone: list[Entry] = field(default_factory=list)  # entries that no longer occur
+
+    def fails(self, strict: bool) -> bool:
+        return bool(self.failing or (strict and self.gone))
+
+
+def judged(cell: Cell) -> bool:
+    return cell.level is not None
+
+
+def decide(results: Results, baseline: Baseline | None, level: str | None) -> list[Verdict]:
+    entries = baseline.by_cell() if baseline else {}
+    verdicts = []
+    for cell in results.cells:
+        verdict = Verdict(cell, demanded_level(cell.kind, level))
+        forbidden = [f for f in cell.findings if not allows(verdict.demanded, f.outcome)]
+        if baseline is None:
+            verdict.failing = forbidden
+        elif judged(cell):
+            _sort_out(verdict, forbidden, results, entries, baseline.recorded_devices(cell.backend))
+        verdicts.append(verdict)
+    return verdicts
+
+
+def _sort_out(
+    verdict: Verdict,
+    forbidden: list[Finding],
+    results: Results,
+    entries: Mapping[CellKey, list[Entry]],
+    devices: set[str],
+) -> None:
+    cell = verdict.cell
+    version = results.environment.get("backends", {}).get(cell.backend, {}).get("version", "")
+
+    def in_force(key: CellKey) -> list[Entry]:
+        return [entry for entry in entries.get(key, ()) if entry.holds_for(version)]
+
+    def awaits_recording(finding: Finding) -> bool:
+        if not devices or cell.device in devices:
+            return False
+        # Safe ops and users' functions owe the same on every device: only old faults are excused.
+        return cell.kind in ("native", "idiom") or any(
+            entry.describes(finding)
+            for device in devices
+            for entry in in_force(cell.key._replace(device=device))
+        )
+
+    own = in_force(cell.key)
+    for finding in forbidden:
+        if entry := next((entry for entry in own if entry.describes(finding)), None):
+            verdict.known.append((entry, finding))
+        elif awaits_recording(finding):
+            verdict.unrecorded.append(finding)
+        elif finding.found_by == "search":
+            verdict.searched.append(finding)
+        else:
+            verdict.failing.append(finding)
+    # The search depends on the seed, so it may not decide that an entry still occurs either.
+    fixed = [finding for finding in cell.findings if finding.found_by != "search"]
+    verdict.gone = [
+        entry
+        for entry in own
+        if not any(map(entry.describes, fixed)) and _was_tried(entry, results)
+    ]
+
+
+def _was_tried(entry: Entry, results: Results) -> bool:
+    """False if the run's `--param` left the entry's witness out."""
+    chosen = results.options.get("params") or {}
+    return all(
+        float(chosen.get(name, value)) == float(value)
+        for name, value in entry.witness.params.items()
+    )

@@ -1,0 +1,44 @@
+"""The options of `pytest --pyargs gradharness.suite`.
+
+Every pytest run loads this file, so it imports nothing of the harness.
+"""
+
+import pytest
+
+REMARKS = "gradharness_remarks"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gradharness", "gradharness (with --pyargs gradharness.suite)")
+
+    def add(name: str, text: str, **settings: object) -> None:
+        group.addoption(f"--gradharness-{name}", help=text, default=None, **settings)
+
+    for name in ("backend", "op", "impl", "dtype", "mode", "device"):
+        add(name, f"Only this {name}; repeatable.", action="append", metavar="NAME")
+    add("specs", "A folder of more specs; repeatable.", action="append", metavar="DIR")
+    add("compiled", "Run through the framework's compiler.", action="store_true")
+    add("level", "The level to demand: strict, safe or correct.", metavar="LEVEL")
+    add("seed", "The seed of the random search.", type=int, metavar="N")
+    add("examples", "How many random points to try.", type=int, metavar="N")
+    add("timeout", "The limit for one call of an op.", type=float, metavar="SECONDS")
+    add("baseline", "Known findings, which become expected failures.", metavar="FILE")
+    add("strict-baseline", "Fail where an entry no longer occurs.", action="store_true")
+
+
+def pytest_terminal_summary(
+    terminalreporter: "pytest.TerminalReporter", config: pytest.Config
+) -> None:
+    if not config.getoption("gradharness_baseline"):
+        return
+    remarks = [
+        text
+        for reports in terminalreporter.stats.values()
+        for report in reports
+        if getattr(report, "when", None) == "call"
+        for name, text in report.user_properties
+        if name == REMARKS
+    ]
+    if remarks:
+        terminalreporter.section("gradharness baseline")
+        terminalreporter.write_line("\n".join(sorted(remarks)))

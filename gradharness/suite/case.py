@@ -1,0 +1,47 @@
+"""A cell's verdict in the terms of a test runner."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gradharness.baseline.notes import remarks
+from gradharness.baseline.verdict import Verdict, judged
+from gradharness.results.wording import describe
+
+
+@dataclass(frozen=True)
+class Case:
+    status: Literal["passed", "failed", "expected failure", "skipped"]
+    headline: str = ""  # one line
+    details: str = ""
+    remarks: str = ""  # what the baseline reports without failing
+
+
+def case_of(verdict: Verdict, strict: bool) -> Case:
+    cell = verdict.cell
+    noted = "\n".join(remarks([verdict], strict))
+    if verdict.failing:
+        found = ", ".join(f"{f.outcome} {f.region}".strip() for f in verdict.failing)
+        details = [describe(cell, finding) for finding in verdict.failing]
+        if script := verdict.failing[0].reproducer:
+            details.append(f"\nTo reproduce the first:\n\n{script}")
+        return Case("failed", f"not {verdict.demanded}: {found}", "\n".join(details), noted)
+    if verdict.fails(strict):
+        return Case("failed", "baseline entries no longer occur", noted)
+    if not judged(cell):
+        return Case("skipped", f"not run: {why_not_judged(verdict)}")
+    reasons = [entry.reason or f"{entry.outcome} {entry.region}" for entry, _ in verdict.known]
+    if verdict.unrecorded:
+        reasons.append(f"the baseline never recorded {cell.device}")
+    if reasons:
+        return Case("expected failure", "; ".join(dict.fromkeys(reasons)), remarks=noted)
+    return Case("passed", remarks=noted)
+
+
+def why_not_judged(verdict: Verdict) -> str:
+    cell = verdict.cell
+    if cell.not_run:
+        return cell.not_run
+    if not cell.counts.get("unspecified"):
+        return "no input was left to try"
+    advice = next((f"; {finding.message}" for finding in cell.findings if finding.message), "")
+    return f"every point is unspecified{advice}"
