@@ -12,6 +12,10 @@ class NotRun(Exception):
     """The framework or function does not offer this op, dtype or mode. The message says why."""
 
 
+class BadResult(Exception):
+    """An implementation's result has the wrong shape or dtype, or no gradient."""
+
+
 @dataclass(frozen=True)
 class Implementation:
     """One way to compute an op. It is called as `function(*arguments, **parameters)`."""
@@ -40,6 +44,7 @@ class Call:
     result_shape: tuple[int, ...] = ()  # of one point's result
     device: str = "cpu"
     compiled: bool = False
+    ways: tuple[str, ...] | None = None  # run only these keys of `evaluate`'s answer
 
 
 class Backend(ABC):
@@ -71,7 +76,9 @@ class Backend(ABC):
     def implementations(self) -> Sequence[Implementation]:
         """The framework's own ops, our safe ops and the idioms."""
 
-    def adopt(self, op: str, function: Any, name: str, source: str, preamble: str) -> Implementation:
+    def adopt(
+        self, op: str, function: Any, name: str, source: str, preamble: str
+    ) -> Implementation:
         """A user's function as an implementation."""
         return Implementation(op, function, name, "user", source, preamble)
 

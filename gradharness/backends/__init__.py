@@ -1,0 +1,1 @@
+"""The frameworks under test. docs/backends.md describes how each is run."""

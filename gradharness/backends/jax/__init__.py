@@ -1,0 +1,1 @@
+"""The JAX backend. Importing this package alone does not import the framework."""

@@ -1,0 +1,120 @@
+"""Finding backends: ours, and those that other packages register under an entry point."""
+
+import inspect
+from functools import cache, partial
+from importlib.metadata import EntryPoint, entry_points
+from importlib.util import find_spec
+from types import CodeType, ModuleType
+from typing import Any
+
+from gradharness.backends.base import Backend
+from gradharness.errors import UsageError, choose, describe
+
+GROUP = "gradharness.backends"
+
+# Each is named after the module of its framework.
+_OURS = {
+    "torch": "gradharness.backends.torch.backend:TorchBackend",
+    "jax": "gradharness.backends.jax.backend:JaxBackend",
+    "warp": "gradharness.backends.warp.backend:WarpBackend",
+}
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    ours = {name: EntryPoint(name, value, GROUP) for name, value in _OURS.items()}
+    theirs = sorted(entry_points(group=GROUP), key=lambda entry: entry.name)
+    return ours | {entry.name: entry for entry in theirs if entry.name not in ours}
+
+
+def names() -> list[str]:
+    """Every backend, installed or not."""
+    return list(_entry_points())
+
+
+def installed(name: str) -> bool:
+    """Whether its framework is there. A third party's package depends on its own framework."""
+    if choose("backend", name, names()) not in _OURS:
+        return True
+    found = find_spec(name)
+    # A mere folder of that name on the path is found too, but has no origin.
+    return found is not None and found.origin is not None
+
+
+def install_hint(name: str) -> str:
+    """The command that installs a backend's framework."""
+    if choose("backend", name, names()) in _OURS:
+        return f"pip install 'gradharness[{name}]'"
+    package = _entry_points()[name].dist
+    return f"pip install {package.name if package else name}"
+
+
+@cache
+def load(name: str) -> Backend:
+    """The backend of this process. This imports its framework."""
+    if not installed(name):
+        raise UsageError(f"backend {name!r} is not installed: {install_hint(name)}")
+    entry = _entry_points()[name]
+    try:
+        if not name.isidentifier():
+            raise ValueError("its name goes into cell ids, so use only letters, digits and _")
+        kind = entry.load()
+        if not (isinstance(kind, type) and issubclass(kind, Backend)):
+            raise TypeError("it is not a subclass of gradharness.backends.base.Backend")
+        return kind()
+    except Exception as error:
+        raise UsageError(
+            f"backend {name!r} cannot be loaded from {entry.value}: {describe(error)}"
+        ) from error
+
+
+def guess(function: Any) -> str:
+    """The backend that a user's function is written for."""
+    evidence = [[function], _mentioned(function, depth=1), _mentioned(function, depth=3)]
+    if inspect.isfunction(function):
+        evidence.append(list(function.__globals__.values()))
+    for things in evidence:
+        found = sorted({name for thing in things for name in _frameworks_of(thing)})
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UsageError(f"the function uses {' and '.join(found)}: choose with --backend")
+    raise UsageError(
+        f"cannot tell which framework the function is for: pass --backend ({', '.join(names())})"
+    )
+
+
+def _frameworks_of(thing: Any) -> set[str]:
+    if isinstance(thing, ModuleType):
+        modules = [thing.__name__]
+    else:
+        owner = thing.__self__ if inspect.ismethod(thing) or inspect.isbuiltin(thing) else thing
+        classes = (owner if isinstance(owner, type) else type(owner)).__mro__
+        modules = [str(getattr(item, "__module__", "")) for item in (thing, *classes)]
+    roots = {module.removeprefix("gradharness.safe.").split(".")[0] for module in modules}
+    return {"jax" if root == "jaxlib" else root for root in roots} & set(names())
+
+
+def _mentioned(function: Any, depth: int) -> list[Any]:
+    """The objects that a function's code refers to, and those that they refer to in turn."""
+    if depth == 0:
+        return []
+    if isinstance(function, partial):
+        things = [function.func]
+    elif inspect.ismethod(function):
+        things = [function.__func__]
+    elif inspect.isfunction(function):
+        used = _names_in(function.__code__)
+        things = [function.__globals__[name] for name in used if name in function.__globals__]
+        things += inspect.getclosurevars(function).nonlocals.values()
+        things += [ModuleType(name) for name in used if name in names()]  # a local import
+    elif callable(function) and inspect.isfunction(type(function).__call__):
+        things = [type(function).__call__]
+    else:
+        return []
+    return things + [deeper for thing in things for deeper in _mentioned(thing, depth - 1)]
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(item) for item in code.co_consts if isinstance(item, CodeType))
+    return set(code.co_names).union(*inner)

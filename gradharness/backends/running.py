@@ -1,0 +1,112 @@
+"""What our backends share in running a call."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
+from gradharness.floats import FORMATS
+
+Array = NDArray[Any]
+
+REVERSE_OVER_REVERSE = "reverse-over-reverse"
+FORWARD_OVER_REVERSE = "forward-over-reverse"
+ZERO_COTANGENT = "zero-cotangent"
+ZERO_TANGENTS = "zero-tangents"
+
+NO_GRADIENT = "the result has no gradient: it is detached from the arguments"
+
+
+def in_worker() -> bool:
+    """Whether this process is ours to configure."""
+    return os.environ.get("GRADHARNESS_WORKER") == "1"
+
+
+def methods_of(call: Call) -> list[str]:
+    """The ways to differentiate that a call's mode stands for."""
+    if call.mode == "second":
+        return [REVERSE_OVER_REVERSE, FORWARD_OVER_REVERSE]
+    if call.mode == "masked":
+        return [ZERO_COTANGENT, ZERO_TANGENTS] if len(call.args) > 1 else [ZERO_COTANGENT]
+    return [call.mode]
+
+
+def run_ways(call: Call, ways: Sequence[str], run: Callable[[str], Array]) -> dict[str, Array]:
+    """The answer of each way that is both wanted and offered."""
+    answers = {}
+    refusals = []
+    for way in ways:
+        if call.ways is None or way in call.ways:
+            try:
+                answers[way] = run(way)
+            except NotRun as refusal:
+                refusals.append(refusal)
+    if not answers:
+        raise refusals[0] if refusals else NotRun(f"the ways to run it are {', '.join(ways)}")
+    return answers
+
+
+def count_points(call: Call) -> int:
+    return len(next(iter(call.args.values())))
+
+
+def point_shapes(call: Call) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape[1:] for array in call.args.values())
+
+
+def identity_of(call: Call) -> tuple[Any, ...]:
+    """Equal for calls of one function on one kind of point. `repr` tells -0.0 from 0.0."""
+    params = repr(sorted(call.params.items()))
+    function = id(call.implementation.function)
+    return function, params, call.dtype, call.device, point_shapes(call), call.result_shape
+
+
+def pad(array: Array, size: int) -> Array:
+    """The array itself if it has `size` points, or else with its last point repeated."""
+    if len(array) == size:
+        return array
+    return np.concatenate([array, np.repeat(array[-1:], size - len(array), axis=0)])
+
+
+def in_blocks(call: Call, size: int, run: Callable[[list[Array]], Array]) -> Array:
+    """Run a call's points in batches of exactly `size`."""
+    count = count_points(call)
+    blocks = [
+        run([pad(array[start : start + size], size) for array in call.args.values()])
+        for start in range(0, count, size)
+    ]
+    return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[:count]
+
+
+def check_result(shape: Sequence[int], dtype: str, batch: Sequence[int], call: Call) -> None:
+    """Refuse a result of the wrong shape or dtype. `batch` is () for a single sample."""
+    if tuple(shape) != (*batch, *call.result_shape):
+        given = f"a batch of {batch[0]}" if batch else "one sample"
+        raise BadResult(
+            f"wrong shape: the result for {given} has shape {tuple(shape)}, "
+            f"not {(*batch, *call.result_shape)}"
+        )
+    if dtype != call.dtype:
+        raise BadResult(f"wrong dtype: the result for {call.dtype} arguments is {dtype}")
+
+
+def _multiply(x: Any, y: Any) -> Any:
+    return x * y
+
+
+PRODUCT = Implementation("product", _multiply, "probe", source="lambda x, y: x * y")
+
+
+def probe_flush(backend: Backend, dtype: str, device: str, compiled: bool) -> bool:
+    """Multiply a subnormal up, and a normal number down. A mere transfer escapes the flush."""
+    form = FORMATS[dtype]
+    x = form.cast([form.smallest_normal / 2, form.smallest_normal])
+    args = {"x": x, "y": form.cast([2.0, 0.5])}
+    try:
+        ways = backend.evaluate(Call(PRODUCT, "value", dtype, args, {}, (), device, compiled))
+    except NotRun:
+        return False
+    return any((products.view(f"int{form.bits}") == 0).any() for products in ways.values())

@@ -1,0 +1,1 @@
+"""The PyTorch backend. Importing this package alone does not import the framework."""

@@ -1,0 +1,157 @@
+"""PyTorch: autograd for reverse mode, dual tensors for forward mode."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gradharness.backends import running, users
+from gradharness.backends.base import Backend, BadResult, Call, Implementation
+from gradharness.backends.running import Array
+from gradharness.backends.table import implementations_of
+from gradharness.backends.torch import modes
+from gradharness.backends.torch.compiled import Compiler
+from gradharness.backends.torch.reproducer import write_reproducer
+from gradharness.backends.torch.tensors import (
+    LANES,
+    checked,
+    missing_rules_are_not_run,
+    strided,
+    to_numpy,
+    to_torch,
+)
+from gradharness.floats import FORMATS
+from gradharness.vocabulary import ORDER
+
+
+class TorchBackend(Backend):
+    name = "torch"
+
+    def __init__(self) -> None:
+        if running.in_worker():
+            torch.set_num_threads(1)
+        self._compiler = Compiler()
+
+    def version(self) -> str:
+        return str(torch.__version__)
+
+    def devices(self) -> dict[str, str]:
+        found = {"cpu": f"CPU ({torch.backends.cpu.get_cpu_capability()})"}
+        if torch.cuda.is_available():
+            found["cuda"] = torch.cuda.get_device_name()
+        return found
+
+    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
+        return running.probe_flush(self, dtype, device, compiled)
+
+    @cached_property
+    def _implementations(self) -> list[Implementation]:
+        return implementations_of(self.name)
+
+    def implementations(self) -> Sequence[Implementation]:
+        return self._implementations
+
+    def adopt(
+        self, op: str, function: Any, name: str, source: str, preamble: str
+    ) -> Implementation:
+        if isinstance(function, type) and issubclass(function, torch.autograd.Function):
+            function, source = function.apply, f"{source}.apply"
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+            user = users.UserFunction(function, _forward_parameters(owner), by_keyword=False)
+        else:
+            signed = function.forward if isinstance(function, torch.nn.Module) else function
+            user = users.UserFunction(function, users.parameters_of(signed))
+        return Implementation(op, user, name, "user", source, preamble)
+
+    def prepare(self, calls: Sequence[Call]) -> None:
+        with torch.inference_mode(False), torch.enable_grad():
+            self._compiler.prepare(
+                [call for call in calls if call.compiled and call.implementation.kind != "user"]
+            )
+
+    def evaluate(self, call: Call) -> dict[str, Array]:
+        with torch.inference_mode(False), torch.enable_grad():
+            batched = _takes_batches(call)
+            if call.compiled:
+                return self._compiler.evaluate(call, batched)
+            methods = running.methods_of(call)
+            layouts = ("contiguous", "strided") if batched else ("sample",)
+            ways = {
+                layout if methods == [call.mode] else f"{method} {layout}": (method, layout)
+                for method in methods
+                for layout in layouts
+            }
+            return running.run_ways(call, list(ways), lambda way: _run(call, *ways[way]))
+
+    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
+        return write_reproducer(call, way, output, row)
+
+
+def _forward_parameters(kind: Any) -> list[inspect.Parameter] | None:
+    parameters = users.parameters_of(kind.forward)
+    takes_context = kind.setup_context is torch.autograd.Function.setup_context
+    return parameters[1:] if parameters and takes_context else parameters
+
+
+def _takes_batches(call: Call) -> bool:
+    def trial(arrays: list[Array]) -> Array:
+        args = (to_torch(array, call.device) for array in arrays)
+        return to_numpy(torch.as_tensor(call.implementation.function(*args, **call.params)))
+
+    return users.takes_batches(call, trial)
+
+
+def _on_batch(call: Call, *args: Tensor) -> Tensor:
+    return checked(call.implementation.function(*args, **call.params), (len(args[0]),), call)
+
+
+def _on_samples(call: Call, *args: Tensor) -> Tensor:
+    results = []
+    for point in zip(*args, strict=True):
+        result = call.implementation.function(*point, **call.params)
+        if type(result) in (int, float):  # a branch that returns a constant
+            result = args[0].new_tensor(result)
+        results.append(checked(result, (), call))
+    return torch.stack(results)
+
+
+def _arguments(call: Call, arrays: Sequence[Array], layout: str) -> modes.Arguments:
+    tensors = [to_torch(array, call.device) for array in arrays]
+    if layout == "strided":
+        return lambda: [strided(tensor) for tensor in tensors]
+    fresh = Tensor.clone if call.implementation.kind == "user" else Tensor.detach
+    return lambda: [fresh(tensor) for tensor in tensors]
+
+
+def _run(call: Call, method: str, layout: str) -> Array:
+    function = partial(_on_samples if layout == "sample" else _on_batch, call)
+    count = running.count_points(call)
+    size = count if layout == "sample" else math.ceil(count / LANES) * LANES
+    arguments = _arguments(call, [running.pad(arg, size) for arg in call.args.values()], layout)
+    with missing_rules_are_not_run():
+        if call.mode == "second" and call.implementation.kind == "user":
+            modes.refuse_once_differentiable(function, arguments)
+        try:
+            return to_numpy(modes.METHODS[method](function, arguments))[:count]
+        except modes.Detached:
+            if not _is_attached_elsewhere(call, function, method, layout):
+                raise BadResult(running.NO_GRADIENT) from None
+    # These points all take a branch that returns a constant.
+    numbers = sum(math.prod(shape) for shape in running.point_shapes(call))
+    shape = (count, math.prod(call.result_shape), *[numbers] * ORDER[call.mode])
+    return np.zeros(shape, FORMATS[call.dtype].numpy)
+
+
+def _is_attached_elsewhere(call: Call, function: modes.Function, method: str, layout: str) -> bool:
+    for points in users.ordinary_points(call, call.dtype):
+        with suppress(Exception):
+            modes.METHODS[method](function, _arguments(call, points, layout))
+            return True
+    return False

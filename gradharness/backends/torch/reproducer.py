@@ -1,0 +1,150 @@
+"""Standalone torch scripts that repeat, for one point, what `modes` does for a batch."""
+
+import math
+
+from gradharness.backends import running, scripts
+from gradharness.backends.base import Call
+from gradharness.backends.torch.compiled import BLOCK
+from gradharness.backends.torch.tensors import LANES
+
+
+def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
+    *methods, layout = way.split() or ["inductor" if call.compiled else "contiguous"]
+    method = methods[0] if methods else running.methods_of(call)[0]
+    names = scripts.argument_names(call)
+    f, definition = scripts.define_function(call, names)
+    if layout == "sample":
+        definition += [
+            f"point = {f}  # it takes one sample; this makes a batch of it",
+            f"{f} = lambda *args: torch.as_tensor(",
+            f"    point(*(k[0] for k in args)), dtype=torch.{call.dtype}{_device(call)}",
+            ")[None]",
+        ]
+    imports = ["import torch"]
+    if call.compiled and method == "forward":
+        body = _compiled_forward(call, f, names[0], output)
+    else:
+        if call.compiled:
+            definition.append(f"{f} = torch.compile({f}, fullgraph=True)")
+        if "forward" in method or method == running.ZERO_TANGENTS:
+            imports.append("from torch.autograd import forward_ad")
+        body = _body(call, method, f, names, output, row)
+    leaves = method not in ("value", "forward", running.ZERO_TANGENTS) or (
+        call.compiled and method == "value"
+    )
+    inputs = _inputs(call, names, layout, leaves)
+    lines = [*scripts.header(call, imports), *definition, *inputs, *body]
+    return "\n".join(lines) + "\n"
+
+
+def _device(call: Call) -> str:
+    return "" if call.device == "cpu" else f', device="{call.device}"'
+
+
+def _inputs(call: Call, names: list[str], layout: str, leaves: bool) -> list[str]:
+    size = {"sample": 1, "inductor": BLOCK}.get(layout, LANES)
+    lines = [] if size == 1 else [f"# {size} copies: vectorised and scalar code can disagree."]
+    for name, array in zip(names, call.args.values(), strict=True):
+        point = scripts.literal(array[0])
+        lines.append(
+            f"{name} = torch.tensor([{point}] * {size}, dtype=torch.{call.dtype}{_device(call)})"
+        )
+        if layout == "strided":
+            lines.append(f"{name} = torch.stack([{name}, {name}], -1)[..., 0]  # not contiguous")
+    leaf = ".requires_grad_()" if leaves else ""
+    return [*lines, f"args = [{', '.join(name + leaf for name in names)}]"]
+
+
+def _seed(name: str, like: str, shape: tuple[int, ...], entry: int) -> list[str]:
+    if not shape:
+        return [f"{name} = {like}.new_ones({like}.shape)"]
+    return [
+        f"{name} = {like}.new_zeros({like}.shape)",
+        f"{name}[:{scripts.subscript(shape, entry)}] = 1",
+    ]
+
+
+def _indent(lines: list[str], depth: int = 1) -> list[str]:
+    return ["    " * depth + line for line in lines]
+
+
+def _body(call: Call, method: str, f: str, names: list[str], output: int, row: int) -> list[str]:
+    run = f"result = {f}(*args)"
+    seed = _seed("seed", "result", call.result_shape, output)
+    entry = scripts.subscript(call.result_shape, output)
+    argument, place = scripts.locate(call, row if call.mode == "second" else 0)
+    shape = running.point_shapes(call)[argument]
+    show = "print(*torch.cat([k[0].flatten() for k in gradients]).tolist())"
+    gradient = f"torch.autograd.grad(result, args[{argument}], seed, create_graph=True, "
+    gradient = f"(gradient,) = {gradient}materialize_grads=True)"
+    # Only a user's function can have a branch that returns a constant.
+    constant = []
+    if call.implementation.kind == "user":
+        constant = [
+            "if not result.requires_grad:",
+            "    print(*[0.0] * sum(k[0].numel() for k in args))",
+        ]
+        constant.append(
+            '    raise SystemExit(print("the result has no gradient here", file=sys.stderr))'
+        )
+        constant = []
+    if method == "value":
+        return [f"print(*{f}(*args)[0].flatten().tolist())"]
+    if method in ("reverse", running.ZERO_COTANGENT):
+        if method == running.ZERO_COTANGENT:
+            seed = [
+                "seed = result.new_zeros(result.shape)  # as in the unselected branch of a where"
+            ]
+        pull = "gradients = torch.autograd.grad(result, args, seed, materialize_grads=True)"
+        return [run, *constant, *seed, pull, show]
+    if method == running.REVERSE_OVER_REVERSE:
+        return [
+            run,
+            *seed,
+            gradient,
+            *_seed("row", "gradient", shape, place),
+            "gradients = [torch.zeros_like(k) for k in args]",
+            "if gradient.requires_grad:",
+            "    gradients = torch.autograd.grad(gradient, args, row, materialize_grads=True)",
+            show,
+        ]
+    if method == running.ZERO_TANGENTS:
+        count = sum(math.prod(shape) for shape in running.point_shapes(call))
+        return [
+            "with forward_ad.dual_level():",
+            "    args = [forward_ad.make_dual(k, k.new_zeros(k.shape)) for k in args]",
+            f"    tangent = forward_ad.unpack_dual({f}(*args)).tangent",
+            f"    print(*[0.0 if tangent is None else tangent[0{entry}].item()] * {count})",
+        ]
+    steps, moved = [run], "result"
+    if method == running.FORWARD_OVER_REVERSE:
+        steps, moved, entry = [run, *seed, gradient], "gradient", scripts.subscript(shape, place)
+    return [
+        "",
+        "def derivative(args, i, k):",
+        '    """By entry k of argument i, with the other arguments constant."""',
+        "    direction = args[i].new_zeros(args[i].shape)",
+        "    direction.view(len(direction), -1)[:, k] = 1",
+        "    with forward_ad.dual_level():",
+        "        args = [*args[:i], forward_ad.make_dual(args[i], direction), *args[i + 1 :]]",
+        *_indent(steps, 2),
+        f"        tangent = forward_ad.unpack_dual({moved}).tangent",
+        f"        return 0.0 if tangent is None else tangent[0{entry}].item()",
+        "",
+        f"print(*(derivative(args, i, k) for i in range({len(names)})"
+        " for k in range(args[i][0].numel())))",
+    ]
+
+
+def _compiled_forward(call: Call, f: str, name: str, output: int) -> list[str]:
+    entry = scripts.subscript(call.result_shape, output)
+    push = f"lambda {name}, direction: torch.func.jvp({f}, ({name},), (direction,))[1]"
+    return [
+        f"derivative = torch.compile({push}, fullgraph=True)",
+        "numbers = []",
+        f"for k in range({name}[0].numel()):",
+        f"    direction = torch.zeros_like({name})",
+        "    direction.view(len(direction), -1)[:, k] = 1",
+        f"    numbers.append(derivative({name}, direction)[0{entry}].item())",
+        "print(*numbers)",
+    ]

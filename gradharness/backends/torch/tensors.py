@@ -1,0 +1,64 @@
+"""Moving numbers between numpy and torch, bit for bit, and calling a function on them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch import Tensor
+
+from gradharness.backends.base import BadResult, Call, NotRun
+from gradharness.backends.running import Array, check_result
+from gradharness.errors import describe
+
+# The widest loop of a CPU kernel. In a multiple of it, no point falls into the scalar tail.
+LANES = 64
+
+_NOT_OFFERED = re.compile(
+    r"not implemented for '|derivative for .* is not implemented|Trying to use forward AD"
+    r"|must implement (either )?the (jvp|backward)|does not currently support double backward"
+)
+
+
+def to_torch(array: Array, device: str) -> Tensor:
+    """On the CPU the tensor may share the array's memory."""
+    array = np.require(array, requirements=["C", "W"])
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
+    return torch.from_numpy(array).to(device)
+
+
+def to_numpy(tensor: Tensor) -> Array:
+    tensor = tensor.detach().cpu().resolve_neg()
+    if tensor._is_zerotensor():
+        tensor = tensor.clone()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy()
+
+
+def strided(tensor: Tensor) -> Tensor:
+    """A copy with a gap after every number, which sends kernels down their scalar path."""
+    return tensor.new_empty((*tensor.shape, 2))[..., 0].copy_(tensor).detach()
+
+
+def checked(result: Any, batch: tuple[int, ...], call: Call) -> Tensor:
+    if not isinstance(result, Tensor):
+        raise BadResult(
+            f"the result is a {type(result).__name__}, not a tensor, and has no gradient"
+        )
+    check_result(result.shape, str(result.dtype).removeprefix("torch."), batch, call)
+    return result
+
+
+@contextmanager
+def missing_rules_are_not_run() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, NotImplementedError) or _NOT_OFFERED.search(str(error)):
+            raise NotRun(describe(error).split(". ")[0]) from None
+        raise

@@ -1,0 +1,1 @@
+"""The Warp backend. Importing this package alone does not import the framework."""

@@ -1,0 +1,1 @@
+"""Every module here is a table of bindings: see gradharness.backends.table."""
