@@ -1,0 +1,141 @@
+"""JAX: `vjp` for reverse mode and `jvp` for forward mode, op by op or under `jit`."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+
+from gradharness.backends import running, users
+from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.jax import batching
+from gradharness.backends.jax.modes import Derivatives
+from gradharness.backends.jax.reproducer import write_reproducer
+from gradharness.backends.running import Array
+from gradharness.backends.table import implementations_of
+from gradharness.errors import describe
+from gradharness.files import cache_directory
+
+_NOT_OFFERED = re.compile(
+    r"can't apply forward-mode autodiff|Reverse-mode differentiation does not work"
+    r"|callbacks do not support (JVP|transpose)|x\.dtype=.* is not supported"
+)
+
+# Every compiled program holds memory mappings, of which a process has a limited number.
+_CALLS_BETWEEN_CLEARINGS = 1000
+
+
+class JaxBackend(Backend):
+    name = "jax"
+
+    def __init__(self) -> None:
+        self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str]] = {}
+        self._kinds_of_call: set[tuple[Any, ...]] = set()
+        if running.in_worker():
+            _configure_worker()
+
+    def version(self) -> str:
+        return str(jax.__version__)
+
+    def devices(self) -> dict[str, str]:
+        found = {"cpu": "CPU"}
+        with suppress(RuntimeError):
+            found["cuda"] = jax.devices("cuda")[0].device_kind
+        return found
+
+    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
+        return running.probe_flush(self, dtype, device, compiled)
+
+    @cached_property
+    def _implementations(self) -> list[Implementation]:
+        return implementations_of(self.name)
+
+    def implementations(self) -> Sequence[Implementation]:
+        return self._implementations
+
+    def adopt(
+        self, op: str, function: Any, name: str, source: str, preamble: str
+    ) -> Implementation:
+        user = users.UserFunction(function, users.parameters_of(function))
+        return Implementation(op, user, name, "user", source, preamble)
+
+    def evaluate(self, call: Call) -> dict[str, Array]:
+        self._limit_memory(call)
+        with _settings(call):
+            derivatives, form = self._derivatives_of(call)
+            if call.implementation.kind == "user" and call.mode != "value" and form != "loop":
+                batching.refuse_detached(call, batching.batched(call, form))
+            size = batching.block_size(call, form)
+            suffix = "" if form == "batch" else f" {form}"
+
+            def run(way: str) -> Array:
+                with _missing_rules_are_not_run():
+                    method = partial(derivatives.run, way.removesuffix(suffix))
+                    return running.in_blocks(call, size, method)
+
+            return running.run_ways(call, [way + suffix for way in running.methods_of(call)], run)
+
+    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
+        return write_reproducer(call, way, output, row)
+
+    def _derivatives_of(self, call: Call) -> tuple[Derivatives, str]:
+        key = *running.identity_of(call), call.compiled
+        if key not in self._derivatives:
+            form = batching.form_of(call)
+            function = batching.batched(call, form)
+            if form == "loop":
+                function = partial(_on_first_point, function)
+            self._derivatives[key] = Derivatives(function, call.result_shape, call.compiled), form
+        return self._derivatives[key]
+
+    def _limit_memory(self, call: Call) -> None:
+        self._kinds_of_call.add((*running.identity_of(call), call.compiled, call.mode))
+        if len(self._kinds_of_call) > _CALLS_BETWEEN_CLEARINGS:
+            self._kinds_of_call.clear()
+            self._derivatives.clear()
+            if running.in_worker():
+                jax.clear_caches()
+
+
+def _on_first_point(function: Any, *args: Any) -> Any:
+    return jax.numpy.asarray(function(*(arg[0] for arg in args)))[None]
+
+
+def _configure_worker() -> None:
+    """XLA reads its environment when the first array is made, which is yet to come."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
+    os.environ.setdefault("PJRT_NPROC", "1")
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+    # An entry that another worker is still writing is merely compiled again.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+@contextmanager
+def _settings(call: Call) -> Iterator[None]:
+    """All are local to this thread. x64 is on only for float64, as it is for JAX's users."""
+    with (
+        jax.enable_x64(call.dtype == "float64"),
+        jax.default_device(jax.devices(call.device)[0]),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+@contextmanager
+def _missing_rules_are_not_run() -> Iterator[None]:
+    try:
+        yield
+    except (NotImplementedError, TypeError, ValueError) as error:
+        if isinstance(error, NotImplementedError) or _NOT_OFFERED.search(str(error)):
+            raise NotRun(describe(error).split(". ")[0]) from None
+        raise

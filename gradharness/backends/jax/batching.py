@@ -1,0 +1,93 @@
+"""Turning an implementation into a checked function of a batch of one of very few sizes."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from gradharness.backends import running, users
+from gradharness.backends.base import BadResult, Call, NotRun
+from gradharness.backends.jax.modes import Function
+from gradharness.backends.running import Array
+
+# XLA compiles again for every shape, so batches come in these sizes only.
+SCALARS, VECTORS, SWEEP = 4096, 1024, 2**18
+
+
+def form_of(call: Call) -> str:
+    """`batch`; or, for a function of one sample, `vmap` if it can be traced and else `loop`."""
+
+    def trial(arrays: list[Array]) -> Array:
+        return np.asarray(call.implementation.function(*map(jnp.asarray, arrays), **call.params))
+
+    if users.takes_batches(call, trial):
+        return "batch"
+    with suppress(Exception):
+        jax.eval_shape(batched(call, "vmap"), *_specimens(call))
+        return "vmap"
+    if call.compiled:
+        raise NotRun("jax.jit cannot trace the function, whose Python code depends on values")
+    return "loop"
+
+
+def block_size(call: Call, form: str) -> int:
+    count = running.count_points(call)
+    if form == "loop":
+        return 1
+    if any(running.point_shapes(call)):
+        return VECTORS
+    return SWEEP if count > SWEEP // 4 else SCALARS
+
+
+def batched(call: Call, form: str) -> Function:
+    function = partial(call.implementation.function, **call.params)
+    # Keep no reference to the call's points: compiled functions live long.
+    expected = Call(call.implementation, call.mode, call.dtype, {}, result_shape=call.result_shape)
+
+    def on_sample(*args: Any) -> Any:
+        result = function(*args)
+        if type(result) in (int, float):  # a branch that returns a constant
+            result = jnp.asarray(result, expected.dtype)
+        return _checked(result, (), expected)
+
+    if form == "batch":
+        return lambda *args: _checked(function(*args), (len(args[0]),), expected)
+    return jax.vmap(on_sample) if form == "vmap" else on_sample
+
+
+def _checked(result: Any, batch: tuple[int, ...], call: Call) -> Any:
+    if not isinstance(result, jax.Array | np.ndarray | np.generic):
+        raise BadResult(f"the result is a {type(result).__name__}, not an array")
+    running.check_result(result.shape, str(result.dtype), batch, call)
+    return result
+
+
+def _specimens(call: Call) -> list[Any]:
+    return [jax.ShapeDtypeStruct((1, *arg.shape[1:]), arg.dtype) for arg in call.args.values()]
+
+
+def refuse_detached(call: Call, function: Function) -> None:
+    """JAX gives a detached result a gradient of 0, so look for `stop_gradient` on every path."""
+    try:
+        specimens = _specimens(call)
+        if "stop_gradient" not in str(jax.make_jaxpr(function)(*specimens)):
+            return
+        seed = jax.eval_shape(function, *specimens)
+        pull = jax.make_jaxpr(lambda seed, *args: jax.vjp(function, *args)[1](seed))
+        program = pull(seed, *specimens).jaxpr
+    except Exception:
+        return  # it cannot be traced; running it will tell what is wrong, if anything is
+    reached = {program.invars[0]}
+
+    def any_reached(variables: Any) -> bool:
+        return any(not isinstance(one, Literal) and one in reached for one in variables)
+
+    for equation in program.eqns:
+        if any_reached(equation.invars):
+            reached.update(equation.outvars)
+    if not any_reached(program.outvars):
+        raise BadResult(running.NO_GRADIENT)

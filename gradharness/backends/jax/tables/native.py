@@ -1,0 +1,94 @@
+"""JAX's own scalar ops and norm, each bound to the function that its documentation states."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy import special
+
+from gradharness.backends.table import Only
+
+NATIVE = {
+    # Powers
+    "sqrt": jnp.sqrt,
+    "rsqrt": lax.rsqrt,
+    "cbrt": jnp.cbrt,
+    "reciprocal": jnp.reciprocal,
+    "square": jnp.square,
+    "divide": jnp.divide,
+    "pow": jnp.pow,
+    "hypot": jnp.hypot,
+    "fmod": jnp.fmod,
+    "remainder": jnp.remainder,
+    "norm": lambda v: jnp.linalg.norm(v, axis=-1),
+    # Exponentials
+    "exp": jnp.exp,
+    "exp2": jnp.exp2,
+    "expm1": jnp.expm1,
+    "log": jnp.log,
+    "log2": jnp.log2,
+    "log10": jnp.log10,
+    "log1p": jnp.log1p,
+    "logaddexp": jnp.logaddexp,
+    "log1mexp": lambda x: jax.nn.log1mexp(-x),  # JAX's is log(1 - exp(-x))
+    "xlogy": special.xlogy,
+    "xlog1py": special.xlog1py,
+    "entr": special.entr,
+    "rel_entr": special.rel_entr,
+    "logit": special.logit,
+    # Trigonometric
+    "sin": jnp.sin,
+    "cos": jnp.cos,
+    "tan": jnp.tan,
+    "asin": jnp.asin,
+    "acos": jnp.acos,
+    "atan": jnp.atan,
+    "atan2": jnp.atan2,
+    "sinc": jnp.sinc,
+    "sinh": jnp.sinh,
+    "cosh": jnp.cosh,
+    "tanh": jnp.tanh,
+    "asinh": jnp.asinh,
+    "acosh": jnp.acosh,
+    "atanh": jnp.atanh,
+    # Kinks and jumps
+    "abs": jnp.abs,
+    "maximum": jnp.maximum,
+    "minimum": jnp.minimum,
+    "clip": lambda x, lo, hi: jnp.clip(x, lo, hi),
+    "clip.lax": lambda x, lo, hi: lax.clamp(x.dtype.type(lo), x, x.dtype.type(hi)),
+    "sign": jnp.sign,
+    "floor": jnp.floor,
+    "copysign": jnp.copysign,
+    # Activations
+    "relu": jax.nn.relu,
+    "relu6": jax.nn.relu6,
+    "leaky_relu": lambda x, slope: jax.nn.leaky_relu(x, slope),
+    "elu": jax.nn.elu,
+    "selu": jax.nn.selu,
+    "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+    "gelu_tanh": jax.nn.gelu,
+    "silu": jax.nn.silu,
+    "mish": jax.nn.mish,
+    "sigmoid": jax.nn.sigmoid,
+    "log_sigmoid": jax.nn.log_sigmoid,
+    "softplus": Only(lambda x, beta: jax.nn.softplus(x), params={"beta": 1.0}),
+    "softsign": jax.nn.soft_sign,
+    "hardtanh": Only(lambda x, lo, hi: jax.nn.hard_tanh(x), params={"lo": -1.0, "hi": 1.0}),
+    "hardsigmoid": jax.nn.hard_sigmoid,
+    "hardswish": jax.nn.hard_swish,
+    # Special functions
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "erfinv": special.erfinv,
+    "erfcx": lambda x: special.erfcx(x),
+    "ndtr": special.ndtr,
+    "ndtri": special.ndtri,
+    "log_ndtr": special.log_ndtr,
+    "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    "i0": jnp.i0,
+    "i0.scipy": special.i0,
+    "i0e": special.i0e,
+    "i1": special.i1,
+    "i1e": special.i1e,
+}
