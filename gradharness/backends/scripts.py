@@ -16,7 +16,7 @@ from gradharness.floats import widen
 # What our scripts call their own variables and modules.
 _RESERVED = """f args point result seed seeds row gradient gradients tangent tangents numbers i k
     torch jax jnp np wp forward_ad safe dual print float zip range len list enumerate under_test
-    kernel tape array inner outer direction derivative out jets"""
+    kernel tape array inner outer direction derivative out jets real Any"""
 
 
 def literal(value: Any) -> str:
@@ -54,11 +54,11 @@ def _globals_of(preamble: str) -> set[str]:
     return names
 
 
-def header(call: Call, imports: Iterable[str]) -> list[str]:
-    """Our imports and the implementation's preamble, with nothing imported twice."""
-    preamble = call.implementation.preamble.strip().splitlines()
-    ours = [line for line in imports if line not in preamble]
-    return [*preamble, *ours, ""] if "__future__" in "".join(preamble) else [*ours, *preamble, ""]
+def header(preamble: str, imports: Iterable[str]) -> list[str]:
+    """Our imports and an implementation's preamble, with nothing imported twice."""
+    theirs = preamble.strip().splitlines()
+    ours = [line for line in imports if line not in theirs]
+    return [*theirs, *ours, ""] if "__future__" in preamble else [*ours, *theirs, ""]
 
 
 def define_function(call: Call, names: Sequence[str]) -> tuple[str, list[str]]:

@@ -20,7 +20,10 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
         ]
     size = block_size(call, form or "batch")
     lines = [
-        *scripts.header(call, ["import jax", "import jax.numpy as jnp", "import numpy as np"]),
+        *scripts.header(
+            call.implementation.preamble,
+            ["import jax", "import jax.numpy as jnp", "import numpy as np"],
+        ),
         f'jax.config.update("jax_enable_x64", {call.dtype == "float64"})',
         f'jax.config.update("jax_default_device", jax.devices("{call.device}")[0])',
         *definition,

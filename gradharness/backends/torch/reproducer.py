@@ -33,7 +33,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
         call.compiled and method == "value"
     )
     inputs = _inputs(call, names, layout, leaves)
-    lines = [*scripts.header(call, imports), *definition, *inputs, *body]
+    lines = [*scripts.header(call.implementation.preamble, imports), *definition, *inputs, *body]
     return "\n".join(lines) + "\n"
 
 

@@ -1,0 +1,125 @@
+"""Warp: real kernels under a Tape for reverse mode, and jets for forward mode and second order."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from gradharness.backends import running
+from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.running import Array
+from gradharness.backends.table import implementations_of
+from gradharness.backends.users import UserFunction
+from gradharness.backends.warp import signatures, source
+from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
+from gradharness.backends.warp.reproducer import write_reproducer
+from gradharness.files import cache_directory
+from gradharness.floats import FORMATS
+from gradharness.vocabulary import ORDER
+
+
+class WarpBackend(Backend):
+    name = "warp"
+
+    def __init__(self) -> None:
+        self._kernels = Kernels()
+        if running.in_worker():
+            wp.config.log_level = wp.LOG_WARNING
+            wp.config.kernel_cache_dir = str(cache_directory() / "warp")
+        with _configured(log_level=max(wp.config.log_level, wp.LOG_WARNING)):
+            wp.init()
+
+    def version(self) -> str:
+        return str(wp.__version__)
+
+    def devices(self) -> dict[str, str]:
+        found = {"cpu": "CPU"}
+        if wp.is_cuda_available():
+            found["cuda"] = wp.get_device("cuda").name
+        return found
+
+    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
+        return running.probe_flush(self, dtype, device, compiled)
+
+    @cached_property
+    def _implementations(self) -> list[Implementation]:
+        return implementations_of(self.name)
+
+    def implementations(self) -> Sequence[Implementation]:
+        return self._implementations
+
+    def adopt(
+        self, op: str, function: Any, name: str, source: str, preamble: str
+    ) -> Implementation:
+        user = UserFunction(function, signatures.parameters_of_func(function))
+        lengths = signatures.lengths_of(function)
+        return Implementation(op, user, name, "user", source, preamble, lengths=lengths)
+
+    def evaluate(self, call: Call) -> dict[str, Array]:
+        if call.compiled:
+            raise NotRun("Warp is always compiled, so its other cells cover this")
+        ways = [source.FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
+        with ExitStack() as stack:
+            stack.enter_context(_configured(log_level=max(wp.config.log_level, wp.LOG_WARNING)))
+            if call.implementation.kind == "user":
+                # Warp's hash misses a builtin that a closure captured, so no cache can be trusted.
+                folder = stack.enter_context(TemporaryDirectory(prefix="gradharness-"))
+                stack.enter_context(_configured(kernel_cache_dir=folder))
+            return running.run_ways(call, ways, lambda way: self._run(call, way))
+
+    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
+        return write_reproducer(call, way, output, row)
+
+    def _run(self, call: Call, method: str) -> Array:
+        kind = source.kernel_kind(method)
+        kernel = self._kernels.get(call, kind)
+        taped = kind == source.TAPE and method != "value"
+        count = running.count_points(call)
+        numbers = sum(math.prod(shape) for shape in running.point_shapes(call))
+        shape = (count, math.prod(call.result_shape), *[numbers] * ORDER[call.mode])
+        real = getattr(wp, call.dtype)
+        place = {"device": call.device, "requires_grad": taped}
+        arrays = [
+            wp.array(points, dtype=slot.type.dtype, **place)
+            for points, slot in zip(call.args.values(), kernel.adj.args, strict=False)
+        ]
+        out = wp.empty((count, shape[1] if taped else math.prod(shape[1:])), dtype=real, **place)
+        inputs = [*arrays, *source.parameter_values(call)]
+        launch = {"dim": count, "device": call.device, "block_dim": BLOCK_DIM[call.device]}
+        if not taped:
+            wp.launch(kernel, inputs=inputs, outputs=[out], record_tape=False, **launch)
+            return _read(out, call).reshape(shape).copy()
+        tape = wp.Tape()
+        with tape:
+            wp.launch(kernel, inputs=inputs, outputs=[out], **launch)
+        jacobian = np.empty(shape, FORMATS[call.dtype].numpy)
+        for output in range(shape[1]):
+            if output:
+                tape.zero()  # gradients accumulate
+            seed = np.zeros(out.shape, jacobian.dtype)
+            seed[:, output] = method == "reverse"
+            tape.backward(grads={out: wp.array(seed, dtype=real, device=call.device, copy=True)})
+            np.concatenate([_read(x.grad, call) for x in arrays], axis=1, out=jacobian[:, output])
+        return jacobian
+
+
+def _read(array: Any, call: Call) -> Array:
+    """On the CPU this is a view of Warp's memory."""
+    return array.numpy().view(FORMATS[call.dtype].numpy).reshape(len(array), -1)
+
+
+@contextmanager
+def _configured(**settings: Any) -> Iterator[None]:
+    before = {name: getattr(wp.config, name) for name in settings}
+    try:
+        for name, value in settings.items():
+            setattr(wp.config, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(wp.config, name, value)

@@ -1,0 +1,86 @@
+"""Which Warp types a call's arguments and parameters take, by their names in generated source."""
+
+import inspect
+from typing import Any
+
+import warp as wp
+
+from gradharness.backends import running
+from gradharness.backends.base import Call, NotRun
+from gradharness.backends.users import UserFunction, parameters_of
+from gradharness.floats import FORMATS
+
+# By the first letters of a type's name: `vec3`, `quat`.
+DEFINITIONS = {"vec": "wp.types.vector({}, real)", "qua": "wp.types.quaternion(real)"}
+
+
+def parameters_of_func(function: Any) -> list[inspect.Parameter] | None:
+    """A builtin has no Python function, but takes its parameters by position."""
+    return parameters_of(function.func) if getattr(function, "func", None) else None
+
+
+def lengths_of(function: Any) -> tuple[int, ...] | None:
+    """The vector lengths that a function is written for, unless it is generic."""
+    if not getattr(function, "func", None) or getattr(function, "user_templates", None):
+        return None
+    shapes = [_shape(next(iter(types.values()), None)) for types in _overloads(function)]
+    if not all(len(shape) == 1 and shape[0] for shape in shapes):
+        return None
+    return tuple(sorted({shape[0] for shape in shapes}))
+
+
+def _shape(annotation: Any) -> tuple[int, ...]:
+    return tuple(getattr(annotation, "_shape_", ()))
+
+
+def _overloads(function: Any) -> list[dict[str, Any]]:
+    if not getattr(function, "func", None):
+        return []
+    others = [] if getattr(function, "user_templates", None) else function.user_overloads.values()
+    return [one.input_types for one in (function, *others)]
+
+
+def dtype_name(annotation: Any) -> str:
+    """`float32` for wp.float32, float and wp.vec3 alike."""
+    scalar = getattr(annotation, "_wp_scalar_type_", annotation)
+    name = getattr(scalar, "__name__", str(scalar))
+    return {"float": "float32", "int": "int32"}.get(name, name)
+
+
+def _annotations(call: Call) -> dict[str, Any]:
+    """Those of a user's function, from its overload for the call's dtype."""
+    user = call.implementation.function
+    overloads = _overloads(user.function) if isinstance(user, UserFunction) else []
+    fitting = [one for one in overloads if call.dtype in map(dtype_name, list(one.values())[:1])]
+    return (fitting or overloads or [{}])[0]
+
+
+def argument_types(call: Call) -> list[str]:
+    """Four numbers are a quaternion if annotated so or, failing that, if they are named `q`."""
+    annotations = list(_annotations(call).values())
+    types = []
+    for place, (name, shape) in enumerate(zip(call.args, running.point_shapes(call), strict=True)):
+        annotation = annotations[place] if place < len(annotations) else None
+        quaternion = wp.types.type_is_quaternion(annotation) if _shape(annotation) else name == "q"
+        types.append(
+            "quat" if quaternion and shape == (4,) else f"vec{shape[0]}" if shape else "real"
+        )
+    return types
+
+
+def jet_slot(call: Call, place: int) -> str:
+    """The type from which an argument's jet is made."""
+    name = argument_types(call)[place]
+    if name in ("real", "vec2", "vec3", "quat"):
+        return name
+    if name == "vec4" and call.implementation.kind == "safe":
+        return DEFINITIONS["qua"]  # safe ops take a quaternion as four numbers
+    raise NotRun(f"Warp's jets have no vectors of length {name.removeprefix('vec')}")
+
+
+def parameter_type(call: Call, place: int) -> str:
+    """Safe ops take their parameters exactly, whatever the dtype."""
+    if call.implementation.kind == "safe":
+        return "wp.float64"
+    name = dtype_name(dict(enumerate(_annotations(call).values())).get(place))
+    return f"wp.{name}" if name in (*FORMATS, "int32", "bool") else "real"
