@@ -1,0 +1,66 @@
+"""Numbers, points and cells of a results file, as people read them."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from gradharness.floats import FORMATS
+from gradharness.results.model import Cell, Numbers, Results
+
+_LONGEST_VECTOR = 12
+
+
+@lru_cache(maxsize=1 << 16)
+def _number(text: str, dtype: str) -> str:
+    try:
+        return FORMATS[dtype].short(float(text)).replace("e+", "e").replace("e-0", "e-")
+    except (KeyError, ValueError):
+        return text
+
+
+def numbers(values: Numbers | None, dtype: str) -> str:
+    """A number or a vector, in the fewest digits that the dtype tells apart."""
+    if values is None:
+        return ""
+    entries = [values] if isinstance(values, str) else values
+    shown = [_number(entry, dtype) for entry in entries[:_LONGEST_VECTOR]]
+    if len(entries) > _LONGEST_VECTOR:
+        shown.append(f"… {len(entries) - _LONGEST_VECTOR} more")
+    return shown[0] if len(shown) == 1 else f"({', '.join(shown)})"
+
+
+def point(inputs: Mapping[str, Numbers], params: Mapping[str, str], dtype: str) -> str:
+    """Such as `y = 0, x = -0; eps = 1e-7`."""
+    arguments = ", ".join(f"{name} = {numbers(x, dtype)}" for name, x in inputs.items())
+    parameters = ", ".join(f"{name} = {numbers(x, 'float64')}" for name, x in params.items())
+    return "; ".join(filter(None, (arguments, parameters)))
+
+
+def setting(cell: Cell) -> str:
+    """Such as `float32 reverse`, with whatever else sets the cell apart."""
+    words = [cell.dtype, cell.mode]
+    words += [cell.device] if cell.device != "cpu" else []
+    words += ["compiled"] if cell.compiled else []
+    words += ["sweep"] if cell.sweep is not None else []
+    return " ".join(words)
+
+
+def table(value: Any) -> dict[str, Any]:
+    """A free-form part of a results file as a table, whatever it really holds."""
+    return value if isinstance(value, dict) else {}
+
+
+def backend_facts(results: Results, backend: str) -> dict[str, Any]:
+    return table(table(results.environment.get("backends")).get(backend))
+
+
+def version_of(results: Results, cell: Cell) -> str:
+    """The framework version that a cell ran on. A sweep or a GPU job may have had its own."""
+    facts = backend_facts(results, cell.backend)
+    others = table(facts.get("versions"))
+    swept = others.get("sweep") if cell.sweep is not None else None
+    return str(swept or others.get(cell.device) or facts.get("version", ""))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

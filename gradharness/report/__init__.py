@@ -1,0 +1,1 @@
+"""The HTML report: a static site, built from results alone."""

@@ -1,0 +1,72 @@
+// What each backend returns at the edges, and where admissible answers differ.
+"use strict";
+
+const POINTS_SHOWN = 2;
+const DIFFERENCES_SHOWN = 6;
+
+/** The first few items, and the rest behind a summary. */
+function firstFew(items, count, noun, wrap = (some) => some) {
+  const rest = items.slice(count);
+  if (rest.length < 2) return [wrap(items)];
+  return [
+    wrap(items.slice(0, count)),
+    html("details", { class: "more" }, html("summary", {}, plural(rest.length, `more ${noun}`)), wrap(rest)),
+  ];
+}
+
+function answerTable(edge, at, cells, backends) {
+  const answerOf = (cell) => cell?.answers?.find((answer) => answer.edge === edge && answer.at === at);
+  const answered = cells.filter(answerOf);
+  const expected = answered.map((cell) => answerOf(cell).expected).find(Boolean);
+  const entry = (backend, impl) => {
+    const cell = cells.find((found) => found.backend === backend && found.impl === impl);
+    const answer = answerOf(cell);
+    if (!answer) return html("td", { class: "muted", title: cell?.reason || null }, cell && !cell.level ? NOT_RUN : "–");
+    return html("td", { "data-tone": WORDS.tones[answer.outcome] }, html("samp", {}, answer.got), " ", outcomeTag(answer.outcome));
+  };
+  const impls = data.choices.impl.filter((impl) => answered.some((cell) => cell.impl === impl));
+  return html("div", { class: "scroll" }, html("table", { class: "answer-table" },
+    html("caption", {}, "At ", html("samp", {}, at), expected && [", expected ", html("samp", {}, expected)]),
+    html("thead", {}, html("tr", {}, html("td"), backends.map((name) => html("th", { scope: "col" }, name)))),
+    html("tbody", {}, impls.map((impl) =>
+      html("tr", {}, html("th", { scope: "row" }, impl), backends.map((backend) => entry(backend, impl)))))));
+}
+
+function drawEdges({ dtype, mode: chosen, device, compiled }) {
+  const mode = ["second", "masked"].includes(chosen) ? "reverse" : chosen;
+  const cells = cellsWith({ dtype, mode, device, compiled }).filter((cell) => !cell.sweep);
+  const backends = unique(cells.map((cell) => cell.backend));
+  document.getElementById("edges-setting")?.replaceChildren(settingWords({ dtype, mode, device, compiled }));
+  for (const holder of document.querySelectorAll(".answers")) {
+    const { edge } = holder.dataset;
+    const answers = cells.flatMap((cell) => cell.answers ?? []).filter((answer) => answer.edge === edge);
+    const tables = unique(answers.map((answer) => answer.at)).map((at) => answerTable(edge, at, cells, backends));
+    const why = cells.some((cell) => cell.level)
+      ? "No sample of this dtype lies on this edge."
+      : `Not run: ${cells[0]?.reason ?? "not in these results"}.`;
+    holder.replaceChildren(tables.length
+      ? html("div", {}, firstFew(tables, tables.length > POINTS_SHOWN ? 1 : POINTS_SHOWN, "point"))
+      : html("p", { class: "muted small" }, why));
+  }
+}
+
+const BETWEEN = new Map([
+  ["backend", "between backends"],
+  ["mode", "forward against reverse"],
+  ["compiled", "eager against compiled"],
+  ["device", "between devices"],
+]);
+
+function drawDifferences({ dtype }) {
+  const section = document.getElementById("differences");
+  const items = data.differences.filter((difference) => difference.dtype === dtype).map((difference) =>
+    html("li", {},
+      html("div", {}, html("samp", {}, difference.at), html("br"),
+        html("span", { class: "muted small" }, `${difference.edge}, ${BETWEEN.get(difference.between) ?? difference.between}`)),
+      html("dl", {}, difference.answers.map(([got, who]) =>
+        [html("dt", {}, html("samp", {}, got)), html("dd", {}, who.join(", "))]))));
+  section.hidden = !items.length;
+  section.querySelector(".setting").textContent = dtype;
+  section.lastElementChild.replaceChildren(
+    ...firstFew(items, DIFFERENCES_SHOWN, "difference", (some) => html("ul", { class: "differences" }, some)));
+}

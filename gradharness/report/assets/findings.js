@@ -1,0 +1,86 @@
+// Each cell's findings: range, witness and reproducer.
+"use strict";
+
+const FAULTS_SHOWN = 4;
+const FOUND_BY = new Map([["grid", "the fixed grid"], ["search", "random search"], ["sweep", "the sweep"]]);
+
+const isFault = (finding) => outcomeRank(finding.outcome) >= outcomeRank("hazard");
+
+function findingBody(cell, finding) {
+  const { entry, way, foundBy, message } = finding.about;
+  const facts = [
+    ["witness", finding.at],
+    ["got", finding.got],
+    ["right", finding.expected || (finding.got && "no number")],
+    ["cause", message],
+  ].filter(([, value]) => value);
+  const origin = [entry, way, `found by ${FOUND_BY.get(foundBy) ?? foundBy}`].filter(Boolean).join(" · ");
+  return html("div", { class: "finding-body" },
+    html("div", {},
+      html("dl", { class: "witness" }, facts.map(([name, value]) => [
+        html("dt", {}, name),
+        html("dd", name === "got" ? { class: "got", "data-tone": WORDS.tones[finding.outcome] } : {}, value),
+      ])),
+      html("p", { class: "muted small" }, origin, " · ",
+        html("a", { href: cellLink("", cell, finding.outcome, finding.region) }, "link"))),
+    finding.reproducer.length > 0 && codeBlock(`${finding.reproducer.join("\n")}\n`, "the reproducer"));
+}
+
+function findingElement(cell, finding) {
+  return html("details", { class: "finding", "data-outcome": finding.outcome, "data-region": finding.region },
+    html("summary", {},
+      outcomeTag(finding.outcome),
+      html("samp", {}, finding.affects || finding.region || finding.about.message),
+      html("span", { class: "muted small" }, plural(finding.count, cell.sweep ? "input" : "point"))),
+    findingBody(cell, finding));
+}
+
+function groupElement(cell) {
+  const findings = cell.findings ?? [];
+  const counts = Object.entries(cell.counts ?? {}).filter(([, count]) => count);
+  const mild = findings.filter((finding) => !isFault(finding));
+  const elements = (some) => some.map((finding) => findingElement(cell, finding));
+  return html("article", { class: "card cell-group", tabindex: -1, "data-backend": cell.backend, "data-impl": cell.impl },
+    html("header", {},
+      html("h3", {}, `${cell.backend} ${cell.impl}`,
+        cell.kind === "idiom" && html("small", {}, " idiom"), cell.sweep && html("small", {}, " exhaustive sweep")),
+      levelChip(cell.level),
+      html("span", { class: "muted small" },
+        cell.reason || counts.map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`).join(" · "))),
+    firstFew(elements(findings.filter(isFault)), FAULTS_SHOWN, "fault"),
+    mild.length > 0 && html("details", { class: "more" },
+      html("summary", {}, `${plural(mild.length, "mild finding")}: ${unique(mild.map((found) => found.outcome)).join(", ")}`),
+      elements(mild)));
+}
+
+function drawFindings({ dtype, mode, device, compiled }) {
+  const setting = { dtype, mode, device, compiled };
+  const groups = cellsWith(setting).map(groupElement);
+  document.getElementById("findings-setting").textContent = settingWords(setting);
+  document.getElementById("groups").replaceChildren(
+    ...(groups.length ? groups : [html("p", { class: "muted" }, "Not run: not in these results.")]));
+}
+
+/** Opens what `#backend/impl` or `#backend/impl/outcome/region` names. */
+function revealFinding() {
+  let parts;
+  try {
+    parts = location.hash.slice(1).split("/").map(decodeURIComponent);
+  } catch {
+    return;
+  }
+  const [backend, impl, outcome, region] = parts;
+  const groups = [...document.querySelectorAll(".cell-group")]
+    .filter(({ dataset }) => dataset.backend === backend && dataset.impl === impl);
+  if (!groups.length) return;
+  const findings = groups.flatMap((group) => [...group.querySelectorAll(".finding")]);
+  const finding =
+    findings.find(({ dataset }) => dataset.outcome === outcome && dataset.region === region) ??
+    highest(findings, ({ dataset }) => outcomeRank(dataset.outcome));
+  for (let node = finding; node; node = node.parentElement.closest("details")) node.open = true;
+  const group = finding?.closest(".cell-group") ?? groups[0];
+  const isFirst = !finding || finding === group.querySelector(".finding");
+  group.classList.add("target");
+  (isFirst ? group : finding).scrollIntoView();
+  (finding?.firstElementChild ?? group).focus({ preventScroll: true });
+}

@@ -1,0 +1,65 @@
+"""Sorting and summing up cells, the same way on every page."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+from gradharness.report.folder import slug
+from gradharness.results.model import Cell, Finding
+from gradharness.vocabulary import KINDS, LEVELS, OUTCOMES
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+_FIRST_BACKENDS = ("torch", "jax", "warp")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def ordered(names: Iterable[str], first: Sequence[str]) -> list[str]:
+    """Each name once: the known ones in their order, then the rest."""
+    present = set(names)
+    return [name for name in first if name in present] + sorted(present - set(first))
+
+
+def backends_of(cells: Iterable[Cell]) -> list[str]:
+    return ordered((cell.backend for cell in cells), _FIRST_BACKENDS)
+
+
+def implementations_of(cells: Iterable[Cell]) -> list[str]:
+    """Their names: native ones first, idioms last."""
+    kinds = {cell.impl: cell.kind for cell in cells}
+    order = ordered(kinds.values(), KINDS)
+    return sorted(kinds, key=lambda name: (order.index(kinds[name]), name != kinds[name], name))
+
+
+def worst_level(cells: Iterable[Cell]) -> str | None:
+    return max((cell.level for cell in cells if cell.level), key=LEVELS.index, default=None)
+
+
+def worst_outcome(cells: Iterable[Cell]) -> str | None:
+    seen = {word for cell in cells for word, count in cell.counts.items() if count}
+    return max(seen - {"unspecified"}, key=OUTCOMES.index, default=None)
+
+
+def reason_not_run(cells: Iterable[Cell]) -> str:
+    return next((cell.not_run for cell in cells if cell.not_run), "no point was judged")
+
+
+def op_page(op: str) -> str:
+    return f"ops/{slug(op)}.html"
+
+
+def link(cell: Cell, finding: Finding | None = None) -> str:
+    """From the site's root to a cell or finding. assets/findings.js reads the fragment."""
+    query = {"dtype": cell.dtype, "mode": cell.mode, "device": cell.device, "impl": cell.impl}
+    query["compiled"] = "yes" if cell.compiled else "no"
+    parts = [cell.backend, cell.impl] + ([finding.outcome, finding.region] if finding else [])
+    fragment = "/".join(quote(part, safe="", errors="replace") for part in parts)
+    return f"{op_page(cell.op)}?{urlencode(query, errors='replace')}#{fragment}"

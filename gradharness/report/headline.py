@@ -1,0 +1,114 @@
+"""Each backend's answer: its version, where it ran, and how many ops reach each level."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from gradharness.diff.wording import backend_facts, table, version_of
+from gradharness.floats import FORMATS
+from gradharness.report.cells import backends_of, grouped, ordered, reason_not_run, worst_level
+from gradharness.results.model import Cell, Results
+from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES
+
+
+@dataclass
+class Score:
+    """An op counts at the lowest level of its cells that ran."""
+
+    level: str | None
+    ops: dict[str, int]  # by level, best first
+
+    @property
+    def total(self) -> int:
+        return sum(self.ops.values())
+
+    def reaching(self, level: str) -> int:
+        return sum(self.ops[other] for other in LEVELS[: LEVELS.index(level) + 1])
+
+
+@dataclass
+class Standing:
+    """Of one kind of implementation."""
+
+    kind: str
+    first_order: Score
+    common: Score  # float32 reverse
+    second_order: Score
+
+
+@dataclass
+class Device:
+    name: str
+    ran: bool
+    detail: str  # the hardware, or why it did not run
+
+
+@dataclass
+class Headline:
+    backend: str
+    version: str
+    standings: list[Standing]
+    devices: list[Device]
+    notes: list[str]
+
+
+def headlines(results: Results) -> list[Headline]:
+    by_backend = grouped(results.cells, lambda cell: cell.backend)
+    return [_headline(results, name, by_backend[name]) for name in backends_of(results.cells)]
+
+
+def _headline(results: Results, backend: str, cells: list[Cell]) -> Headline:
+    by_kind = grouped(cells, lambda cell: cell.kind)
+    # Idioms are there to fail, and are not the framework's doing.
+    kinds = [kind for kind in ordered(by_kind, KINDS) if kind != "idiom"] or ["idiom"]
+    standings = [
+        Standing(
+            kind,
+            _score([c for c in by_kind[kind] if c.mode != "second"]),
+            _score([c for c in by_kind[kind] if (c.dtype, c.mode) == ("float32", "reverse")]),
+            _score([c for c in by_kind[kind] if c.mode == "second"]),
+        )
+        for kind in kinds
+    ]
+    version = str(backend_facts(results, backend).get("version", ""))
+    notes = _notes(results, version, [cell for cell in cells if cell.level])
+    return Headline(backend, version, standings, _devices(results, backend, cells), notes)
+
+
+def _score(cells: list[Cell]) -> Score:
+    levels = Counter(map(worst_level, grouped(cells, lambda cell: cell.op).values()))
+    return Score(worst_level(cells), {level: levels[level] for level in LEVELS})
+
+
+def _devices(results: Results, backend: str, cells: list[Cell]) -> list[Device]:
+    hardware = table(backend_facts(results, backend).get("devices"))
+    by_device = grouped(cells, lambda cell: cell.device)
+    devices = []
+    for name in ordered([*DEVICES, *by_device], DEVICES):
+        if name not in by_device:
+            devices.append(Device(name, False, "not asked for"))
+        elif any(cell.level for cell in by_device[name]):
+            detail = hardware.get(name)
+            if name == "cpu" and detail in (None, "CPU"):
+                detail = results.environment.get("cpu")
+            devices.append(Device(name, True, str(detail or "unrecorded hardware")))
+        else:
+            reasons = Counter(reason_not_run([cell]) for cell in by_device[name])
+            devices.append(Device(name, False, reasons.most_common(1)[0][0]))
+    return devices
+
+
+def _notes(results: Results, version: str, ran: list[Cell]) -> list[str]:
+    """What a reader would otherwise take for granted."""
+    others = {
+        ("Sweeps" if cell.sweep is not None else f"{cell.device.upper()} cells", used)
+        for cell in ran
+        if (used := version_of(results, cell)) != version
+    }
+    notes = [f"{what} ran on version {used}." for what, used in sorted(others)]
+    for known, seen in (
+        (list(FORMATS), {cell.dtype for cell in ran}),
+        (list(MODES), {cell.mode for cell in ran}),
+    ):
+        if seen and set(known) - seen:
+            notes.append(f"Only {', '.join(ordered(seen, known))} ran.")
+    return notes

@@ -1,0 +1,80 @@
+"""The front page's matrix: what its script needs to filter every cell."""
+
+from typing import Any
+
+from gradharness.floats import FORMATS
+from gradharness.report.cells import (
+    backends_of,
+    grouped,
+    op_page,
+    ordered,
+    reason_not_run,
+    worst_level,
+    worst_outcome,
+)
+from gradharness.results.model import Cell, OpNote, Results
+from gradharness.vocabulary import DEVICES, KINDS, MODES
+
+
+def families(results: Results) -> dict[str, list[tuple[str, OpNote | None]]]:
+    """Ops with their notes, under their headings."""
+    ops = [(op, results.ops.get(op)) for op in sorted({cell.op for cell in results.cells})]
+    by_family = grouped(ops, lambda pair: pair[1].family if pair[1] else "")
+    order = sorted(by_family, key=lambda family: (not family, family))
+    return {family: by_family[family] for family in order}
+
+
+def choices(cells: list[Cell]) -> dict[str, list[str]]:
+    """What the filters offer."""
+    return {
+        "dtype": ordered((cell.dtype for cell in cells), list(FORMATS)),
+        "mode": ordered((cell.mode for cell in cells), MODES),
+        "device": ordered((cell.device for cell in cells), DEVICES),
+        "kind": ordered((cell.kind for cell in cells), KINDS),
+        "compiled": ordered(("yes" if cell.compiled else "no" for cell in cells), ("no", "yes")),
+        "backend": backends_of(cells),
+    }
+
+
+def matrix_data(results: Results) -> dict[str, Any]:
+    """For each implementation of each op, a verdict (or None) for each setting."""
+    settings = sorted({cell.key[3:] for cell in results.cells})
+    disagreeing = {
+        cell_id
+        for difference in results.differences
+        if difference.between == "backend"
+        for cell_id in difference.answers
+    }
+    by_op = grouped(results.cells, lambda cell: cell.op)
+    rows = []
+    for op in (op for ops in families(results).values() for op, _ in ops):
+        series = []
+        for cells in grouped(by_op[op], lambda cell: (cell.backend, cell.impl)).values():
+            by_setting = grouped(cells, lambda cell: cell.key[3:])
+            series.append(
+                {
+                    "backend": cells[0].backend,
+                    "impl": cells[0].impl,
+                    "kind": cells[0].kind,
+                    "verdicts": [_verdict(by_setting.get(s), disagreeing) for s in settings],
+                }
+            )
+        rows.append({"op": op, "page": op_page(op), "series": series})
+    return {
+        "choices": choices(results.cells),
+        "settings": [
+            {"device": device, "dtype": dtype, "mode": mode, "compiled": "yes" if flag else "no"}
+            for device, dtype, mode, flag in settings
+        ],
+        "rows": rows,
+    }
+
+
+def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] | None:
+    """Of a sampled cell and its sweeps together."""
+    if cells is None:
+        return None
+    if level := worst_level(cells):
+        disagrees = cells[0].key.id in disagreeing
+        return {"level": level, "outcome": worst_outcome(cells), "disagrees": disagrees}
+    return {"level": None, "reason": reason_not_run(cells)[:120]}

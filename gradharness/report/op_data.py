@@ -1,0 +1,130 @@
+"""What the script of an op's page needs, worded and ready to show."""
+
+import re
+from typing import Any
+
+from gradharness.diff.wording import numbers, point, setting, table
+from gradharness.floats import FORMATS
+from gradharness.report.cells import implementations_of, reason_not_run
+from gradharness.report.matrix import choices
+from gradharness.results import plots
+from gradharness.results.model import Cell, Difference, Finding
+
+_AXES = ("value", "size", "length", "angle")
+_NUMBER = r"-?(inf|nan|\d+(\.\d+)?(e-?\d+)?)"
+_POINT = re.compile(rf"{_NUMBER}(,{_NUMBER}){{1,2}}")
+
+
+def op_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
+    by_id = {cell.key.id: cell for cell in cells}
+    formats = [fmt for name, fmt in FORMATS.items() if any(c.dtype == name for c in cells)]
+    return {
+        "choices": choices(cells) | {"impl": implementations_of(cells)},
+        "cells": [_cell(cell) for cell in cells],
+        "differences": [_difference(difference, by_id) for difference in differences],
+        "bins": {
+            fmt.name: {"profile": plots.bin_edges(fmt), "map": plots.map_edges(fmt)}
+            for fmt in formats
+        },
+        "ulpLetters": plots.ULP_LETTERS,
+    }
+
+
+def _cell(cell: Cell) -> dict[str, Any]:
+    names = cell.key._asdict() | {"compiled": "yes" if cell.compiled else "no", "kind": cell.kind}
+    del names["op"]
+    if not cell.level and not cell.findings:
+        return names | {"level": None, "reason": reason_not_run([cell])}
+    return names | {
+        "level": cell.level,
+        "reason": "" if cell.level else reason_not_run([cell]),
+        "sweep": cell.sweep is not None,
+        "counts": cell.counts,
+        "findings": [_finding(finding, cell.dtype) for finding in cell.findings],
+        "answers": [
+            {
+                "edge": answer.edge,
+                "at": point(answer.inputs, answer.params, cell.dtype),
+                "got": numbers(answer.got, cell.dtype),
+                "expected": numbers(answer.expected, cell.dtype),
+                "outcome": answer.outcome,
+            }
+            for answer in cell.answers
+        ],
+        "plot": _plot(cell),
+    }
+
+
+def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
+    return {
+        "outcome": finding.outcome,
+        "region": finding.region,
+        "affects": finding.affects,
+        "count": finding.count,
+        "at": point(finding.inputs, finding.params, dtype),
+        "got": numbers(finding.got, dtype),
+        "expected": numbers(finding.expected, dtype),
+        "about": {
+            "entry": finding.entry,
+            "way": finding.way,
+            "foundBy": finding.found_by,
+            "message": finding.message,
+        },
+        # Reproducers share most of their lines, which packing then stores once.
+        "reproducer": finding.reproducer.rstrip().splitlines(),
+    }
+
+
+def _difference(difference: Difference, cells: dict[str, Cell]) -> dict[str, Any]:
+    answers: dict[str, list[str]] = {}
+    for cell_id, got in difference.answers.items():
+        cell = cells.get(cell_id)
+        who = cell_id
+        if cell:
+            who = f"{cell.backend} {cell.impl} {setting(cell).removeprefix(cell.dtype).strip()}"
+        answers.setdefault(numbers(got, difference.dtype), []).append(who)
+    return {
+        "dtype": difference.dtype,
+        "between": difference.between,
+        "edge": difference.edge,
+        "at": point(difference.inputs, difference.params, difference.dtype),
+        "answers": list(answers.items()),
+    }
+
+
+def _plot(cell: Cell) -> dict[str, Any] | None:
+    """Only what is well formed, since a results file may hold anything there."""
+    plot, fmt = table(cell.plot), FORMATS.get(cell.dtype)
+    if plot.get("version") != plots.VERSION or fmt is None:
+        return None
+    profiles = []
+    for profile in map(table, _listed(plot.get("profiles"))):
+        along, outcomes, ulps = (profile.get(key) for key in ("along", "outcomes", "ulps"))
+        bins = len(plots.bin_edges(fmt)) * (2 if along == "value" else 1) + 1
+        if along in _AXES and _spelt(outcomes, "0-9", bins) and _spelt(ulps, "0-9a-zA-Z", bins):
+            names = [str(name) for name in _listed(profile.get("of"))]
+            profiles.append({"along": along, "of": names, "outcomes": outcomes, "ulps": ulps})
+    if not profiles:
+        return None
+    tiles = table(plot.get("map"))
+    names = [str(name) for name in _listed(tiles.get("of"))]
+    whole = _spelt(tiles.get("outcomes"), "0-9", (2 * len(plots.map_edges(fmt)) + 1) ** 2)
+    return {
+        "params": point({}, {k: str(x) for k, x in table(plot.get("params")).items()}, fmt.name),
+        "profiles": profiles,
+        "samples": _points(plot.get("samples")),
+        "curve": _points(plot.get("curve")),
+        "map": {"of": names, "outcomes": tiles["outcomes"]} if whole and len(names) == 2 else None,
+    }
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _spelt(text: Any, letters: str, length: int) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(f"[.{letters}]{{{length}}}", text))
+
+
+def _points(text: Any) -> str:
+    return " ".join(filter(_POINT.fullmatch, text.split())) if isinstance(text, str) else ""

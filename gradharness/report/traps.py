@@ -1,0 +1,100 @@
+"""Idioms: what people write by hand, and where it broke."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from gradharness.floats import FORMATS
+from gradharness.report.cells import backends_of, grouped, ordered, worst_level
+from gradharness.report.op_text import safe_import
+from gradharness.report.worst import Found, weight
+from gradharness.results.model import Cell, ImplementationNote, Results
+from gradharness.vocabulary import MODES, allows
+
+_BREAKS_SHOWN = 2
+
+
+@dataclass
+class Attempt:
+    """An idiom on one backend. Levels are by dtype, in the trap's mode."""
+
+    backend: str
+    code: str
+    why: str  # empty unless it differs from the trap's
+    mend: str  # empty if the safe import says it all
+    levels: dict[str, tuple[str | None, Cell]]
+    breaks: list[Found]
+    safe_import: str
+    safe_levels: dict[str, tuple[str | None, Cell]]
+
+
+@dataclass
+class Trap:
+    op: str
+    name: str
+    mode: str
+    why: str
+    attempts: list[Attempt]
+
+
+def traps(results: Results) -> list[Trap]:
+    notes = {(note.op, note.backend, note.impl): note for note in results.implementations}
+    safe = grouped((c for c in results.cells if c.kind == "safe"), lambda c: (c.op, c.backend))
+    idioms = grouped((c for c in results.cells if c.kind == "idiom"), lambda c: (c.op, c.impl))
+    found = []
+    for (op, name), cells in sorted(idioms.items()):
+        modes = {cell.mode for cell in cells if cell.level}
+        if not modes:
+            continue
+        mode = ordered(modes, ("reverse", *MODES))[0]
+        own = {backend: notes.get((op, backend, name)) for backend in backends_of(cells)}
+        reasons = Counter(note.why for note in own.values() if note)
+        why = max(reasons, key=reasons.__getitem__, default="")
+        attempts = []
+        for backend, note in own.items():
+            tried = [cell for cell in cells if cell.backend == backend]
+            mended = safe.get((op, backend), [])
+            safe_note = notes.get((op, backend, mended[0].impl)) if mended else None
+            mend = note.mend if note else ""
+            attempts.append(
+                Attempt(
+                    backend,
+                    _code(note),
+                    note.why if note and note.why != why else "",
+                    "" if safe_note and mend == f"Use gradharness.safe.{backend}.{op}." else mend,
+                    _levels(tried, mode),
+                    _breaks(tried),
+                    safe_import(safe_note) if safe_note else "",
+                    _levels(mended, mode),
+                )
+            )
+        found.append(Trap(op, name, mode, why, attempts))
+    return found
+
+
+def _code(note: ImplementationNote | None) -> str:
+    """The idiom itself, without the imports that its reproducer needs."""
+    if note is None:
+        return ""
+    lines = [x for x in note.preamble.splitlines() if not x.startswith(("import ", "from "))]
+    definition = "\n".join(lines).strip()
+    if definition and note.source.isidentifier():
+        return definition
+    return f"{definition}\n{note.source}".strip()
+
+
+def _levels(cells: list[Cell], mode: str) -> dict[str, tuple[str | None, Cell]]:
+    by_dtype = grouped((cell for cell in cells if cell.mode == mode), lambda cell: cell.dtype)
+    levels = {}
+    for dtype in ordered(by_dtype, list(FORMATS)):
+        level = worst_level(by_dtype[dtype])
+        levels[dtype] = level, next(cell for cell in by_dtype[dtype] if cell.level == level)
+    return levels
+
+
+def _breaks(cells: list[Cell]) -> list[Found]:
+    """The weightiest finding of each outcome that would poison a run."""
+    faults = [(c, f) for c in cells for f in c.findings if not allows("safe", f.outcome)]
+    by_outcome = grouped(faults, lambda found: found[1].outcome)
+    best = [max(found, key=weight) for found in by_outcome.values()]
+    best.sort(key=lambda found: (found[0].mode == "reverse", weight(found)), reverse=True)
+    return best[:_BREAKS_SHOWN]

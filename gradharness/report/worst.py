@@ -1,0 +1,76 @@
+"""Choosing the findings that a reader should meet first."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from gradharness.results.model import Cell, Finding, Results
+
+Found = tuple[Cell, Finding]
+
+# A fault matters more the likelier a training run is to meet it.
+_OUTCOME_WEIGHTS = {"wrong": 20.0, "nonfinite": 20.0, "error": 19.0, "hazard": 8.0}
+_MODE_WEIGHTS = {"reverse": 4.0, "value": 2.0, "forward": 2.0, "second": 0.5}
+_DTYPE_WEIGHTS = {"float32": 2.5, "float64": 2.0, "float16": 0.5}
+_REPEAT_PENALTY = 0.8
+
+
+def weight(found: Found) -> float:
+    cell, finding = found
+    return (
+        _OUTCOME_WEIGHTS.get(finding.outcome, 0)
+        + _MODE_WEIGHTS.get(cell.mode, 0)
+        + _DTYPE_WEIGHTS.get(cell.dtype, 0)
+        + (cell.kind != "native")
+        - 0.1 * (cell.compiled + (cell.device != "cpu"))
+        - math.log1p(_remoteness(finding))
+        - 2 * _near_miss(finding)
+    )
+
+
+def _floats(values: Iterable[object]) -> list[float]:
+    texts = [x for value in values for x in (value if isinstance(value, list) else [value])]
+    try:
+        return [float(str(text)) for text in texts]
+    except ValueError:
+        return []
+
+
+def _remoteness(finding: Finding) -> float:
+    """How many decades the witness lies from 1. Zero is the commonest input of all."""
+    sizes = [abs(x) for x in _floats(finding.inputs.values()) if abs(x) > 0]
+    return max((min(abs(math.log10(size)), 50) for size in sizes), default=0)
+
+
+def _near_miss(finding: Finding) -> bool:
+    pairs = zip(_floats([finding.got]), _floats([finding.expected]), strict=False)
+    return finding.outcome == "wrong" and all(math.isclose(*pair, rel_tol=0.1) for pair in pairs)
+
+
+def worst_findings(results: Results, limit: int) -> list[Found]:
+    """One for each op at most, spread over backends, families and outcomes."""
+    best: dict[tuple[str, str, str], tuple[float, Found]] = {}
+    for cell in results.cells:
+        for finding in cell.findings if cell.kind != "idiom" else ():
+            if finding.outcome in _OUTCOME_WEIGHTS:
+                key, score = (cell.op, cell.backend, finding.outcome), weight((cell, finding))
+                if key not in best or score > best[key][0]:
+                    best[key] = score, (cell, finding)
+
+    def traits(found: Found) -> list[tuple[str, str]]:
+        cell, finding = found
+        note = results.ops.get(cell.op)
+        family = note.family if note else ""
+        return [("backend", cell.backend), ("family", family), ("outcome", finding.outcome)]
+
+    candidates, chosen = list(best.values()), list[Found]()
+    used = Counter[tuple[str, str]]()
+    while candidates and len(chosen) < limit:
+        _, found = max(
+            candidates,
+            key=lambda pair: pair[0] - _REPEAT_PENALTY * sum(used[t] for t in traits(pair[1])),
+        )
+        chosen.append(found)
+        used.update(traits(found))
+        candidates = [pair for pair in candidates if pair[1][0].op != found[0].op]
+    return chosen
