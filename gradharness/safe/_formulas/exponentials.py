@@ -1,0 +1,135 @@
+"""Exponentials and logarithms, and the entropies made of them."""
+
+import math
+
+from gradharness.safe._formulas.logistic import sigmoid
+from gradharness.safe._formulas.powers import quotient
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.registry import op
+
+LOG_2 = math.log(2)
+
+
+@op()
+def exp(x: Node) -> Node:
+    """e to the power x."""
+    return xp.exp(x)
+
+
+@op()
+def exp2(x: Node) -> Node:
+    """2 to the power x."""
+    # The derivatives overflow later than the value.
+    shift = xp.indicator(x > 2)
+    slope = xp.exp2(x - 2 * shift) * (LOG_2 * (1 + 3 * shift))
+    return xp.with_slopes(xp.exp2(x), (x, slope))
+
+
+@op()
+def expm1(x: Node) -> Node:
+    """exp(x) - 1."""
+    return xp.expm1(x)
+
+
+def _logarithm(value: Node, x: Node, unit: float = 1) -> Node:
+    return xp.with_slopes(value, (x, xp.nan_at(x < 0, quotient(unit, x))))
+
+
+@op()
+def log(x: Node) -> Node:
+    """The natural logarithm."""
+    return _logarithm(xp.log(x), x)
+
+
+@op()
+def log2(x: Node) -> Node:
+    """The logarithm to base 2."""
+    return _logarithm(xp.log2(x), x, 1 / LOG_2)
+
+
+@op()
+def log10(x: Node) -> Node:
+    """The logarithm to base 10."""
+    return _logarithm(xp.log10(x), x, math.log10(math.e))
+
+
+@op()
+def log1p(x: Node) -> Node:
+    """log(1 + x)."""
+    return _logarithm(xp.log1p(x), 1 + x)
+
+
+@op()
+def log1mexp(x: Node) -> Node:
+    """log(1 - exp(x)), for x ≤ 0."""
+    power, gap = xp.exp(x), -xp.expm1(x)
+    value = xp.where(x > -LOG_2, xp.log(gap), xp.log1p(-power))
+    slope: Node = xp.with_slopes(-power / abs(gap), (x, lambda: slope * (1 - slope)))
+    return xp.with_slopes(value, (x, xp.nan_at(x > 0, xp.flat_at(x == 0, slope))))
+
+
+@op()
+def logaddexp(x: Node, y: Node) -> Node:
+    """log(exp(x) + exp(y)). Equal arguments share the gradient, even infinite ones."""
+    lead = xp.with_slopes(xp.where(x == y, 0, x - y), (x, 1), (y, -1))
+    value = xp.maximum(x, y) + xp.log1p(xp.exp(-abs(lead)))
+    return xp.with_slopes(value, (x, sigmoid(lead)), (y, sigmoid(-lead)))
+
+
+@op()
+def logit(x: Node) -> Node:
+    """log(x / (1 - x))."""
+    # Next to a half, the logarithm would see only the rounding of the quotient.
+    value = xp.where(x < 0.25, xp.log(x / (1 - x)), xp.log1p((2 * x - 1) / (1 - x)))
+    spread = x * (1 - x)
+    slope = xp.nan_at(spread < 0, quotient(1, spread))
+    return xp.with_slopes(value, (x, slope))
+
+
+@op()
+def entr(x: Node) -> Node:
+    """-x log(x). The value and the gradient at 0 are 0."""
+    logarithm = xp.log(x)
+    at_zero = x == 0
+    value = xp.where(at_zero, 0, -x * logarithm)
+    return xp.with_slopes(value, (x, xp.where(at_zero, 0, -1 - logarithm)))
+
+
+def _times_logarithm(x: Node, logarithm: Node, of: Node) -> Node:
+    """x × logarithm, where the logarithm is that of `of`."""
+    ignored = (x == 0) & ((of <= 0) | (of == math.inf))
+    by_x = xp.where(ignored, 0, xp.flat_at(of == 0, logarithm))
+    by_argument = xp.where(ignored, 0, xp.nan_at(of < 0, quotient(x, of)))
+    return xp.with_slopes(x * by_x, (x, by_x), (of, by_argument))
+
+
+@op()
+def xlogy(x: Node, y: Node) -> Node:
+    """x log(y), and 0 where x is 0."""
+    return _times_logarithm(x, log(y), y)
+
+
+@op()
+def xlog1py(x: Node, y: Node) -> Node:
+    """x log(1 + y), and 0 where x is 0."""
+    return _times_logarithm(x, log1p(y), 1 + y)
+
+
+@op()
+def rel_entr(x: Node, y: Node) -> Node:
+    """x log(x / y). The value and the gradient are 0 where x is 0."""
+    ratio = x / y
+    in_range = (ratio >= x.precision.smallest_normal) & (ratio < math.inf)
+    # The difference of two small numbers might be flushed to zero.
+    scale = xp.rescaling(y)
+    near_one = xp.log1p((x * scale - y * scale) / (y * scale))
+    far = xp.where(in_range, xp.log(ratio), xp.log(x) - xp.log(y))
+    logarithm = xp.with_slopes(
+        xp.where(abs(ratio - 1) < 0.5, near_one, far), (x, 1 / x), (y, -1 / y)
+    )
+
+    def guarded(node: Node) -> Node:
+        return xp.nan_at((x < 0) | (y < 0), xp.where(x == 0, 0, xp.flat_at(y == 0, node)))
+
+    return xp.with_slopes(guarded(x * logarithm), (x, guarded(logarithm + 1)), (y, guarded(-ratio)))

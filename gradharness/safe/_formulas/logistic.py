@@ -1,0 +1,104 @@
+"""The logistic function and the activations made of it."""
+
+import math
+
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.registry import op
+
+# Beyond this every logistic tail has underflowed, and a polynomial in x has not overflowed.
+TAIL = 2000.0
+
+
+def _decay(x: Node) -> Node:
+    return xp.exp(-abs(x))
+
+
+def _sigmoid_times(factor: Node, x: Node) -> Node:
+    """factor × sigmoid(x), right where the sigmoid alone is subnormal."""
+    return xp.times_exp(factor / (1 + _decay(x)), xp.minimum(x, 0))
+
+
+def _sigmoid_slope(x: Node) -> Node:
+    decay = _decay(x)
+    slope: Node = xp.with_slopes(
+        decay / ((1 + decay) * (1 + decay)), (x, lambda: -slope * _centred(x))
+    )
+    return slope
+
+
+def _centred(x: Node) -> Node:
+    """2 sigmoid(x) - 1."""
+    return xp.with_slopes(xp.tanh(0.5 * x), (x, lambda: 2 * _sigmoid_slope(x)))
+
+
+@op()
+def sigmoid(x: Node) -> Node:
+    """1 / (1 + exp(-x)). The gradient keeps its digits in both tails."""
+    decay = _decay(x)
+    return xp.with_slopes(xp.where(x < 0, decay, 1) / (1 + decay), (x, _sigmoid_slope(x)))
+
+
+@op()
+def log_sigmoid(x: Node) -> Node:
+    """log(sigmoid(x))."""
+    return xp.with_slopes(xp.minimum(x, 0) - xp.log1p(_decay(x)), (x, sigmoid(-x)))
+
+
+@op()
+def softplus(x: Node, *, beta: Operand = 1.0) -> Node:
+    """log(1 + exp(beta x)) / beta."""
+    scaled = beta * x
+    ramp = xp.where(beta > 0, xp.maximum(x, 0), xp.minimum(x, 0))
+    return xp.with_slopes(ramp + xp.log1p(_decay(scaled)) / beta, (x, sigmoid(scaled)))
+
+
+@op()
+def softplus_threshold(x: Node, *, beta: Operand = 1.0, threshold: Operand = 20.0) -> Node:
+    """x where beta x is above the threshold, and softplus(x) elsewhere."""
+    edge = threshold / beta
+    is_linear = ((x > edge) & (beta > 0)) | ((x < edge) & (beta < 0))
+    return xp.where(is_linear, x, softplus(x, beta=beta))
+
+
+def _gated(x: Node, near: Node, gate: Node, rate: Operand, bend: Operand) -> Node:
+    """x × sigmoid(gate). The gate, and its two derivatives, are functions of the clamped x."""
+    value = xp.where(x > TAIL, x, _sigmoid_times(near, gate))
+    slope = _sigmoid_times(1 + near * rate * sigmoid(-gate), gate)
+    curvature = _sigmoid_slope(gate) * (2 * rate + near * (bend - rate * rate * _centred(gate)))
+    return xp.with_slopes(value, (x, xp.with_slopes(slope, (x, curvature))))
+
+
+@op()
+def silu(x: Node) -> Node:
+    """x sigmoid(x)."""
+    near = xp.clamp(x, -TAIL, TAIL)
+    return _gated(x, near, near, 1, 0)
+
+
+@op()
+def gelu_tanh(x: Node) -> Node:
+    """The tanh form of gelu: x (1 + tanh(sqrt(2 / π) (x + 0.044715 x³))) / 2."""
+    linear = math.sqrt(8 / math.pi)
+    cubic = linear * 0.044715
+    near = xp.clamp(x, -TAIL, TAIL)
+    square = near * near
+    gate = near * (linear + cubic * square)
+    return _gated(x, near, gate, linear + 3 * cubic * square, 6 * cubic * near)
+
+
+@op()
+def mish(x: Node) -> Node:
+    """x tanh(softplus(x))."""
+    # With exp(x) = p / q and neither above 1, the tanh is p (p + 2q) / (p² + 2pq + 2q²).
+    near = xp.clamp(x, -TAIL, TAIL)
+    negative_part = xp.where(near < 0, near, 0)
+    p, q = xp.exp(negative_part), xp.exp(negative_part - near)
+    both = p + q
+    divisor = both * both + q * q
+    gate_over_p = (both + q) / divisor
+    rate_over_p = 4 * both * (q / divisor) * (q / divisor)
+    slope = xp.times_exp(gate_over_p + near * rate_over_p, negative_part)
+    curvature = p * rate_over_p * (2 + near * (q - 2 * p * p * gate_over_p) / both)
+    value = xp.times_exp(xp.maximum(x, -TAIL) * gate_over_p, negative_part)
+    return xp.with_slopes(value, (x, xp.with_slopes(slope, (x, curvature))))

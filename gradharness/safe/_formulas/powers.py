@@ -1,0 +1,137 @@
+"""Roots, powers and quotients."""
+
+import math
+
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.registry import op
+
+
+@op()
+def sqrt(x: Node) -> Node:
+    """The square root. The gradient at 0 is 0."""
+    root = xp.sqrt(x)
+    return xp.with_slopes(root, (x, xp.where(root <= 0, 0, 0.5 / root)))
+
+
+@op()
+def rsqrt(x: Node) -> Node:
+    """1 / sqrt(x)."""
+    value = 1 / xp.sqrt(x)
+    slope: Node = xp.with_slopes(-0.5 * value / x, (x, lambda: -1.5 * slope / x))
+    return xp.with_slopes(value, (x, xp.flat_at(x == 0, slope)))
+
+
+@op()
+def cbrt(x: Node) -> Node:
+    """The real cube root. The gradient at 0 is 0."""
+    # One Newton step mends the rounding of a third.
+    guess = xp.copysign(xp.pow(abs(x), 1 / 3), x)
+    is_own_root = (x == 0) | xp.is_infinite(x)
+    root = xp.where(is_own_root, x, guess + (x / (guess * guess) - guess) / 3)
+    slope: Node = xp.with_slopes(root / x / 3, (x, lambda: -2 / 3 * slope / x))
+    return xp.with_slopes(root, (x, xp.where(is_own_root, 0, slope)))
+
+
+@op()
+def reciprocal(x: Node) -> Node:
+    """1 / x."""
+    value = 1 / x
+    slope: Node = xp.with_slopes(-value / x, (x, lambda: -2 * (slope / x)))
+    return xp.with_slopes(value, (x, xp.flat_at(x == 0, slope)))
+
+
+@op()
+def square(x: Node) -> Node:
+    """x²."""
+    return xp.with_slopes(x * x, (x, 2 * x))
+
+
+def quotient(x: Operand, y: Node) -> Node:
+    """x / y as a slope: its own derivatives are 0 at the pole."""
+    return xp.flat_at(y == 0, x / y)
+
+
+@op()
+def divide(x: Node, y: Node) -> Node:
+    """x / y. The gradient never forms y²."""
+    value = x / y
+    inverse = 1 / y
+    by_x = xp.nan_at((x == 0) & (y == 0), xp.flat_at(y == 0, inverse))
+    by_y: Node = xp.with_slopes(-value / y, (x, -inverse / y), (y, lambda: -2 * (by_y / y)))
+    return xp.with_slopes(value, (x, by_x), (y, xp.flat_at(y == 0, by_y)))
+
+
+def _is_normal(size: Node) -> Node:
+    return (size >= size.precision.smallest_normal) & (size < math.inf)
+
+
+def _power_slope(size: Node, y: Node, power: Node) -> Node:
+    """y × size^(y - 1), given size^y. Dividing is more exact, for y - 1 may round."""
+    below_one = size < 1
+    divided = xp.where(below_one, y, 1) * power / size * xp.where(below_one, 1, y)
+    return xp.where(_is_normal(power), divided, y * xp.pow(size, y - 1))
+
+
+@op()
+def pow(x: Node, y: Node) -> Node:
+    """x to the power y. The gradient is 0 at an infinite slope, and by y where x ≤ 0."""
+    value = xp.pow(x, y)
+    size, power = abs(x), abs(value)
+    at_zero, at_pole = x == 0, (x == 0) & (y < 0)
+    outside = (x < 0) & (y != xp.floor(y))
+    sign = xp.copysign(1, value)
+    odd_sign = sign * xp.copysign(1, x)
+    logarithm = xp.log(size)
+    # Next to 1, the power may overflow though its product with the logarithm does not.
+    root = xp.pow(size, y * 0.5)
+
+    slope = _power_slope(size, y, power)
+    lowered = xp.where(_is_normal(power), power / size, xp.pow(size, y - 1))
+    bend = xp.where(y < 0.5, (y - 1) * slope / size, y * _power_slope(size, y - 1, lowered))
+    by_xx = xp.where(at_zero, 2 * xp.indicator(y == 2), sign * bend)
+    by_xy = xp.where(x <= 0, 0, lowered * (1 + y * logarithm))
+    by_yy = xp.where(x <= 0, 0, (root * logarithm) * (root * logarithm))
+
+    by_x = xp.where(at_zero & (y >= 0), xp.indicator(y == 1), odd_sign * slope)
+    by_y = xp.where(power == math.inf, root * logarithm * root, power * xp.finite(logarithm))
+    by_y = xp.where((x <= 0) & ~at_pole, 0, by_y)
+
+    def differentiable(node: Node, along_x: Node, along_y: Node) -> Node:
+        return xp.nan_at(outside, xp.with_slopes(node, (x, along_x), (y, along_y)))
+
+    return xp.with_slopes(
+        value, (x, differentiable(by_x, by_xx, by_xy)), (y, differentiable(by_y, by_xy, by_yy))
+    )
+
+
+def _reduced(x: Node, y: Node) -> tuple[Node, Node, Node]:
+    """fmod(x, y) times a scale, the scale, and the whole quotient.
+
+    The scale keeps the remainder from being subnormal: flushed, it would pass for a jump.
+    """
+    scale = xp.where(abs(y) < x.precision.smallest_normal * 2.0**60, 2.0**60, 1)
+    rest = xp.fmod(xp.fmod(x, y * scale) * scale, y * scale)
+    lift = xp.where(abs(x) < 1, scale, 1)
+    return rest, scale, xp.rint((x * lift - rest * (lift / scale)) / (y * lift))
+
+
+def _modulo(value: Node, x: Node, y: Node, whole: Node) -> Node:
+    undefined = (y == 0) | xp.is_infinite(x)
+    return xp.with_slopes(value, (x, xp.nan_at(undefined, 1)), (y, xp.detach(-whole)))
+
+
+@op()
+def fmod(x: Node, y: Node) -> Node:
+    """The remainder of x / y that has the sign of x."""
+    rest, scale, whole = _reduced(x, y)
+    return _modulo(rest / scale, x, y, whole)
+
+
+@op()
+def remainder(x: Node, y: Node) -> Node:
+    """The remainder of x / y that has the sign of y."""
+    rest, scale, whole = _reduced(x, y)
+    wraps = rest * xp.sign(y) < 0
+    value = xp.copysign(xp.where(wraps, rest + y * scale, rest) / scale, y)
+    return _modulo(value, x, y, whole - xp.indicator(wraps))

@@ -1,0 +1,85 @@
+"""The table of ops, and the tracing of an op's formula into a program."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from gradharness.safe._graph.node import Node, Precision, lift
+from gradharness.safe._graph.program import Program, new_input
+
+# The length of an argument: None for a number, an int, or ANY.
+ANY: Literal["any"] = "any"
+Length = int | Literal["any"] | None
+
+# A parameter whose value comes at run time: as an array of the op's precision, or as a float64.
+ARRAY = "array"
+FLOAT64 = "float64"
+
+Formula = TypeVar("Formula", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    formula: Callable[..., Any]
+    args: Mapping[str, Length]
+    params: Mapping[str, float]
+    skip: tuple[str, ...]
+    gives_quaternion: bool
+
+    @property
+    def takes_any_length(self) -> bool:
+        return ANY in self.args.values()
+
+
+OPS: dict[str, Op] = {}
+
+
+def op(
+    *, skip: tuple[str, ...] = (), gives_quaternion: bool = False, **lengths: Length
+) -> Callable[[Formula], Formula]:
+    """Offer a formula as an op of every framework but those in `skip`.
+
+    Its keyword-only arguments are the parameters. `v=ANY` makes `v` one node that stands for a
+    vector of any length (then every argument must be one), and `q=4` makes `q` a list of four
+    nodes. It returns a node, or a list of them for a vector, or a list of rows for a matrix.
+    """
+
+    def register(formula: Formula) -> Formula:
+        parameters = inspect.signature(formula).parameters.values()
+        args = {p.name: lengths.get(p.name) for p in parameters if p.kind != p.KEYWORD_ONLY}
+        params = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
+        name = formula.__name__.rstrip("_")
+        OPS[name] = Op(name, formula, args, params, skip, gives_quaternion)
+        return formula
+
+    return register
+
+
+@lru_cache(maxsize=1024)
+def trace(
+    op: Op, precision: Precision, params: tuple[float | str, ...]
+) -> tuple[Program, tuple[int, ...]]:
+    """The program, and the shape that its outputs fill.
+
+    Its inputs are the arguments, those of fixed length entry by entry, and then the parameters
+    that come at run time.
+    """
+    inputs: list[Node] = []
+    args: list[Node | list[Node]] = []
+    for length in op.args.values():
+        count = length if isinstance(length, int) else 1
+        entries = [new_input(precision, is_vector=length == ANY) for _ in range(count)]
+        inputs += entries
+        args.append(entries if isinstance(length, int) else entries[0])
+    keywords = {}
+    for name, value in zip(op.params, params, strict=True):
+        if isinstance(value, str):
+            inputs.append(Node("input", exact=True) if value == FLOAT64 else new_input(precision))
+        keywords[name] = inputs[-1] if isinstance(value, str) else lift(value)
+    result = np.array(op.formula(*args, **keywords), dtype=object)
+    return Program(op.name, inputs, list(result.flat)), result.shape

@@ -1,0 +1,89 @@
+"""A program as a list of steps, each computed once, in the primitives that a framework has."""
+
+from collections.abc import Callable, Container, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node, in_order
+
+
+class Step(NamedTuple):
+    op: str
+    operands: tuple[int, ...]  # the places of earlier steps
+    detail: Any  # a constant's value, an input's place
+    exact: bool
+    is_vector: bool
+
+
+class Schedule(NamedTuple):
+    steps: dict[int, Step]
+    outputs: list[int]
+
+
+def _log1p(x: Node) -> Node:
+    # The second term restores what rounding the sum has lost.
+    total = 1 + x
+    value = xp.log(total)
+    mended = value - ((total - 1) - x) / total
+    return xp.where(total == 1, x, xp.where(xp.is_infinite(value), value, mended))
+
+
+def _expm1(x: Node) -> Node:
+    def coefficient(k: int) -> float:
+        return 1 / (k + 2) if k == 0 else coefficient(k - 1) / (k + 2)
+
+    near_zero = xp.copysign(x + x * x * xp.series(x, coefficient, 0.7), x)
+    return xp.where(abs(x) < 0.7, near_zero, xp.exp(x) - 1)
+
+
+# For a framework that lacks the primitive, or whose own is not accurate.
+_STAND_INS: dict[str, Callable[..., Node]] = {
+    "stated": lambda value: value,
+    "times": lambda change, slope: change * xp.where(change == 0, 0, slope),
+    "times_both": lambda a, b: xp.where((a == 0) | (b == 0), 0, a * b),
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "exp2": lambda x: xp.pow(2, x),
+}
+
+
+def schedule(
+    inputs: Sequence[Node], outputs: Sequence[Node], primitives: Container[str]
+) -> Schedule:
+    """An input may be any node. It is then read instead of computed, wherever it recurs."""
+
+    @cache
+    def stand_in(node: Node) -> Node | None:
+        if node.op in primitives or node.op in ("input", "constant"):
+            return None
+        return _STAND_INS[node.op](*node.operands)
+
+    def sources(node: Node) -> Sequence[Node]:
+        return node.operands if (other := stand_in(node)) is None else (other,)
+
+    places: dict[Node, int] = {}
+    numbered: dict[Any, int] = {}
+    steps: dict[int, Step] = {}
+    for node in in_order([*inputs, *outputs], sources):
+        operands = tuple(places[source] for source in sources(node))
+        same_branches = node.op == "where" and operands[1] == operands[2]
+        if stand_in(node) is not None or (
+            same_branches and steps[operands[1]].is_vector == node.is_vector
+        ):
+            places[node] = operands[-1]
+            continue
+        # The text of a constant tells -0.0 from 0.0, and finds NaN equal to itself.
+        identity = id(node) if node.op == "input" else repr(node.detail)
+        place = numbered.setdefault((node.op, operands, identity, node.exact), len(numbered))
+        steps[place] = Step(node.op, operands, node.detail, node.exact, node.is_vector)
+        places[node] = place
+    for index, node in reversed(list(enumerate(inputs))):
+        steps[places[node]] = Step("input", (), index, node.exact, node.is_vector)
+
+    results = [places[node] for node in outputs]
+    needed = set(results)
+    for place in reversed(steps):
+        if place in needed:
+            needed.update(steps[place].operands)
+    return Schedule({place: step for place, step in steps.items() if place in needed}, results)

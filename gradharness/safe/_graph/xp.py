@@ -1,0 +1,155 @@
+"""The namespace that formulas are written against. Nodes also take operators and `abs`."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from gradharness.safe._graph.node import Node, Operand, apply, lift, rounded, widened
+
+
+def _primitive(name: str) -> Callable[..., Node]:
+    return partial(apply, name)
+
+
+where = _primitive("where")
+maximum = _primitive("maximum")  # these two pass a NaN on
+minimum = _primitive("minimum")
+sign = _primitive("sign")
+copysign = _primitive("copysign")
+floor = _primitive("floor")
+rint = _primitive("rint")
+fmod = _primitive("fmod")
+sqrt = _primitive("sqrt")
+pow = _primitive("pow")
+exp = _primitive("exp")
+exp2 = _primitive("exp2")
+expm1 = _primitive("expm1")
+log = _primitive("log")
+log2 = _primitive("log2")
+log10 = _primitive("log10")
+log1p = _primitive("log1p")
+sin = _primitive("sin")
+cos = _primitive("cos")
+tan = _primitive("tan")
+asin = _primitive("asin")
+acos = _primitive("acos")
+atan = _primitive("atan")
+atan2 = _primitive("atan2")
+tanh = _primitive("tanh")
+erf = _primitive("erf")
+erfc = _primitive("erfc")
+erfinv = _primitive("erfinv")
+ndtri = _primitive("ndtri")
+lgamma = _primitive("lgamma")
+
+# Over a vector of any length. The result broadcasts against the vector.
+sum = _primitive("sum")
+prod = _primitive("prod")
+amax = _primitive("amax")
+
+Slope = Operand | Callable[[], Operand]
+
+
+def with_slopes(value: Node, *slopes: tuple[Node, Slope]) -> Node:
+    """`value`, whose derivative is the sum of slope × d(node) over the pairs (node, slope).
+
+    A pair's node may be any node, and where it is a vector and `value` is not, the products are
+    summed. A slope that refers back to the result is given as a function of no arguments. Higher
+    derivatives are those of the slopes, which may themselves be made `with_slopes`.
+    """
+    stated = [(node, cache(slope) if callable(slope) else slope) for node, slope in slopes]
+    if value.op == "constant" and not stated:
+        return value
+    return Node("stated", (value,), stated, value.precision, value.exact, value.is_vector)
+
+
+def detach(x: Node) -> Node:
+    return with_slopes(x)
+
+
+def flat_at(condition: Node, x: Node) -> Node:
+    """x, with zero derivatives where the condition holds: a slope at its pole."""
+    return where(condition, detach(x), x)
+
+
+def nan_at(condition: Node, x: Operand) -> Node:
+    """x, but NaN with NaN derivatives where the condition holds: outside a domain."""
+    value = where(condition, math.nan, x)
+    return with_slopes(value, (lift(x), where(condition, math.nan, 1)))
+
+
+def indicator(condition: Node) -> Node:
+    return where(condition, 1, 0)
+
+
+def clamp(x: Operand, lo: Operand, hi: Operand) -> Node:
+    return minimum(maximum(x, lo), hi)
+
+
+def finite(x: Node) -> Node:
+    """The largest finite number in place of an infinity, so that a zero factor still gives 0."""
+    return clamp(x, -x.precision.largest, x.precision.largest)
+
+
+def is_infinite(x: Node) -> Node:
+    return abs(x) == math.inf
+
+
+def by_precision(x: Node, single: float, double: float) -> float:
+    return single if x.precision.bits == 32 else double
+
+
+def minus(x: Node, exact: Operand) -> Node:
+    """x minus a literal or parameter, which is not rounded first."""
+    nearest = rounded(exact, x.precision)
+    if x.precision.bits == 64 or not lift(exact).exact:
+        return x - nearest
+    rest = exact - widened(nearest)
+    return (x - nearest) - where(abs(rest) < math.inf, rest, 0)
+
+
+def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    """The constant term comes first."""
+    total = rounded(coefficients[-1], x.precision)
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def series(x: Node, coefficient: Callable[[int], float], reach: float) -> Node:
+    """A power series, with the terms that it and two derivatives need for |x| up to `reach`."""
+    negligible = abs(coefficient(0)) * x.precision.eps / 4
+    count = 3
+    while abs(coefficient(count)) * reach**count * count > negligible:
+        count += 1
+    return polynomial(x, [coefficient(k) for k in range(count)])
+
+
+class Fit(NamedTuple):
+    """For x from `start` up, a polynomial in (x - start - spread) / (x - start + spread)."""
+
+    start: float
+    spread: float
+    single: tuple[float, ...]
+    double: tuple[float, ...]
+
+    def __call__(self, x: Node) -> Node:
+        variable = 1 - 2 * self.spread / (x + (self.spread - self.start))
+        return polynomial(variable, self.single if x.precision.bits == 32 else self.double)
+
+
+def rescaling(size: Node) -> Node:
+    """A power of two that brings `size` to where sums of its squares are normal numbers."""
+    unit = by_precision(size, 1, 8)
+    enlarging = where(size < 2.0 ** (-40 * unit), 2.0 ** (90 * unit), 1)
+    return where(size > 2.0 ** (40 * unit), 2.0 ** (-80 * unit), enlarging)
+
+
+def times_exp(factor: Operand, exponent: Node) -> Node:
+    """factor × exp(exponent), right even where the exponential alone leaves the normal range."""
+    limit = by_precision(exponent, 64, 512)
+    bulk = clamp(exponent, -limit, limit)
+    value = (factor * exp(bulk)) * exp(exponent - bulk)
+    result: Node = with_slopes(value, (lift(factor), exp(exponent)), (exponent, lambda: result))
+    return result

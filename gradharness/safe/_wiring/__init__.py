@@ -1,0 +1,1 @@
+"""How each framework runs a program and finds its derivatives."""

@@ -1,0 +1,56 @@
+"""From what a caller passes to the inputs of a program, and from its outputs to one array."""
+
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gradharness.safe._graph.node import DOUBLE, SINGLE
+from gradharness.safe._graph.registry import ARRAY, OPS, trace
+from gradharness.safe._wiring.jax_primitive import safe_op
+from gradharness.safe._wiring.signatures import check_length
+
+
+@jax.custom_jvp
+def _parameter(value: jax.Array) -> jax.Array:
+    return value
+
+
+@_parameter.defjvp
+def _refuse_tangent(primals: Any, tangents: Any) -> Any:
+    raise TypeError("the parameters of a safe op have no gradient: use jax.lax.stop_gradient")
+
+
+def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: bool) -> jax.Array:
+    op = OPS[name]
+    for arg_name, value in zip([*op.args, *op.params], [*args, *params], strict=True):
+        if not isinstance(value, jax.Array | np.ndarray | np.generic | Real):
+            kind = type(value).__name__
+            raise TypeError(f"{name}: {arg_name} must be an array or a number, not {kind}")
+    dtype = jnp.result_type(*args, float)
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        raise TypeError(f"{name} takes real numbers, not complex ones")
+    working = jnp.float64 if dtype == jnp.float64 else jnp.float32
+
+    inputs: list[jax.Array] = []
+    for (arg_name, length), arg in zip(op.args.items(), args, strict=True):
+        array = jnp.asarray(arg, working)
+        check_length(op, arg_name, array.shape)
+        inputs += jnp.unstack(array, axis=-1) if isinstance(length, int) else [array]
+    arrays = [_parameter(jnp.asarray(p, working)) for p in params if not isinstance(p, Real)]
+    if op.takes_any_length:
+        inputs = [jnp.moveaxis(vector, axis, -1) for vector in jnp.broadcast_arrays(*inputs)]
+        inputs += [jnp.broadcast_to(array, (*inputs[0].shape[:-1], 1)) for array in arrays]
+    else:
+        inputs = list(jnp.broadcast_arrays(*inputs, *arrays))
+    values = tuple(float(p) if isinstance(p, Real) else ARRAY for p in params)
+    program, shape = trace(op, DOUBLE if working == jnp.float64 else SINGLE, values)
+
+    outputs = safe_op.bind(*inputs, program=program)
+    result = jnp.stack(outputs, -1).reshape(outputs[0].shape + shape) if shape else outputs[0]
+    if op.takes_any_length:
+        whole = keepdims or program.outputs[0].is_vector
+        result = jnp.moveaxis(result, -1, axis) if whole else result.squeeze(-1)
+    return result.astype(dtype)

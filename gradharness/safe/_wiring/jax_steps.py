@@ -1,0 +1,86 @@
+"""Runs a program on JAX arrays."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy import special
+
+from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.schedule import Schedule, Step, schedule
+
+_SAME_NAME = (
+    "abs where maximum minimum sign copysign floor rint fmod sqrt pow exp log log2 log10 "
+    "sin cos tan asin acos atan atan2 tanh expm1 log1p"
+)
+# Left out: exp2, which XLA computes as exp(x log 2).
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
+    **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq".split()},  # noqa: SIM905
+    "div": jnp.divide,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "erf": lax.erf,
+    "erfc": lax.erfc,
+    "erfinv": lax.erf_inv,
+    "ndtri": special.ndtri,
+    "lgamma": lax.lgamma,
+    "sum": lambda v: v.sum(-1, keepdims=True),
+    "prod": lambda v: v.prod(-1, keepdims=True),
+    "amax": lambda v: v.max(-1, keepdims=True) if v.shape[-1] else v.sum(-1, keepdims=True),
+    "spread": lambda x: x,
+}
+
+# XLA regroups these pairs of an op and its operand, as in (a / b) / c to a / (b * c), which would
+# undo the order that keeps a formula from overflowing.
+_REGROUPED = {
+    "div": {"div", "sqrt", "exp", "pow"},
+    "log": {"exp", "pow", "sqrt"},
+    "pow": {"exp", "pow"},
+    "sqrt": {"mul"},
+}
+_FAMILY = {"add": "add", "sub": "add", "mul": "mul", "div": "mul"}
+
+
+def _is_regrouped(step: Step, operand: Step, plan: Schedule) -> bool:
+    def has_constant(candidate: Step) -> bool:
+        return any(plan.steps[i].op == "constant" for i in candidate.operands)
+
+    if step.op == "mul" and all(plan.steps[i].op == "exp" for i in step.operands):
+        return True
+    if step.op in _FAMILY and _FAMILY[step.op] == _FAMILY.get(operand.op) and has_constant(operand):
+        return True
+    return operand.op in _REGROUPED.get(step.op, ())
+
+
+def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
+    plan = schedule(program.inputs, program.outputs, _PRIMITIVES)
+    shape = jnp.broadcast_shapes(*(x.shape for x in inputs))
+    values: dict[int, Any] = {}
+    for place, step in plan.steps.items():
+        if step.op == "input":
+            values[place] = inputs[step.detail]
+        elif step.op == "constant":
+            values[place] = jnp.asarray(np.asarray(step.detail, inputs[0].dtype))
+        else:
+            operands = [
+                lax.optimization_barrier(values[i])
+                if _is_regrouped(step, plan.steps[i], plan)
+                else values[i]
+                for i in step.operands
+            ]
+            value = _PRIMITIVES[step.op](*operands)
+            values[place] = jnp.broadcast_to(value, shape) if step.op == "spread" else value
+    return [
+        jnp.broadcast_to(values[place], output_shape(program, node.is_vector, shape))
+        for node, place in zip(program.outputs, plan.outputs, strict=True)
+    ]
+
+
+def output_shape(program: Program, is_vector: bool, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (*shape[:-1], 1) if program.has_vectors and not is_vector else shape

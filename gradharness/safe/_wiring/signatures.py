@@ -1,0 +1,38 @@
+"""The public functions of the array frameworks, each with its op's own signature."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from gradharness.safe._graph.registry import Op
+
+
+def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) -> Any:
+    """A function that runs `call(name, args, params, axis, keep)`.
+
+    It is compiled from text, since torch.compile takes closures that share their code for one
+    function, and refuses to compile more than a few of them.
+    """
+    signature = [*op.args, *(f"{name}={value!r}" for name, value in op.params.items())]
+    options = "-1, False"
+    if op.takes_any_length:
+        signature += [f"{axis}=-1", f"{keep}=False"]
+        options = f"{axis}, {keep}"
+    source = (
+        f"def {op.name}({', '.join(signature)}):\n"
+        f"    return call({op.name!r}, [{', '.join(op.args)}], [{', '.join(op.params)}], {options})"
+    )
+    scope: dict[str, Any] = {"call": call, "inf": math.inf}
+    exec(compile(source, f"<{module}.{op.name}>", "exec"), scope)
+    function = scope.pop(op.name)
+    function.__module__ = module
+    function.__doc__ = op.formula.__doc__
+    return function
+
+
+def check_length(op: Op, name: str, shape: tuple[int, ...]) -> None:
+    length = op.args[name]
+    if length is not None and not shape:
+        raise ValueError(f"{op.name}: {name} must be a vector, not a single number")
+    if isinstance(length, int) and shape[-1] != length:
+        raise ValueError(f"{op.name}: the last axis of {name} must have {length} entries: {shape}")

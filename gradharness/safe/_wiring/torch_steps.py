@@ -1,0 +1,59 @@
+"""Runs a program on tensors."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradharness.safe._graph.schedule import Schedule
+
+
+def _fmod(x: Tensor, y: Tensor) -> Tensor:
+    # The vectorised fmod gives NaN where x / y overflows, so reduce by multiples of y first.
+    step = 2.0 ** (100 if x.dtype == torch.float32 else 800)
+    coarse = y * step
+    return x.fmod(coarse * step).fmod(coarse).fmod(y)
+
+
+def _amax(v: Tensor) -> Tensor:
+    return v.amax(-1, keepdim=True) if v.shape[-1] else v.sum(-1, keepdim=True)
+
+
+_SAME_NAME = (
+    "add sub mul div neg abs lt le gt ge eq where maximum minimum sign copysign floor sqrt pow exp "
+    "exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 tanh erf erfc erfinv lgamma"
+)
+PRIMITIVES: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(torch, name) for name in _SAME_NAME.split()},
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "rint": torch.round,
+    "fmod": _fmod,
+    "ndtri": torch.special.ndtri,
+    "sum": lambda v: v.sum(-1, keepdim=True),
+    "prod": lambda v: v.prod(-1, keepdim=True),
+    "amax": _amax,
+    "spread": lambda x: x,
+}
+
+
+def run(plan: Schedule, inputs: Sequence[Tensor], shape: Sequence[int]) -> list[Tensor]:
+    """The outputs, of which some may not be broadcast to their full shape yet."""
+    like = inputs[0]
+    last_use = {i: place for place, step in plan.steps.items() for i in step.operands}
+    values: dict[int, Any] = {}
+    for place, step in plan.steps.items():
+        if step.op == "input":
+            values[place] = inputs[step.detail]
+        elif step.op == "constant":
+            values[place] = torch.full((), step.detail, dtype=like.dtype, device=like.device)
+        else:
+            value = PRIMITIVES[step.op](*(values[i] for i in step.operands))
+            values[place] = value.expand(shape) if step.op == "spread" else value
+        for i in step.operands:
+            if last_use[i] == place and i not in plan.outputs:
+                values.pop(i, None)
+    return [values[place] for place in plan.outputs]

@@ -1,0 +1,79 @@
+"""Writes a program as C++ statements that compile for the CPU and for CUDA."""
+
+import math
+from collections.abc import Sequence
+
+from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS
+from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.schedule import Step, schedule
+
+_LIBRARY = (
+    "floor rint fmod sqrt pow exp exp2 log log2 log10 sin cos tan asin acos atan atan2 tanh "
+    "erf erfc erfinv"
+)
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&&", "or": "||"}
+_INFIX |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
+
+# The C library is called directly, since Warp's own acos and asin hide a domain error.
+_TEMPLATES = {
+    **{name: f"::{name}{{f}}({{all}})" for name in _LIBRARY.split()},
+    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _INFIX.items()},
+    "neg": "-{0}",
+    "not": "!{0}",
+    "abs": "::fabs{f}({0})",
+    "copysign": "wp::copysign({0}, {1})",
+    "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",
+    "where": "{0} ? {1} : {2}",
+    "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
+    "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
+    **dict.fromkeys(("narrow", "widen", "spread"), "{0}"),
+    **dict.fromkeys(REDUCTIONS, ""),
+}
+_COMBINING = {"sum": "add", "prod": "mul", "amax": "maximum"}
+
+
+def _literal(value: float, suffix: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if math.isfinite(value):
+        return f"{value!r}{suffix}"
+    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+
+def statements(
+    program: Program, inputs: Sequence[Sequence[str]]
+) -> tuple[list[str], list[list[str]]]:
+    """The statements and the outputs' names. Each input and output is a list of its entries."""
+    plan = schedule(program.inputs, program.outputs, _TEMPLATES)
+    length = max(map(len, inputs))
+    lines: list[str] = []
+    names: dict[int, list[str]] = {}
+
+    def declare(step: Step, op: str, operands: Sequence[str]) -> str:
+        single = program.precision.bits == 32 and not step.exact
+        suffix = "f" if single else ""
+        is_condition = op in CONDITIONS or isinstance(step.detail, bool)
+        kind = "bool" if is_condition else "float" if single else "double"
+        if op == "constant":
+            text = _literal(step.detail, suffix)
+        else:
+            text = _TEMPLATES[op].format(*operands, f=suffix, all=", ".join(operands))
+        lines.append(f"const {kind} _{len(lines)} = {text};")
+        return f"_{len(lines) - 1}"
+
+    for place, step in plan.steps.items():
+        sources = [names[i] for i in step.operands]
+        if step.op == "input":
+            names[place] = [declare(step, "narrow", [entry]) for entry in inputs[step.detail]]
+        elif step.op in REDUCTIONS:
+            # In pairs, so that rounding errors grow with the logarithm of the length.
+            pending = list(sources[0])
+            while len(pending) > 1:
+                pending = [*pending[2:], declare(step, _COMBINING[step.op], pending[:2])]
+            names[place] = pending
+        else:
+            names[place] = [
+                declare(step, step.op, [source[entry % len(source)] for source in sources])
+                for entry in range(length if step.is_vector else 1)
+            ]
+    return lines, [names[place] for place in plan.outputs]

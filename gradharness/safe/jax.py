@@ -1,0 +1,24 @@
+"""Drop-in JAX ops whose gradients are right at the edges."""
+
+from collections.abc import Callable as _Callable
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+import jax as _jax
+
+from gradharness.safe._formulas import ops_for as _ops_for
+from gradharness.safe._wiring.jax_call import call as _call
+from gradharness.safe._wiring.signatures import define as _define
+
+# These are strict in every mode and dtype as they are.
+_NATIVE: dict[str, _Callable[..., _jax.Array]] = {}
+
+_OPS = {
+    name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")
+    for name, op in _ops_for("jax").items()
+}
+__all__ = list(_OPS)
+globals().update(_OPS)
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _Callable[..., _jax.Array]: ...

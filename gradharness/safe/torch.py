@@ -1,0 +1,24 @@
+"""Drop-in torch ops whose gradients are right at the edges."""
+
+from collections.abc import Callable as _Callable
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+import torch as _torch
+
+from gradharness.safe._formulas import ops_for as _ops_for
+from gradharness.safe._wiring.signatures import define as _define
+from gradharness.safe._wiring.torch_call import call as _call
+
+# These are strict in every mode and dtype as they are.
+_NATIVE: dict[str, _Callable[..., _torch.Tensor]] = {}
+
+_OPS = {
+    name: _NATIVE.get(name) or _define(op, __name__, _call, "dim", "keepdim")
+    for name, op in _ops_for("torch").items()
+}
+__all__ = list(_OPS)
+globals().update(_OPS)
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _Callable[..., _torch.Tensor]: ...
