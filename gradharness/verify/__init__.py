@@ -1,0 +1,1 @@
+"""Checks of the harness itself: specs against themselves, and verdicts against Arb."""
