@@ -1,6 +1,7 @@
 """A program as an autograd function, whose derivatives are programs again."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -10,31 +11,25 @@ from torch.autograd import forward_ad
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Schedule, schedule
-from gradharness.safe._wiring import torch_steps
+from gradharness.safe._wiring import torch_cpu, torch_steps
 
 
-def _plan(program: Program, known: tuple[Node, ...] = ()) -> Schedule:
-    key = ("torch", bool(known))
+def _plan(program: Program, known: tuple[Node, ...], runner: ModuleType) -> Schedule:
+    key = (runner.__name__, bool(known))
     if key not in program.memo:
-        inputs = (*program.inputs, *known)
-        program.memo[key] = schedule(inputs, program.outputs, torch_steps.PRIMITIVES)
+        program.memo[key] = schedule((*program.inputs, *known), program.outputs, runner.PRIMITIVES)
     return program.memo[key]
 
 
-def _broadcast_shape(tensors: Sequence[Tensor]) -> tuple[int, ...]:
-    # torch.broadcast_shapes would import sympy. Sizes that do not match fail in the arithmetic.
-    shape = [1] * max(tensor.dim() for tensor in tensors)
-    for tensor in tensors:
-        for axis, size in enumerate(tensor.shape, -tensor.dim()):
-            if size != 1:
-                shape[axis] = size
-    return tuple(shape)
-
-
-def _evaluate(program: Program, plan: Schedule, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    shape = _broadcast_shape(inputs)
+def _evaluate(
+    program: Program, inputs: Sequence[Tensor], known: tuple[Node, ...] = ()
+) -> tuple[Tensor, ...]:
+    """After the program's own inputs come the values of the `known` nodes."""
+    runner = torch_cpu if torch_cpu.applies(inputs) else torch_steps
+    shape = torch_steps.broadcast_shape(inputs)
+    outputs = runner.run(_plan(program, known, runner), inputs, shape)
     results: list[Tensor] = []
-    for node, result in zip(program.outputs, torch_steps.run(plan, inputs, shape), strict=True):
+    for node, result in zip(program.outputs, outputs, strict=True):
         wanted = (*shape[:-1], 1) if program.has_vectors and not node.is_vector else shape
         if result.shape != wanted:
             result = result.expand(wanted)
@@ -55,7 +50,7 @@ def _reuses_outputs(program: Program) -> bool:
     if "reuses" not in program.memo:
         every_output = tuple(range(len(program.outputs)))
         gradient = program.reverse(tuple(range(len(program.inputs))), every_output)
-        steps = _plan(gradient, program.outputs).steps.values()
+        steps = _plan(gradient, program.outputs, torch_steps).steps.values()
         first = len(gradient.inputs)
         program.memo["reuses"] = any(s.op == "input" and s.detail >= first for s in steps)
     return program.memo["reuses"]
@@ -70,7 +65,7 @@ class SafeOp(torch.autograd.Function):
 
     @staticmethod
     def forward(program: Program, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return _evaluate(program, _plan(program), inputs)
+        return _evaluate(program, inputs)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -92,8 +87,8 @@ class SafeOp(torch.autograd.Function):
         if torch.is_grad_enabled() or _is_watched():
             results = call(gradient, inputs)
         else:
-            plan = _plan(gradient, program.outputs if saved[count:] else ())
-            results = _evaluate(gradient, plan, [*inputs, *saved[count:]])
+            known = program.outputs if saved[count:] else ()
+            results = _evaluate(gradient, [*inputs, *saved[count:]], known)
         by_input = dict(zip(wanted, results, strict=True))
         return None, *(by_input.get(i) for i in range(count))
 
@@ -108,4 +103,4 @@ class SafeOp(torch.autograd.Function):
 def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if _is_watched() or (torch.is_grad_enabled() and any(x.requires_grad for x in inputs)):
         return SafeOp.apply(program, *inputs)
-    return _evaluate(program, _plan(program), inputs)
+    return _evaluate(program, inputs)

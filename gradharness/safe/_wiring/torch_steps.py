@@ -40,6 +40,16 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def broadcast_shape(tensors: Sequence[Tensor]) -> tuple[int, ...]:
+    # torch.broadcast_shapes would import sympy. Sizes that do not match fail in the arithmetic.
+    shape = [1] * max(tensor.dim() for tensor in tensors)
+    for tensor in tensors:
+        for axis, size in enumerate(tensor.shape, -tensor.dim()):
+            if size != 1:
+                shape[axis] = size
+    return tuple(shape)
+
+
 def run(plan: Schedule, inputs: Sequence[Tensor], shape: Sequence[int]) -> list[Tensor]:
     """The outputs, of which some may not be broadcast to their full shape yet."""
     like = inputs[0]
