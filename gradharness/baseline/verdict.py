@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from gradharness.baseline.coverage import was_tried
 from gradharness.baseline.model import Baseline, Entry
 from gradharness.results.model import Cell, CellKey, Finding, Results
 from gradharness.vocabulary import allows, demanded_level
@@ -80,14 +81,5 @@ def _sort_out(
     verdict.gone = [
         entry
         for entry in own
-        if not any(map(entry.describes, fixed)) and _was_tried(entry, results)
+        if not any(map(entry.describes, fixed)) and was_tried(entry, cell, results)
     ]
-
-
-def _was_tried(entry: Entry, results: Results) -> bool:
-    """False if the run's `--param` left the entry's witness out."""
-    chosen = results.options.get("params") or {}
-    return all(
-        float(chosen.get(name, value)) == float(value)
-        for name, value in entry.witness.params.items()
-    )

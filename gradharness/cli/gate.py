@@ -1,8 +1,10 @@
 """The two ends of a run: refuse bad files before it, then write, print and decide after it."""
 
+import stat
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -126,8 +128,9 @@ def nothing_judged(verdicts: list[Verdict]) -> UsageError:
 
 
 def _check_writable(path: Path) -> None:
-    if path.exists() and not path.is_file():
-        raise UsageError(f"{path}: cannot write it: it is not a regular file")
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise UsageError(f"{path}: cannot write it: it is not a regular file")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not folder.is_dir():
         raise UsageError(f"{path}: cannot write it: {folder} is not a folder")

@@ -57,6 +57,16 @@ def test_an_entry_of_another_parameter_value_is_not_missed(make, chosen, missed)
     assert len(verdict_on(make, make.cell(), KNOWN + " with p=2", params=chosen).gone) == missed
 
 
+@pytest.mark.parametrize(("where", "missed"), [("x > 0", 1), ("abs(x) > 1", 0)])
+def test_an_entry_outside_the_chosen_range_is_not_missed(make, where, missed):
+    assert len(verdict_on(make, make.cell(), KNOWN, where=where).gone) == missed
+
+
+def test_a_crash_does_not_pass_for_the_mending_of_older_faults(make):
+    verdict = verdict_on(make, make.cell(make.finding("error", "all")), KNOWN)
+    assert (len(verdict.failing), verdict.gone) == (1, [])
+
+
 def test_an_entry_of_other_versions_neither_excuses_nor_is_missed(make):
     cell, line = make.cell(make.finding("wrong", "+tiny")), KNOWN + " if jax<0.11"
     assert not verdict_on(make, cell, line, version="0.10.2").failing

@@ -1,0 +1,49 @@
+"""The shipped suite: `pytest --pyargs gradharness.suite`."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from gradharness.errors import UsageError
+from gradharness.pytest_plugin import REMARKS
+from gradharness.results.model import CellKey
+from gradharness.suite.runner import Runner, Settings
+
+_RUNNER = pytest.StashKey[Runner]()
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    config = metafunc.config
+    given = {name: config.getoption(f"gradharness_{name}", None) for name in Settings._fields}
+    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    try:
+        runner = Runner(settings, shares_work=hasattr(config, "workerinput"))
+    except UsageError as error:
+        raise pytest.Collector.CollectError(f"error: {error}") from None
+    config.stash[_RUNNER] = runner
+    config.add_cleanup(runner.close)
+    metafunc.parametrize("cell", runner.cells, ids=[cell.id for cell in runner.cells])
+
+
+@pytest.fixture(scope="module")
+def runner(request: pytest.FixtureRequest) -> Iterator[Runner]:
+    runner = request.config.stash[_RUNNER]
+    for item in request.session.items:
+        if isinstance(item, pytest.Function) and item.function is test_cell:
+            cell = item.callspec.params["cell"]
+            assert isinstance(cell, CellKey)
+            runner.select(cell)
+    yield runner
+    runner.close()
+
+
+def test_cell(cell: CellKey, runner: Runner, request: pytest.FixtureRequest) -> None:
+    case = runner.case(cell)
+    if case.remarks:
+        request.node.user_properties.append((REMARKS, case.remarks))
+    if case.status == "failed":
+        pytest.fail(f"{case.headline}\n{case.details}", pytrace=False)
+    if case.status == "expected failure":
+        pytest.xfail(case.headline)
+    if case.status == "skipped":
+        pytest.skip(case.headline)
