@@ -100,7 +100,7 @@ def _mentioned(function: Any, depth: int) -> list[Any]:
     if depth == 0:
         return []
     if isinstance(function, partial):
-        things = [function.func]
+        things: list[Any] = [function.func]
     elif inspect.ismethod(function):
         things = [function.__func__]
     elif inspect.isfunction(function):

@@ -1,14 +1,21 @@
 """What our backends share in running a call."""
 
+import atexit
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
+from gradharness.files import cache_directory
 from gradharness.floats import FORMATS
+from gradharness.vocabulary import ORDER
 
 Array = NDArray[Any]
 
@@ -23,6 +30,18 @@ NO_GRADIENT = "the result has no gradient: it is detached from the arguments"
 def in_worker() -> bool:
     """Whether this process is ours to configure."""
     return os.environ.get("GRADHARNESS_WORKER") == "1"
+
+
+def worker_cache(name: str) -> str:
+    """A folder for a framework's compiled code; a temporary one if the cache is not writable."""
+    folder = cache_directory() / name
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    temporary = tempfile.mkdtemp(prefix="gradharness-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    return temporary
 
 
 def methods_of(call: Call) -> list[str]:
@@ -55,6 +74,16 @@ def count_points(call: Call) -> int:
 
 def point_shapes(call: Call) -> tuple[tuple[int, ...], ...]:
     return tuple(array.shape[1:] for array in call.args.values())
+
+
+def count_numbers(call: Call) -> int:
+    """How many numbers one point's arguments hold."""
+    return sum(math.prod(shape) for shape in point_shapes(call))
+
+
+def answer_shape(call: Call) -> tuple[int, ...]:
+    derivatives = [count_numbers(call)] * ORDER[call.mode]
+    return count_points(call), math.prod(call.result_shape), *derivatives
 
 
 def identity_of(call: Call) -> tuple[Any, ...]:

@@ -11,14 +11,13 @@ from typing import Any
 import jax
 
 from gradharness.backends import running, users
-from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
 from gradharness.backends.jax import batching
 from gradharness.backends.jax.modes import Derivatives
 from gradharness.backends.jax.reproducer import write_reproducer
 from gradharness.backends.running import Array
 from gradharness.backends.table import implementations_of
 from gradharness.errors import describe
-from gradharness.files import cache_directory
 
 _NOT_OFFERED = re.compile(
     r"can't apply forward-mode autodiff|Reverse-mode differentiation does not work"
@@ -33,7 +32,7 @@ class JaxBackend(Backend):
     name = "jax"
 
     def __init__(self) -> None:
-        self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str]] = {}
+        self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str, bool]] = {}
         self._kinds_of_call: set[tuple[Any, ...]] = set()
         if running.in_worker():
             _configure_worker()
@@ -66,9 +65,9 @@ class JaxBackend(Backend):
     def evaluate(self, call: Call) -> dict[str, Array]:
         self._limit_memory(call)
         with _settings(call):
-            derivatives, form = self._derivatives_of(call)
-            if call.implementation.kind == "user" and call.mode != "value" and form != "loop":
-                batching.refuse_detached(call, batching.batched(call, form))
+            derivatives, form, detached = self._derivatives_of(call)
+            if detached and call.mode != "value":
+                raise BadResult(running.NO_GRADIENT)
             size = batching.block_size(call, form)
             suffix = "" if form == "batch" else f" {form}"
 
@@ -82,14 +81,14 @@ class JaxBackend(Backend):
     def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
         return write_reproducer(call, way, output, row)
 
-    def _derivatives_of(self, call: Call) -> tuple[Derivatives, str]:
+    def _derivatives_of(self, call: Call) -> tuple[Derivatives, str, bool]:
         key = *running.identity_of(call), call.compiled
         if key not in self._derivatives:
             form = batching.form_of(call)
             function = batching.batched(call, form)
-            if form == "loop":
-                function = partial(_on_first_point, function)
-            self._derivatives[key] = Derivatives(function, call.result_shape, call.compiled), form
+            detached = call.implementation.kind == "user" and batching.is_detached(call, function)
+            derivatives = Derivatives(function, call.result_shape, call.compiled)
+            self._derivatives[key] = derivatives, form, detached
         return self._derivatives[key]
 
     def _limit_memory(self, call: Call) -> None:
@@ -101,18 +100,12 @@ class JaxBackend(Backend):
                 jax.clear_caches()
 
 
-def _on_first_point(function: Any, *args: Any) -> Any:
-    return jax.numpy.asarray(function(*(arg[0] for arg in args)))[None]
-
-
 def _configure_worker() -> None:
     """XLA reads its environment when the first array is made, which is yet to come."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    flags = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_multi_thread_eigen=false {flags}".strip()
     os.environ.setdefault("PJRT_NPROC", "1")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "jax"))
+    jax.config.update("jax_compilation_cache_dir", running.worker_cache("jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     # An entry that another worker is still writing is merely compiled again.

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.extend.core import Literal
 
 from gradharness.backends import running, users
@@ -22,7 +23,9 @@ def form_of(call: Call) -> str:
     """`batch`; or, for a function of one sample, `vmap` if it can be traced and else `loop`."""
 
     def trial(arrays: list[Array]) -> Array:
-        return np.asarray(call.implementation.function(*map(jnp.asarray, arrays), **call.params))
+        with jax.enable_x64(arrays[0].dtype == np.float64):
+            args = map(jax.device_put, arrays)
+            return np.asarray(call.implementation.function(*args, **call.params))
 
     if users.takes_batches(call, trial):
         return "batch"
@@ -56,7 +59,9 @@ def batched(call: Call, form: str) -> Function:
 
     if form == "batch":
         return lambda *args: _checked(function(*args), (len(args[0]),), expected)
-    return jax.vmap(on_sample) if form == "vmap" else on_sample
+    if form == "vmap":
+        return jax.vmap(on_sample)
+    return lambda *args: lax.expand_dims(on_sample(*(lax.squeeze(arg, [0]) for arg in args)), [0])
 
 
 def _checked(result: Any, batch: tuple[int, ...], call: Call) -> Any:
@@ -70,17 +75,17 @@ def _specimens(call: Call) -> list[Any]:
     return [jax.ShapeDtypeStruct((1, *arg.shape[1:]), arg.dtype) for arg in call.args.values()]
 
 
-def refuse_detached(call: Call, function: Function) -> None:
+def is_detached(call: Call, function: Function) -> bool:
     """JAX gives a detached result a gradient of 0, so look for `stop_gradient` on every path."""
     try:
         specimens = _specimens(call)
         if "stop_gradient" not in str(jax.make_jaxpr(function)(*specimens)):
-            return
+            return False
         seed = jax.eval_shape(function, *specimens)
         pull = jax.make_jaxpr(lambda seed, *args: jax.vjp(function, *args)[1](seed))
         program = pull(seed, *specimens).jaxpr
     except Exception:
-        return  # it cannot be traced; running it will tell what is wrong, if anything is
+        return False  # it cannot be traced; running it will tell what is wrong, if anything is
     reached = {program.invars[0]}
 
     def any_reached(variables: Any) -> bool:
@@ -89,5 +94,4 @@ def refuse_detached(call: Call, function: Function) -> None:
     for equation in program.eqns:
         if any_reached(equation.invars):
             reached.update(equation.outvars)
-    if not any_reached(program.outvars):
-        raise BadResult(running.NO_GRADIENT)
+    return not any_reached(program.outvars)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,7 +27,6 @@ from gradharness.backends.torch.tensors import (
     to_torch,
 )
 from gradharness.floats import FORMATS
-from gradharness.vocabulary import ORDER
 
 
 class TorchBackend(Backend):
@@ -61,7 +60,7 @@ class TorchBackend(Backend):
         self, op: str, function: Any, name: str, source: str, preamble: str
     ) -> Implementation:
         if isinstance(function, type) and issubclass(function, torch.autograd.Function):
-            function, source = function.apply, f"{source}.apply"
+            function, source = cast(Any, function).apply, f"{source}.apply"
         owner = getattr(function, "__self__", None)
         if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
             user = users.UserFunction(function, _forward_parameters(owner), by_keyword=False)
@@ -144,9 +143,7 @@ def _run(call: Call, method: str, layout: str) -> Array:
             if not _is_attached_elsewhere(call, function, method, layout):
                 raise BadResult(running.NO_GRADIENT) from None
     # These points all take a branch that returns a constant.
-    numbers = sum(math.prod(shape) for shape in running.point_shapes(call))
-    shape = (count, math.prod(call.result_shape), *[numbers] * ORDER[call.mode])
-    return np.zeros(shape, FORMATS[call.dtype].numpy)
+    return np.zeros(running.answer_shape(call), FORMATS[call.dtype].numpy)
 
 
 def _is_attached_elsewhere(call: Call, function: modes.Function, method: str, layout: str) -> bool:

@@ -26,7 +26,6 @@ from gradharness.backends.torch.tensors import (
     to_torch,
 )
 from gradharness.errors import describe
-from gradharness.files import cache_directory
 
 BLOCK = 1024
 MOST_IN_A_GRAPH = 48
@@ -101,7 +100,7 @@ class Compiler:
     def __init__(self) -> None:
         self._places: dict[tuple[Any, ...], tuple[Graph, int]] = {}
         if running.in_worker():
-            os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_directory() / "inductor"))
+            os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", running.worker_cache("inductor"))
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
     def prepare(self, calls: Sequence[Call]) -> None:

@@ -1,7 +1,5 @@
 """Standalone torch scripts that repeat, for one point, what `modes` does for a batch."""
 
-import math
-
 from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
 from gradharness.backends.torch.compiled import BLOCK
@@ -28,7 +26,8 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
             definition.append(f"{f} = torch.compile({f}, fullgraph=True)")
         if "forward" in method or method == running.ZERO_TANGENTS:
             imports.append("from torch.autograd import forward_ad")
-        body = _body(call, method, f, names, output, row)
+        may_be_constant = call.implementation.kind == "user" and bool(way)
+        body = _body(call, method, f, names, output, row, may_be_constant)
     leaves = method not in ("value", "forward", running.ZERO_TANGENTS) or (
         call.compiled and method == "value"
     )
@@ -68,8 +67,12 @@ def _indent(lines: list[str], depth: int = 1) -> list[str]:
     return ["    " * depth + line for line in lines]
 
 
-def _body(call: Call, method: str, f: str, names: list[str], output: int, row: int) -> list[str]:
-    run = f"result = {f}(*args)"
+def _body(
+    call: Call, method: str, f: str, names: list[str], output: int, row: int, may_be_constant: bool
+) -> list[str]:
+    run = [f"result = {f}(*args)"]
+    if may_be_constant and method != "forward":
+        run.append("result.requires_grad_()  # in case this branch returns a constant")
     seed = _seed("seed", "result", call.result_shape, output)
     entry = scripts.subscript(call.result_shape, output)
     argument, place = scripts.locate(call, row if call.mode == "second" else 0)
@@ -77,17 +80,6 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
     show = "print(*torch.cat([k[0].flatten() for k in gradients]).tolist())"
     gradient = f"torch.autograd.grad(result, args[{argument}], seed, create_graph=True, "
     gradient = f"(gradient,) = {gradient}materialize_grads=True)"
-    # Only a user's function can have a branch that returns a constant.
-    constant = []
-    if call.implementation.kind == "user":
-        constant = [
-            "if not result.requires_grad:",
-            "    print(*[0.0] * sum(k[0].numel() for k in args))",
-        ]
-        constant.append(
-            '    raise SystemExit(print("the result has no gradient here", file=sys.stderr))'
-        )
-        constant = []
     if method == "value":
         return [f"print(*{f}(*args)[0].flatten().tolist())"]
     if method in ("reverse", running.ZERO_COTANGENT):
@@ -96,10 +88,10 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
                 "seed = result.new_zeros(result.shape)  # as in the unselected branch of a where"
             ]
         pull = "gradients = torch.autograd.grad(result, args, seed, materialize_grads=True)"
-        return [run, *constant, *seed, pull, show]
+        return [*run, *seed, pull, show]
     if method == running.REVERSE_OVER_REVERSE:
         return [
-            run,
+            *run,
             *seed,
             gradient,
             *_seed("row", "gradient", shape, place),
@@ -109,16 +101,16 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
             show,
         ]
     if method == running.ZERO_TANGENTS:
-        count = sum(math.prod(shape) for shape in running.point_shapes(call))
+        count = running.count_numbers(call)
         return [
             "with forward_ad.dual_level():",
             "    args = [forward_ad.make_dual(k, k.new_zeros(k.shape)) for k in args]",
             f"    tangent = forward_ad.unpack_dual({f}(*args)).tangent",
             f"    print(*[0.0 if tangent is None else tangent[0{entry}].item()] * {count})",
         ]
-    steps, moved = [run], "result"
+    steps, moved = run, "result"
     if method == running.FORWARD_OVER_REVERSE:
-        steps, moved, entry = [run, *seed, gradient], "gradient", scripts.subscript(shape, place)
+        steps, moved, entry = [*run, *seed, gradient], "gradient", scripts.subscript(shape, place)
     return [
         "",
         "def derivative(args, i, k):",

@@ -1,10 +1,11 @@
 """Warp: real kernels under a Tape for reverse mode, and jets for forward mode and second order."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,7 @@ from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures, source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
 from gradharness.backends.warp.reproducer import write_reproducer
-from gradharness.files import cache_directory
 from gradharness.floats import FORMATS
-from gradharness.vocabulary import ORDER
 
 
 class WarpBackend(Backend):
@@ -30,7 +29,8 @@ class WarpBackend(Backend):
         self._kernels = Kernels()
         if running.in_worker():
             wp.config.log_level = wp.LOG_WARNING
-            wp.config.kernel_cache_dir = str(cache_directory() / "warp")
+            wp.config.kernel_cache_dir = running.worker_cache("warp")
+            _start_quietly()
         with _configured(log_level=max(wp.config.log_level, wp.LOG_WARNING)):
             wp.init()
 
@@ -79,9 +79,8 @@ class WarpBackend(Backend):
         kind = source.kernel_kind(method)
         kernel = self._kernels.get(call, kind)
         taped = kind == source.TAPE and method != "value"
-        count = running.count_points(call)
-        numbers = sum(math.prod(shape) for shape in running.point_shapes(call))
-        shape = (count, math.prod(call.result_shape), *[numbers] * ORDER[call.mode])
+        shape = running.answer_shape(call)
+        count = shape[0]
         real = getattr(wp, call.dtype)
         place = {"device": call.device, "requires_grad": taped}
         arrays = [
@@ -93,7 +92,7 @@ class WarpBackend(Backend):
         launch = {"dim": count, "device": call.device, "block_dim": BLOCK_DIM[call.device]}
         if not taped:
             wp.launch(kernel, inputs=inputs, outputs=[out], record_tape=False, **launch)
-            return _read(out, call).reshape(shape).copy()
+            return _read(out, call).reshape(shape)
         tape = wp.Tape()
         with tape:
             wp.launch(kernel, inputs=inputs, outputs=[out], **launch)
@@ -106,6 +105,20 @@ class WarpBackend(Backend):
             tape.backward(grads={out: wp.array(seed, dtype=real, device=call.device, copy=True)})
             np.concatenate([_read(x.grad, call) for x in arrays], axis=1, out=jacobian[:, output])
         return jacobian
+
+
+def _start_quietly() -> None:
+    """Warp's native library warns that there is no CUDA driver. The results say so already."""
+    with TemporaryFile() as captured:
+        original = os.dup(2)
+        os.dup2(captured.fileno(), 2)
+        try:
+            wp.init()
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+            captured.seek(0)
+            os.write(2, b"".join(line for line in captured if b"NVIDIA CUDA driver" not in line))
 
 
 def _read(array: Any, call: Call) -> Array:

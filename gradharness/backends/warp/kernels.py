@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import linecache
+import re
 import sys
 from dataclasses import replace
 from types import ModuleType
@@ -48,13 +49,15 @@ class Kernels:
     def _attempt(self, call: Call, kind: str) -> Any:
         """The kernel, or the exception that says why there is none."""
         text = module_text(call, kind)
-        key = text, id(call.implementation.function), call.device
+        function = call.implementation.function
+        key = text, id(function), call.device
         if key not in self._built:
+            # The function is kept so that no other can take its id.
             try:
-                self._built[key] = _build(call, kind, text)
+                self._built[key] = function, _build(call, kind, text)
             except Exception as error:
-                self._built[key] = error
-        return self._built[key]
+                self._built[key] = function, error
+        return self._built[key][1]
 
 
 def _build(call: Call, kind: str, text: str) -> Any:
@@ -69,11 +72,18 @@ def _build(call: Call, kind: str, text: str) -> Any:
     try:
         wp.load_module(module, device=call.device, block_dim=BLOCK_DIM[call.device])
     except Exception as error:
-        raise DoesNotCompile(str(error).rpartition("\n;")[2].strip()[:250]) from error
+        raise DoesNotCompile(_cause(error)) from error
     finally:
         if isinstance(user, UserFunction) and kind == TAPE:
             _check_result(call, module.kernel)
     return module.kernel
+
+
+def _cause(error: Exception) -> str:
+    """The last part of Warp's message, without the addresses and hashes that vary by run."""
+    text = str(error).rpartition("\n;")[2].strip()
+    text = re.sub(r"<warp\.\S*Struct object at 0x\w+>", "struct", text)
+    return re.sub(r"[\w.]*_make_jet_space\S*?(Jet[A-Za-z\d]+)(_[0-9a-f]{8})?", r"\1", text)[:250]
 
 
 def _execute(name: str, text: str, given: dict[str, Any]) -> ModuleType:

@@ -14,7 +14,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     kind = source.kernel_kind(method)
     taped = kind == source.TAPE and method != "value"
     names = scripts.argument_names(call)
-    numbers = sum(math.prod(shape) for shape in running.point_shapes(call))
+    numbers = running.count_numbers(call)
     results = math.prod(call.result_shape)
     width = results if taped else results * numbers ** ORDER[call.mode]
     grad = ", requires_grad=True" if taped else ""
