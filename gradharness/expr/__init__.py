@@ -1,0 +1,1 @@
+"""Expressions: parsed, lowered to a graph of scalars, differentiated and evaluated."""

@@ -1,0 +1,176 @@
+"""mpmath arithmetic that carries a bound on its own error.
+
+Two precisions that agree prove nothing, since both may have cancelled to the same zero. A running
+bound shows the cancellation, and tells how many more bits are needed.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+from mpmath import libmp
+from mpmath.libmp import finf, fninf, fone, fzero, mpf_add, mpf_div, mpf_mul, mpf_neg
+
+Raw = Any  # mpmath's (sign, mantissa, exponent, bit count); no mantissa means 0 or an infinity
+Number = tuple[Raw, int | None]  # within 2**error of the truth; None if exact
+
+# Polynomials of a few float64s stay exact within this, so their comparisons are decided at once.
+_EXACT_BITS = 9_000
+
+ZERO: Number = (fzero, None)
+NEGATIVE_ZERO: Number = tuple([fzero, None])  # noqa: C409 (equal to ZERO; told apart by identity)
+ONE: Number = (fone, None)
+
+
+class NoValue(Exception):
+    """An expression gave no number."""
+
+
+class Singular(NoValue):
+    """A division by zero, a pole or an indeterminate form."""
+
+
+class NotReal(NoValue):
+    """A function was taken outside its real domain."""
+
+
+class NeedsPrecision(NoValue):
+    """The error bound is too wide to go on."""
+
+
+class OutOfReach(NoValue):
+    """No affordable precision will do."""
+
+
+def from_float(x: float) -> Number:
+    if x == 0:
+        return NEGATIVE_ZERO if math.copysign(1, x) < 0 else ZERO
+    return libmp.from_float(x), None
+
+
+def from_fraction(x: Fraction, precision: int) -> Number:
+    if x.denominator.bit_count() == 1:
+        return libmp.from_man_exp(x.numerator, 1 - x.denominator.bit_length()), None
+    return rounded(libmp.from_rational(x.numerator, x.denominator, precision, "n"), precision)
+
+
+def magnitude(x: Raw) -> int:
+    """|x| < 2**magnitude, for x neither zero nor infinite."""
+    return x[2] + x[3]
+
+
+def is_infinite(x: Raw) -> bool:
+    return not x[1] and x[2] != 0
+
+
+def rounded(z: Raw, precision: int, *errors: int | None) -> Number:
+    """z, which was rounded to `precision` and also inherits up to three errors."""
+    worst = z[2] + z[3] - precision if z[1] else None
+    for error in errors:
+        if error is not None and (worst is None or error > worst):
+            worst = error
+    return z, None if worst is None else worst + 2
+
+
+def sign(a: Number) -> int:
+    x, error = a
+    if error is not None and (not x[1] or x[2] + x[3] <= error + 2):
+        raise NeedsPrecision
+    return 0 if x == fzero else -1 if x[0] else 1
+
+
+def neg(a: Number) -> Number:
+    if a == ZERO:
+        return ZERO if a is NEGATIVE_ZERO else NEGATIVE_ZERO
+    return mpf_neg(a[0]), a[1]
+
+
+def add(a: Number, b: Number, precision: int) -> Number:
+    (x, x_error), (y, y_error) = a, b
+    if not (x[1] and y[1]):
+        if is_infinite(x) or is_infinite(y):
+            if x == mpf_neg(y):
+                raise Singular
+            return a if is_infinite(x) else b
+        if a == ZERO or b == ZERO:
+            return ZERO if a == b else b if a == ZERO else a
+    elif x_error is None and y_error is None and abs(x[2] - y[2]) + x[3] + y[3] < _EXACT_BITS:
+        return mpf_add(x, y), None
+    return rounded(mpf_add(x, y, precision, "n"), precision, x_error, y_error)
+
+
+def mul(a: Number, b: Number, precision: int) -> Number:
+    (x, x_error), (y, y_error) = a, b
+    if not (x[1] and y[1]):
+        if is_infinite(x) or is_infinite(y):
+            return infinity(sign(a) * sign(b))
+        if a == ZERO or b == ZERO:
+            return ZERO
+    elif x_error is None and y_error is None and x[3] + y[3] < _EXACT_BITS:
+        return mpf_mul(x, y), None
+    return rounded(
+        mpf_mul(x, y, precision, "n"),
+        precision,
+        None if x_error is None or not y[1] else x_error + y[2] + y[3],
+        None if y_error is None or not x[1] else y_error + x[2] + x[3],
+        None if x_error is None or y_error is None else x_error + y_error,
+    )
+
+
+def div(a: Number, b: Number, precision: int) -> Number:
+    (x, x_error), (y, y_error) = a, b
+    if sign(b) == 0 or (is_infinite(x) and not y[1]):
+        raise Singular
+    if is_infinite(x):
+        return infinity(sign(a) * sign(b))
+    if a == ZERO or not y[1]:
+        return ZERO
+    if x_error is None and y_error is None and x[1] % y[1] == 0:
+        return mpf_div(x, y, x[3] + 1), None
+    shift = 2 - magnitude(y)
+    z = mpf_div(x, y, precision, "n")
+    return rounded(
+        z,
+        precision,
+        None if x_error is None else x_error + shift,
+        None if y_error is None or not z[1] else y_error + magnitude(z) + shift,
+    )
+
+
+def integer_power(a: Number, exponent: int, precision: int) -> Number:
+    """For an exponent of at least 1."""
+    if exponent == 1:
+        return a
+    half = integer_power(a, exponent // 2, precision)
+    even = mul(half, half, precision)
+    return mul(even, a, precision) if exponent % 2 else even
+
+
+def compare(a: Number, b: Number, precision: int) -> int:
+    if a[1] is None and b[1] is None:
+        return int(libmp.mpf_cmp(a[0], b[0]))
+    return sign(add(a, neg(b), precision))
+
+
+def floor(a: Number, precision: int) -> Number:
+    x, error = a
+    if error is None and x[2] >= 0:
+        return a
+    if is_infinite(x):
+        return a
+    if error is not None and error > -3:
+        raise NeedsPrecision
+    if magnitude(x) <= 0:
+        below = libmp.fnone if sign(a) < 0 else fzero
+    else:
+        below = libmp.from_int(libmp.to_int(x, "f"))
+    if error is not None:
+        for whole in (below, mpf_add(below, fone)):
+            compare(a, (whole, None), precision)
+    return below, None
+
+
+def infinity(direction: int) -> Number:
+    if direction == 0:
+        raise Singular
+    return (finf if direction > 0 else fninf), None
