@@ -1,0 +1,1 @@
+"""Specs: the files, what they mean, and the catalogue of built-in ones."""

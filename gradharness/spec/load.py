@@ -1,0 +1,203 @@
+"""A TOML file to a `Spec`. Whatever is not understood is refused, never ignored."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gradharness.errors import UsageError, choose
+from gradharness.expr.library import MAX_LENGTH
+from gradharness.files import read_text
+from gradharness.spec import fields
+from gradharness.spec.fields import expression, several, table, text, within
+from gradharness.spec.model import EDGE_KINDS, Argument, Edge, Spec
+from gradharness.spec.problem import Problem
+
+MAX_BYTES = 65_536
+MAX_ARGUMENTS = 8
+MAX_VARIANTS = 64  # parameter sets times lengths
+DEFAULT_LENGTHS = (2, 3, 4)
+
+_KEYS = (
+    *("name", "args", "value", "domain", "summary", "family", "aliases", "params", "lengths"),
+    *("negative_zero", "invariants", "unit", "either_sign", "define", "gradient", "scale", "edges"),
+)
+_EDGE_KEYS = ("name", "at", "kind", "why", "args", "value")
+_KIND_KEYS = {
+    "kink": ("hull", "admissible", "gradient"),
+    "removable": ("gradient", "has_hessian"),
+    "jump": ("sides", "gradient"),
+    "at_infinity": ("gradient", "has_hessian"),
+}
+_REQUIRED = object()
+
+
+def load_spec(path: Path) -> Spec:
+    return parse_spec(read_text(path, MAX_BYTES), str(path))
+
+
+def parse_spec(source: str, origin: str = "spec") -> Spec:
+    with within(origin):
+        try:
+            document = tomllib.loads(source, parse_float=fields.Literal)
+        except RecursionError:
+            raise UsageError("nested too deeply") from None
+        except ValueError as error:
+            hint = "; use straight quotes" if re.search("[“”‘’]", source) else ""
+            raise UsageError(f"not valid TOML: {str(error)[:200]}{hint}") from None
+        spec = _spec(table(document, _KEYS), origin)
+    # Lowering is what finds unknown names and shapes that do not fit.
+    Problem(spec, spec.params[0], spec.lengths[0])
+    return spec
+
+
+def _reader(document: dict[str, Any]) -> Callable[..., Any]:
+    def read(key: str, convert: Callable[[Any], Any], default: Any = _REQUIRED) -> Any:
+        with within(key):
+            if key in document:
+                return convert(document[key])
+            if default is _REQUIRED:
+                raise UsageError(f"missing; add a line `{key} = ...` above any [table]")
+            return default
+
+    return read
+
+
+def _each(convert: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
+    return lambda value: tuple(convert(entry) for entry in several(value))
+
+
+def _formulas(names: tuple[str, ...]) -> Callable[[Any], dict[str, str]]:
+    return lambda value: {k: expression(v) for k, v in table(value, names, "argument").items()}
+
+
+def _among(names: tuple[str, ...], what: str) -> Callable[[Any], tuple[str, ...]]:
+    def convert(value: Any) -> tuple[str, ...]:
+        chosen = [choose(what, text(entry), names) for entry in several(value)]
+        return tuple(dict.fromkeys(chosen))
+
+    return convert
+
+
+def _spec(document: dict[str, Any], origin: str) -> Spec:
+    read = _reader(document)
+    name = read("name", fields.label)
+    args = read("args", _each(_argument))
+    if not 0 < len(args) <= MAX_ARGUMENTS:
+        raise UsageError(f"args: list between 1 and {MAX_ARGUMENTS} arguments")
+    names = tuple(arg.name for arg in args)
+    vectors = tuple(arg.name for arg in args if arg.is_vector)
+    any_length = any(arg.is_vector and arg.length is None for arg in args)
+    if "lengths" in document and not any_length:
+        raise UsageError('lengths: no argument is a vector of any length, such as "v[n]"')
+    spec = Spec(
+        name=name,
+        args=args,
+        value=read("value", expression),
+        domain=read("domain", expression, None),
+        define=read("define", _definitions, {}),
+        gradient=read("gradient", _formulas(names), {}),
+        scale=read("scale", _formulas(vectors), {}),
+        edges=read("edges", lambda value: _edges(value, names), ()),
+        invariants=read("invariants", _each(expression), ()),
+        negative_zero=read("negative_zero", expression, None),
+        unit=read("unit", _among(vectors, "vector argument"), ()),
+        either_sign=read("either_sign", expression, None),
+        params=read("params", _parameter_sets, ({},)),
+        lengths=read("lengths", _each(_length), DEFAULT_LENGTHS if any_length else (None,)),
+        summary=read("summary", text, ""),
+        family=read("family", text, ""),
+        aliases=read("aliases", _each(fields.label), ()),
+        origin=origin,
+    )
+    if not 0 < len(spec.params) * len(spec.lengths) <= MAX_VARIANTS:
+        raise UsageError(f"params, lengths: give between 1 and {MAX_VARIANTS} combinations")
+    _refuse_repeats([*names, *spec.params[0], *spec.define])
+    return spec
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"the name {name!r} is declared twice; rename one")
+
+
+def _argument(value: Any) -> Argument:
+    vector = re.fullmatch(r"(.*)\[\s*(n|\d{1,9})\s*\]", text(value).strip())
+    if not vector:
+        return Argument(fields.identifier(value.strip()))
+    length = None if vector[2] == "n" else _length(int(vector[2]))
+    return Argument(fields.identifier(vector[1].strip()), True, length)
+
+
+def _length(value: Any) -> int:
+    if type(value) is not int or not 1 <= value <= MAX_LENGTH:
+        raise UsageError(f"a length must be a whole number from 1 to {MAX_LENGTH}")
+    return value
+
+
+def _definitions(value: Any) -> dict[str, str]:
+    for key in table(value):
+        if key in _KEYS and key != "scale":
+            raise UsageError(f"{key!r} is a field of the spec; move it above [define]")
+    return {fields.identifier(key): expression(formula) for key, formula in value.items()}
+
+
+def _parameter_sets(value: Any) -> tuple[dict[str, float], ...]:
+    """A list of tables. A table whose values are lists stands for all their combinations."""
+    sets: list[dict[str, float]] = []
+    for entry in several(value):
+        options = {}
+        for key, numbers in table(entry).items():
+            with within(key[:64]):
+                options[fields.identifier(key)] = _each(fields.real)(numbers)
+        if len(sets) + math.prod(map(len, options.values())) > MAX_VARIANTS:
+            raise UsageError(f"more than the limit of {MAX_VARIANTS} parameter sets")
+        sets += [
+            dict(zip(options, row, strict=True)) for row in itertools.product(*options.values())
+        ]
+    if any(set(chosen) != set(sets[0]) for chosen in sets):
+        raise UsageError("every set must give the same parameters")
+    return tuple({key: chosen[key] for key in sets[0]} for chosen in sets)
+
+
+def _edges(value: Any, names: tuple[str, ...]) -> tuple[Edge, ...]:
+    edges = []
+    for number, entry in enumerate(several(value), 1):
+        with within(f"edge {number}"):
+            edges.append(_edge(entry, names))
+    return tuple(edges)
+
+
+def _edge(value: Any, names: tuple[str, ...]) -> Edge:
+    document = table(value, [*_EDGE_KEYS, *itertools.chain(*_KIND_KEYS.values())])
+    read = _reader(document)
+    kind = read("kind", lambda word: choose("kind", re.sub("[ -]", "_", text(word)), EDGE_KINDS))
+    for key in document:
+        if key not in _EDGE_KEYS + _KIND_KEYS.get(kind, ()):
+            raise UsageError(f"{key}: an edge of kind {kind} has no such field; remove it")
+    args = read("args", _among(names, "argument"), names)
+    edge = Edge(
+        name=read("name", lambda name: fields.label(name, r"[A-Za-z0-9_ +.-]+").replace(" ", "_")),
+        at=read("at", expression),
+        kind=kind,
+        why=read("why", text),
+        args=args,
+        value=read("value", expression, None),
+        gradient=read("gradient", _formulas(args), {}),
+        corners=read("sides" if kind == "jump" else "hull", _each(expression), ()),
+        admissible=read("admissible", _each(expression), ()),
+        has_hessian=read("has_hessian", fields.flag, True),
+    )
+    if not args:
+        raise UsageError("args: name at least one argument")
+    if kind == "kink" and bool(edge.corners) == bool(edge.admissible):
+        raise UsageError("a kink needs either `hull` or `admissible`")
+    if kind == "jump" and not edge.corners:
+        raise UsageError("a jump needs `sides`, the gradient on each side")
+    if kind == "removable" and edge.value is None and not edge.gradient:
+        raise UsageError("a removable edge needs `value`, a formula that holds near it")
+    return edge

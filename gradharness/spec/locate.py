@@ -1,0 +1,74 @@
+"""Where a point lies: on which declared edges, and on which smooth piece."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from gradharness.expr import graph as g
+from gradharness.expr.arithmetic import NotReal, Singular, is_infinite
+from gradharness.expr.evaluate import Evaluator, Point, escalate
+from gradharness.expr.graph import Node
+from gradharness.spec.problem import LoweredEdge, Problem
+
+
+def _test(evaluate: Evaluator, condition: Node) -> bool:
+    """A condition that has no meaning at the point does not hold there."""
+    try:
+        return bool(evaluate(condition))
+    except (Singular, NotReal):
+        return False
+
+
+def is_finite(point: Point) -> bool:
+    return not any(is_infinite(x) for x, _ in point)
+
+
+def edges_at(problem: Problem, point: Point) -> list[LoweredEdge] | None:
+    """The declared edges that match, in order; None outside the stated domain.
+
+    At an infinite input they count only if one of them states the limit there.
+    """
+    finite = is_finite(point)
+
+    def attempt(evaluate: Evaluator) -> list[LoweredEdge] | None:
+        if finite and not _test(evaluate, problem.domain):
+            return None
+        edges = [edge for edge in problem.edges if _test(evaluate, edge.at)]
+        if finite:
+            return [edge for edge in edges if edge.edge.kind != "at_infinity"]
+        return edges if any(edge.edge.kind == "at_infinity" for edge in edges) else []
+
+    return escalate(point, attempt)
+
+
+@lru_cache(maxsize=256)
+def walls(problem: Problem) -> tuple[Node, ...]:
+    """The nodes whose branches part one smooth piece from the next."""
+    found = [problem.domain]
+    found += [e.at for e in problem.edges if e.edge.kind not in ("removable", "at_infinity")]
+    for node in g.walk(problem.formulas.nodes(0)):
+        if node.op in ("max", "floor"):
+            found.append(node)
+        elif node.op == "select":
+            found.append(node.args[0])
+    return tuple(dict.fromkeys(node for node in found if node.variables))
+
+
+def same_piece_as(problem: Problem, centre: Point, may_leave_edge: bool) -> Callable[[Point], bool]:
+    """A test for points on the centre's piece or, if it may leave an edge, on one that meets it."""
+
+    def branches(evaluate: Evaluator) -> dict[Node, Any]:
+        for wall in walls(problem):
+            _test(evaluate, wall)
+        return evaluate.branches
+
+    own = escalate(centre, branches)
+
+    def test(point: Point) -> bool:
+        other = escalate(point, branches)
+        return all(
+            other.get(node, way) == way or (may_leave_edge and way == 0)
+            for node, way in own.items()
+        )
+
+    return test
