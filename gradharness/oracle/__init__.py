@@ -1,0 +1,1 @@
+"""The oracle: what mathematics says at each point, to mpmath's authority."""

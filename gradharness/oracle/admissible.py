@@ -1,0 +1,49 @@
+"""Whether a gradient lies in an edge's admissible set, and whether it keeps the invariants."""
+
+import numpy as np
+
+from gradharness.expr.arithmetic import NoValue
+from gradharness.expr.evaluate import Point, exact_point, holds, resolve, to_float
+from gradharness.expr.graph import Node
+from gradharness.floats import Floats
+from gradharness.oracle.claims import Allowance
+from gradharness.oracle.convex import least_norm
+
+
+def admits(allowance: Allowance, point: Floats, gradient: Floats, tolerance: float) -> bool:
+    """For a gradient of shape (m, n), to a relative tolerance."""
+    got = gradient[:, allowance.columns].ravel()
+    if not np.isfinite(got).all():
+        return False
+    if allowance.constraint:
+        return satisfies(allowance.constraint, point, gradient, tolerance) is True
+    assert allowance.corners is not None
+    # Halved, so that no difference overflows.
+    offsets = allowance.corners / 2 - got / 2
+    gaps = [least_norm(offsets)] if allowance.convex else list(offsets)
+    return any(np.abs(gap).max() <= tolerance * np.abs(got / 2).max() for gap in gaps)
+
+
+def satisfies(constraint: Node, point: Floats, gradient: Floats, tolerance: float) -> bool | None:
+    """None if the constraint has no meaning at the point."""
+    numbers = exact_point([*point.tolist(), *np.nan_to_num(gradient).ravel().tolist()])
+    try:
+        return _nearly_holds(constraint, numbers, tolerance)
+    except NoValue:
+        return None
+
+
+def _nearly_holds(node: Node, point: Point, tolerance: float) -> bool:
+    if node.op in ("and", "or"):
+        join = all if node.op == "and" else any
+        return join(_nearly_holds(part, point, tolerance) for part in node.args)
+    if node.op == "not":
+        return not _nearly_holds(node.args[0], point, 0.0)
+    if node.op != "compare":
+        return holds(node, point)
+    left, right = (to_float(x) for x in resolve(node.args, point, 60, -70))
+    if np.isinf([left, right]).any() or node.payload == "!=" or tolerance == 0:
+        return holds(node, point)
+    slack = tolerance * max(1.0, abs(left), abs(right))
+    at_most, at_least = left <= right + slack, left >= right - slack
+    return {"<": at_most, ">": at_least, "=": at_most and at_least}[node.payload[0]]

@@ -1,0 +1,34 @@
+"""The truth at one point in decimal, to more digits than any dtype holds."""
+
+from typing import Any
+
+import numpy as np
+from mpmath import libmp
+
+from gradharness.expr.arithmetic import Raw
+from gradharness.expr.evaluate import Point, to_float
+from gradharness.oracle.claims import FINEST, Accuracy, Claim
+from gradharness.oracle.point import PointTruth, truth_at
+from gradharness.spec.problem import Problem
+
+DIGITS = 25
+# Digits are wanted of numbers far below any dtype's range too, where they can be had.
+_DEEP = Accuracy(96, -12_000)
+
+
+def in_digits(problem: Problem, point: Point, order: int) -> tuple[PointTruth, Any]:
+    """The truth, and an array of its numbers as text: `nan` outside the domain, None if unknown."""
+    truth = truth_at(problem, point, order, _DEEP)
+    if Claim.UNSPECIFIED in truth.claims:
+        truth = truth_at(problem, point, order, FINEST)
+    shape = problem.result_shape + (problem.n,) * order
+    texts = [_decimal(x) for x in truth.numbers]
+    if Claim.OUTSIDE not in truth.claims:
+        texts = [None if text == "nan" else text for text in texts]
+    return truth, np.array(texts, object).reshape(shape)
+
+
+def _decimal(x: Raw) -> str | None:
+    if not x[1]:
+        return repr(to_float(x))
+    return str(libmp.to_str(x, DIGITS, strip_zeros=x[3] <= 53))

@@ -1,0 +1,129 @@
+"""The range of the truth when the inputs move by up to 2 ULP on the same smooth piece."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+from mpmath import libmp
+
+from gradharness.expr import graph as g
+from gradharness.expr.arithmetic import NoValue, Number
+from gradharness.expr.evaluate import exact_point, to_float
+from gradharness.expr.functions import PERIODIC
+from gradharness.floats import Floats, Format
+from gradharness.oracle.claims import Accuracy, Claim
+from gradharness.oracle.point import truth_at
+from gradharness.spec.locate import edges_at, same_piece_as, walls
+from gradharness.spec.problem import Problem
+
+_REACHES = (2.0, 1.5, 1.0, 0.5)
+_CLEARANCE = 0.499  # the hull stops half a ULP short of an edge
+
+# Where a ULP is this wide, a periodic formula can turn between the two ends, so look inside too.
+_COARSE = 2**-5
+_WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
+_INSIDE = 13
+_REFINEMENTS = 3
+
+
+@lru_cache(maxsize=256)
+def _is_periodic(problem: Problem) -> bool:
+    nodes = g.walk(problem.formulas.nodes(0))
+    return any(node.op == "call" and node.payload in PERIODIC for node in nodes)
+
+
+class Neighbourhood:
+    def __init__(self, problem: Problem, fmt: Format, coordinates: Floats, order: int) -> None:
+        self._problem, self._order, self._accuracy = problem, order, Accuracy.of(fmt)
+        self._centre = exact_point(coordinates.tolist())
+        self._ulps: list[float] = np.where(np.isinf(coordinates), 0, fmt.ulp(coordinates)).tolist()
+        self._on_piece = None
+        if walls(problem):
+            kinds = {edge.edge.kind for edge in edges_at(problem, self._centre) or ()}
+            # The value is continuous at a kink, which therefore belongs to the pieces that meet.
+            self._on_piece = same_piece_as(problem, self._centre, order == 0 and kinds == {"kink"})
+
+    def hull(self, centre: Floats) -> tuple[Floats, Floats]:
+        """The least and greatest of each number, given the numbers at the centre."""
+        n = self._problem.n
+        reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
+        along = [np.array([centre, *self._along(axis, *reaches[axis])]) for axis in range(n)]
+        if n == 2:
+            corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
+            along.append(np.array(corners))
+        every = np.concatenate(along)
+        low, high = np.fmin.reduce(every), np.fmax.reduce(every)
+        if n > 2:
+            # There are too many corners to visit; the axes' effects add up.
+            with np.errstate(all="ignore"):
+                low = np.fmin(low, centre + sum(np.fmin.reduce(rows) - centre for rows in along))
+                high = np.fmax(high, centre + sum(np.fmax.reduce(rows) - centre for rows in along))
+        return low, high
+
+    def _moved(self, moves: Mapping[int, float]) -> list[Number]:
+        """Each move is counted in ULPs."""
+        point = list(self._centre)
+        for axis, count in moves.items():
+            if count:
+                offset = libmp.mpf_mul(libmp.from_float(count), libmp.from_float(self._ulps[axis]))
+                point[axis] = (libmp.mpf_add(point[axis][0], offset), None)
+        return point
+
+    def _is_clear(self, moves: Mapping[int, float]) -> bool:
+        if self._on_piece is None:
+            return True
+        further = {axis: c + math.copysign(_CLEARANCE, c) for axis, c in moves.items() if c}
+        try:
+            return self._on_piece(self._moved(further))
+        except NoValue:
+            return False
+
+    def _reach(self, axis: int, side: int) -> float:
+        if not self._ulps[axis]:
+            return 0.0
+        return next((side * r for r in _REACHES if self._is_clear({axis: side * r})), 0.0)
+
+    def _at(self, moves: Mapping[int, float]) -> Floats:
+        truth = truth_at(self._problem, self._moved(moves), self._order, self._accuracy)
+        numbers = np.array([to_float(x) for x in truth.numbers])
+        if self._order == 2 or not any(truth.claims):
+            return numbers
+        smooth = np.array(truth.claims) == Claim.SMOOTH
+        return np.where(np.resize(smooth, numbers.size), numbers, np.nan)
+
+    def _corner(self, moves: Mapping[int, float]) -> Floats:
+        for share in (1, 0.5):
+            nearer = {axis: count * share for axis, count in moves.items()}
+            if all(nearer.values()) and self._is_clear(nearer):
+                return self._at(nearer)
+        return np.full(math.prod(self._problem.shape(self._order)), np.nan)
+
+    def _along(self, axis: int, down: float, up: float) -> list[Floats]:
+        rows = [self._at({axis: count}) for count in (down, up) if count]
+        ulp = self._ulps[axis]
+        if rows and ulp >= _COARSE and _is_periodic(self._problem):
+            counts = np.linspace(max(down, -_WINDOW / ulp), min(up, _WINDOW / ulp), _INSIDE)
+            inside = [self._at({axis: count}) for count in counts.tolist()]
+            rows += inside
+            if inside[0].size == 1:
+                for sense in (-1, 1):
+                    rows += self._climb(axis, counts, sense * np.array(inside)[:, 0], sense)
+        return rows
+
+    def _climb(self, axis: int, counts: Floats, heights: Floats, sense: int) -> list[Floats]:
+        """Close in on the highest turning point, by halving the step around it."""
+        if not np.isfinite(heights).all():
+            return []
+        best = int(np.argmax(heights))
+        place, height, step = float(counts[best]), heights[best], float(counts[1] - counts[0])
+        rows = []
+        for _ in range(_REFINEMENTS):
+            step /= 2
+            for count in (place - step, place + step):
+                if counts[0] <= count <= counts[-1]:
+                    rows.append(self._at({axis: count}))
+                    if sense * rows[-1][0] > height:
+                        place, height = count, sense * rows[-1][0]
+        return rows

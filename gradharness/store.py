@@ -1,0 +1,89 @@
+"""Arrays kept on disk, under a key that covers the code that computed them."""
+
+import hashlib
+import io
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import mpmath
+import numpy as np
+
+from gradharness.errors import UsageError
+from gradharness.files import cache_directory, write_atomically
+from gradharness.floats import Floats
+
+_PACKAGE = Path(__file__).resolve().parent
+_MATHEMATICS = ("floats.py", "store.py", "expr/*.py", "spec/problem.py", "spec/locate.py")
+
+
+@cache
+def _code_digest(patterns: tuple[str, ...]) -> str:
+    digest = hashlib.sha256(mpmath.__version__.encode())
+    for pattern in _MATHEMATICS + patterns:
+        for path in sorted(_PACKAGE.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class Slot:
+    """One array. A cache that is damaged or cannot be written only costs time."""
+
+    def __init__(self, shelf: str, code: tuple[str, ...], key: object) -> None:
+        name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+        self.path = cache_directory() / shelf / _code_digest(code) / f"{name}.npz"
+
+    def load(self) -> Floats | None:
+        try:
+            with self.path.open("rb") as file, np.load(file) as archive:
+                return archive["rows"]  # the archive's checksum is verified on reading
+        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            return None
+
+    def save(self, rows: Floats) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, rows=rows)
+        with suppress(UsageError):
+            write_atomically(self.path, buffer.getvalue())
+
+    def get(self, compute: Callable[[], Floats]) -> Floats:
+        rows = self.load()
+        if rows is None:
+            self.save(rows := compute())
+        return rows
+
+
+def row_keys(points: Floats) -> list[bytes]:
+    """Each row's bits, so that -0 and +0 differ."""
+    rows = np.ascontiguousarray(points, np.float64)
+    return rows.view(f"V{8 * rows.shape[1]}").ravel().tolist()
+
+
+class Memo:
+    """A function from a point to a row of numbers, computed once for each point."""
+
+    def __init__(
+        self, slot: Slot | None, n: int, width: int, compute: Callable[[Floats], list[float]]
+    ) -> None:
+        self._slot, self._n, self._compute = slot, n, compute
+        stored = slot.load() if slot else None
+        self._rows = np.empty((0, n + width)) if stored is None else stored
+        self._index = {key: i for i, key in enumerate(row_keys(self._rows[:, :n]))}
+        self._saved = len(self._rows)
+
+    def __call__(self, points: Floats) -> Floats:
+        keys = row_keys(points)
+        missing = {key: i for i, key in enumerate(keys) if key not in self._index}
+        if missing:
+            fresh = points[list(missing.values())]
+            rows = np.hstack([fresh, np.array([self._compute(point) for point in fresh])])
+            self._index |= {key: len(self._rows) + i for i, key in enumerate(missing)}
+            self._rows = np.concatenate([self._rows, rows])
+        return self._rows[[self._index[key] for key in keys], self._n :]
+
+    def save(self) -> None:
+        if self._slot and len(self._rows) > self._saved:
+            self._slot.save(self._rows)
+            self._saved = len(self._rows)
