@@ -1,0 +1,1 @@
+"""Samples: the points at which every backend is judged."""
