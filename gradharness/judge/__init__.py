@@ -1,0 +1,1 @@
+"""The judge: numbers in, outcomes out."""

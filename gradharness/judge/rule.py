@@ -1,0 +1,118 @@
+"""The verdict rule, number by number. It is pure, and every command uses it.
+
+docs/verdict.md explains each row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.floats import Floats, Format
+from gradharness.oracle.claims import Claim
+from gradharness.vocabulary import Outcome
+
+Outcomes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+ULPS = 4
+
+# What a zero, another finite number, an infinity and a NaN earn where no one number is right.
+_P, _C, _H = Outcome.PASS, Outcome.CONVENTION, Outcome.HAZARD
+_WITHOUT_A_NUMBER = np.zeros((len(Claim), 4), np.uint8)
+_WITHOUT_A_NUMBER[Claim.INFINITE_SLOPE] = (_P, _C, _H, Outcome.NONFINITE)
+_WITHOUT_A_NUMBER[Claim.UNDEFINED] = (_P, _C, _H, _H)
+_WITHOUT_A_NUMBER[Claim.POLE] = (Outcome.WRONG, Outcome.WRONG, _P, _H)
+_WITHOUT_A_NUMBER[Claim.NO_HESSIAN] = (_P, _P, _H, _H)
+_WITHOUT_A_NUMBER[Claim.OUTSIDE] = (_C, _C, _C, _P)
+_WITHOUT_A_NUMBER[Claim.UNSPECIFIED] = Outcome.UNSPECIFIED
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An approximation that the user intends. Whatever lies within it passes."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+EXACT = Tolerance()
+
+
+def ulp_errors(fmt: Format, got: Floats, truth: Floats, scale: Floats | None = None) -> Floats:
+    """The distance to the rounded truth. Infinity counts as the number after the largest."""
+    expected = fmt.round(truth)
+    with np.errstate(all="ignore"):
+        spacing = fmt.ulp(_size(fmt, expected, scale))
+        errors = np.abs(got - expected) / spacing
+        overflowed = np.isinf(got)
+        if overflowed.any():
+            last = np.copysign(fmt.largest, got)
+            to_infinity = np.where(got == expected, 0.0, np.abs(last - expected) / spacing + 1)
+            errors = np.where(overflowed, to_infinity, errors)
+        return np.where(np.isinf(expected) & ~overflowed, np.inf, errors)
+
+
+def _size(fmt: Format, numbers: Floats, scale: Floats | None) -> Floats:
+    """What ULPs and relative errors are taken of."""
+    return np.abs(numbers) if scale is None else np.where(np.isnan(scale), np.abs(numbers), scale)
+
+
+def judge_numbers(
+    fmt: Format,
+    got: Floats,
+    truth: Floats,
+    hull: tuple[Floats, Floats] | None = None,
+    scale: Floats | None = None,
+    tolerance: Tolerance = EXACT,
+) -> Outcomes:
+    """Where one number is right. `scale` is a vector's, and NaN for a scalar.
+
+    A hull can only improve an outcome, so it may be left out where it would change nothing.
+    """
+    low, high = hull or (truth, truth)
+    with np.errstate(all="ignore"):
+        size = _size(fmt, truth, scale)
+        eps = fmt.eps if scale is None else fmt.eps * np.where(np.isnan(scale), 1.0, scale)
+        error = np.abs(got - truth)
+        low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(fmt, low, scale)))
+        high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(fmt, high, scale)))
+        in_hull = (low <= got) & (got <= high)
+        finite = np.isfinite(error)
+        passes = ulp_errors(fmt, got, truth, scale) <= ULPS
+        passes |= in_hull & finite & (error <= ULPS * (fmt.ulp(size) + eps))
+        if tolerance != EXACT:
+            passes |= finite & (error <= tolerance.atol + tolerance.rtol * size)
+        flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * eps)
+        rows = {
+            Outcome.PASS: passes,
+            Outcome.IMPRECISE: in_hull | (finite & (error <= fmt.eps**0.5 * size)),
+            Outcome.LOST: finite & (error <= 8 * eps) & ~flipped,
+            Outcome.NONFINITE: np.isnan(got) | (np.isinf(got) & np.isfinite(fmt.round(truth))),
+        }
+    return np.select(list(rows.values()), list(rows), Outcome.WRONG).astype(np.uint8)
+
+
+def judge_without_number(got: Floats, claims: NDArray[np.uint8]) -> Outcomes:
+    """Where the claim is neither `SMOOTH` nor `SET`."""
+    kind = (got != 0).astype(np.intp) + ~np.isfinite(got) + np.isnan(got)
+    return _WITHOUT_A_NUMBER[claims, kind]
+
+
+def judge_masked(got: Floats) -> Outcomes:
+    rows = [got == 0, np.isfinite(got)]
+    return np.select(rows, [Outcome.PASS, Outcome.WRONG], Outcome.HAZARD).astype(np.uint8)
+
+
+def severity(outcomes: Outcomes) -> NDArray[np.float32]:
+    """An order in which `unspecified` hides a pass, but no fault."""
+    return np.where(outcomes == Outcome.UNSPECIFIED, 1.5, outcomes).astype(np.float32)
+
+
+def worst(outcomes: Outcomes) -> tuple[Outcomes, NDArray[np.intp]]:
+    """For each point, on the first axis: its worst outcome, and which of its numbers has it."""
+    flat = outcomes.reshape(len(outcomes), -1)
+    if flat.shape[1] == 1:
+        return flat[:, 0].copy(), np.zeros(len(flat), np.intp)
+    entries = severity(flat).argmax(axis=1)
+    return flat[np.arange(len(flat)), entries], entries
