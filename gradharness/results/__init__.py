@@ -1,0 +1,1 @@
+"""The results file: all that the report, the baseline and the diff read."""

@@ -40,3 +40,4 @@ class Request:
     witnesses: Mapping[CellKey, tuple[Witness, ...]] = field(default_factory=dict)
     timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
     jobs: int | None = None  # worker processes; None for one a core
+    point: Witness | None = None  # judge this point alone

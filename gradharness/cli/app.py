@@ -1,0 +1,73 @@
+"""The commands, and how their errors reach the terminal."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from gradharness import __version__
+from gradharness.cli import specs
+from gradharness.errors import UsageError
+from gradharness.results.wording import plain
+
+_COMMANDS = ("run", "check", "explain", "sweep", "report", "diff", "confirm")
+_INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _name in _COMMANDS:
+    if find_spec(f"gradharness.cli.{_name}"):
+        # `explain` takes numbers such as -1, which look like options.
+        _settings = {"ignore_unknown_options": _name == "explain"}
+        app.command(_name, context_settings=_settings)(
+            import_module(f"gradharness.cli.{_name}").command
+        )
+app.add_typer(specs.app, name="specs")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """The conformance suite for automatic differentiation.
+
+    Exit status: 0 conforms, 1 does not, 2 the call or its input is wrong.
+    """
+    if version:
+        print(f"gradharness {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+        raise typer.Exit(2)
+
+
+def run_app(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = app(arguments, prog_name="gradharness", standalone_mode=False)
+        sys.stdout.flush()
+        return status if isinstance(status, int) else 0
+    except UsageError as error:
+        return _refuse(str(error))
+    except (KeyboardInterrupt, typer.Abort):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        # The parser's own errors, whose class typer has moved between versions.
+        if hasattr(error, "format_message"):
+            return _refuse(error.format_message())
+        raise
+
+
+def _refuse(message: str) -> int:
+    print("error:", plain(" ".join(message.splitlines())), file=sys.stderr)
+    return 2

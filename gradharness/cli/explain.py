@@ -1,0 +1,94 @@
+"""`gradharness explain`."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gradharness.cli import options as o
+from gradharness.errors import unknown
+from gradharness.floats import Format, format_named
+from gradharness.results.wording import plain
+from gradharness.run.request import Request
+
+_PLACES = {
+    "outside": "outside the domain: NaN is canonical",
+    "undecided": "the spec makes no claim at this point",
+}
+
+
+def command(
+    context: typer.Context,
+    op: Annotated[str, typer.Argument(help="An op's name, or a spec file.")],
+    inputs: Annotated[list[str], typer.Argument(help="-1, -0.0, 1e-45, -inf, 0x1p-149, or 3,4,0.")],
+    dtype: Annotated[str, typer.Option(help="The inputs are rounded to it.")] = "float32",
+    param: o.Params = None,
+    backend: o.Backends = None,
+    impl: o.Impls = None,
+    mode: o.Modes = None,
+    device: o.Devices = None,
+    compiled: o.Compiled = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """The truth and every backend's answer at one point."""
+    from gradharness.run.explanation import explain, read_point
+    from gradharness.run.selection import validate
+    from gradharness.spec.catalogue import is_spec_file, resolve_spec
+
+    for text in (op, *inputs):
+        if re.match(r"--[a-z]", text):
+            flags = [flag for option in context.command.params for flag in option.opts]
+            raise unknown("option", text, flags)
+    spec, fmt = resolve_spec(op), format_named(dtype)
+    request = Request(
+        backends=tuple(backend or ()),
+        ops=(spec.name,),
+        impls=tuple(impl or ()),
+        dtypes=(dtype,),
+        modes=tuple(mode or ()),
+        devices=tuple(device or ()),
+        compiled=compiled,
+        spec_paths=(Path(op),) if is_spec_file(op) else (),
+    )
+    validate(request)
+    document = explain(*read_point(spec, fmt, inputs, o.parse_params(param)), request)
+    print(json.dumps(document) if as_json else plain("\n".join(_lines(document, fmt))))
+
+
+def _nested(numbers: Any, show: Callable[[str], str] = str) -> str:
+    if isinstance(numbers, list):
+        return "(" + ", ".join(_nested(entry, show) for entry in numbers) + ")"
+    return "unspecified" if numbers is None else show(numbers)
+
+
+def _lines(document: dict[str, Any], fmt: Format) -> list[str]:
+    def short(numbers: Any) -> str:
+        return _nested(numbers, lambda text: fmt.short(float(text)))
+
+    settings = [f"{name} = {short(x)}" for name, x in document["inputs"].items()]
+    settings += [f"{name} = {x}" for name, x in document["params"].items()]
+    lines = [f"{document['op']} at {', '.join(settings)} in {fmt.name}"]
+    lines.append(f"  value    {_nested(document['value'])}")
+    lines += [f"  {'d/d' + name:8} {_nested(x)}" for name, x in document["gradient"].items()]
+    if "hessian" in document:
+        lines.append(f"  Hessian  {_nested(document['hessian'])}")
+    for edge in document["edges"]:
+        lines.append(f"  edge {edge['name']} ({edge['kind'].replace('_', ' ')}): {edge['why']}")
+        lines.append(f"    admissible: {edge['admissible']}")
+    if document["place"] and not document["edges"]:
+        lines.append("  " + _PLACES.get(document["place"], f"derived edge: {document['edge']}"))
+    table = []
+    for row in document["observed"]:
+        name = " ".join([row["backend"], row["impl"], row["mode"], *{row["device"]} - {"cpu"}])
+        answer = [f"d/d{arg} {short(x)}" for arg, x in (row["gradient"] or {}).items()]
+        answer += [f"Hessian {short(row['hessian'])}"] if "hessian" in row else []
+        if "value" in row:
+            verdict = f" ({row['value_outcome']})" * (row["value_outcome"] != "pass")
+            answer.append(f"value {short(row['value'])}{verdict}")
+        table.append((name, row["outcome"], row.get("message") or ", ".join(answer)))
+    width = max((len(name) for name, _, _ in table), default=0)
+    observed = [f"{name:{width}}  {outcome:10}  {answer}" for name, outcome, answer in table]
+    return [*lines, "", *(observed or ["no installed backend offers this op"])]

@@ -1,0 +1,68 @@
+"""Several results as one: from several backends, machines or kinds of run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gradharness.errors import UsageError
+from gradharness.results.differences import differences
+from gradharness.results.model import Cell, Results
+from gradharness.vocabulary import LEVELS
+
+
+def merge(runs: Sequence[Results]) -> Results:
+    """Of two cells with one key, one that ran beats one that did not, and the worse one stays.
+
+    A sweep's certificate stands beside the sampled cell.
+    """
+    if not runs:
+        raise UsageError("there are no results to merge")
+    cells: dict[tuple[Any, ...], Cell] = {}
+    for cell in (cell for run in runs for cell in run.cells):
+        key = (cell.key, cell.sweep and (str(cell.sweep.get("lo")), str(cell.sweep.get("hi"))))
+        if key not in cells or _weight(cell) >= _weight(cells[key]):
+            cells[key] = cell
+    # The sampled runs speak for the whole, so they come last.
+    ordered = sorted(runs, key=lambda run: any(not cell.sweep for cell in run.cells))
+    notes = {(n.op, n.backend, n.impl): n for run in ordered for n in run.implementations}
+    lead = next((run for run in runs if any(not cell.sweep for cell in run.cells)), runs[0])
+    return Results(
+        seed=lead.seed,
+        environment=lead.environment | {"backends": _backends(runs)},
+        cells=list(cells.values()),
+        options=lead.options,
+        ops={name: note for run in ordered for name, note in run.ops.items()},
+        implementations=list(notes.values()),
+        differences=differences(cells.values()),
+    )
+
+
+def _weight(cell: Cell) -> int:
+    return -1 if cell.level is None else LEVELS.index(cell.level)
+
+
+def _backends(runs: Sequence[Results]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    versions: dict[str, dict[str, str]] = {}
+    for run in runs:
+        for name, facts in run.environment.get("backends", {}).items():
+            devices = facts.get("devices") if isinstance(facts.get("devices"), dict) else {}
+            known = merged.setdefault(name, facts | {"devices": {}})
+            known["devices"] = devices | known["devices"]
+            own = facts.get("versions") if isinstance(facts.get("versions"), dict) else {}
+            ran = [cell for cell in run.cells if cell.backend == name and cell.level]
+            for scope in {"sweep" if cell.sweep else cell.device for cell in ran}:
+                version = str(own.get(scope, facts.get("version", "")))
+                first = versions.setdefault(name, {}).setdefault(scope, version)
+                # A build tag such as +cpu or +cu130 does not make another release.
+                if first.partition("+")[0] != version.partition("+")[0]:
+                    raise UsageError(
+                        f"the results are of {name} {first!r} and {version!r}, both on {scope}; "
+                        "report them apart, or compare them with `gradharness diff`"
+                    )
+    for name, scopes in versions.items():
+        main = scopes.get("cpu") or scopes.get("cuda") or next(iter(scopes.values()))
+        merged[name] = {key: value for key, value in merged[name].items() if key != "versions"}
+        merged[name]["version"] = main
+        if others := {scope: version for scope, version in scopes.items() if version != main}:
+            merged[name]["versions"] = others
+    return merged

@@ -1,0 +1,73 @@
+"""What a results file says of a spec and of the machine, so that it stands alone."""
+
+import datetime
+import platform
+from pathlib import Path
+from typing import Any
+
+from gradharness import __version__
+from gradharness.results.model import EdgeNote, OpNote
+from gradharness.results.numbers import to_params
+from gradharness.spec.model import Edge, Spec
+
+_ADMISSIBLE = {
+    "removable": "the limit",
+    "at_infinity": "the limit",
+    "infinite_slope": "no finite subgradient exists; 0 is canonical",
+    "undefined": "no derivative exists; 0 is canonical",
+    "pole": "an infinity of either sign",
+}
+
+
+def admissible_in_words(edge: Edge) -> str:
+    corners = [corner.replace("[", "(").replace("]", ")") for corner in edge.corners]
+    if edge.kind == "jump":
+        return "either side's derivative: " + " or ".join(corners)
+    if edge.kind != "kink":
+        return _ADMISSIBLE[edge.kind]
+    if edge.admissible:
+        return "any gradient with " + " and ".join(edge.admissible)
+    if len(corners) == 1:
+        return f"only {corners[0]}" if "eye(" not in corners[0] else f"the hull of {corners[0]}"
+    if len(corners) == 2:
+        return f"anything from {corners[0]} to {corners[1]}"
+    return "the convex hull of " + ", ".join(corners)
+
+
+def op_note(spec: Spec) -> OpNote:
+    return OpNote(
+        args=list(spec.arg_names),
+        value=spec.value,
+        summary=spec.summary,
+        family=spec.family,
+        aliases=list(spec.aliases),
+        vectors=[arg.name for arg in spec.args if arg.is_vector],
+        params=[to_params(params) for params in spec.params if params],
+        define=dict(spec.define),
+        domain=spec.domain,
+        gradient=dict(spec.gradient),
+        edges=[
+            EdgeNote(e.name, e.at, e.kind, e.why, list(e.args), admissible_in_words(e))
+            for e in spec.edges
+        ],
+    )
+
+
+def environment(backends: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "gradharness": __version__,
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "cpu": _processor(),
+        "date": datetime.date.today().isoformat(),
+        "backends": backends,
+    }
+
+
+def _processor() -> str:
+    try:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    except OSError:
+        lines = []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())

@@ -1,0 +1,72 @@
+"""The inside of a worker process: tasks arrive on stdin, and messages leave on stdout."""
+
+import os
+import pickle
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from gradharness.backends import registry
+from gradharness.errors import UsageError
+from gradharness.results.model import CellKey
+from gradharness.run.certifier import Certifier
+from gradharness.run.request import Request
+from gradharness.run.selection import chosen_specs
+from gradharness.run.target import load_target
+
+
+def serve() -> None:
+    # Whatever the code under test prints or reads must not touch the pipes.
+    inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(inbox, tasks), daemon=True).start()
+
+    def send(*message: Any) -> None:
+        outbox.write(pickle.dumps(message))
+        outbox.flush()
+
+    @contextmanager
+    def watch(key: CellKey) -> Iterator[None]:
+        send("calling", key)
+        try:
+            yield
+        finally:
+            send("returned")
+
+    try:
+        certifier = _certifier(*tasks.get())
+        send("plan", certifier.plan())
+        while True:
+            keys, prepare = tasks.get()
+            if prepare:
+                # It only saves time: whatever fails here fails again in its own cell.
+                with suppress(Exception):
+                    certifier.prepare(keys)
+            send("prepared")
+            for cell in certifier.run(keys, watch):
+                send("cell", cell)
+            send("done")
+    except UsageError as error:
+        send("usage", str(error))
+    except Exception:
+        send("bug", traceback.format_exc())
+
+
+def _certifier(request: Request, backend: str | None, target: str | None) -> Certifier:
+    if target is None:
+        return Certifier(request, registry.load(str(backend)), None)
+    return Certifier(request, *load_target(target, next(iter(chosen_specs(request))), backend))
+
+
+def _listen(inbox: IO[bytes], tasks: "queue.SimpleQueue[Any]") -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            tasks.put(pickle.load(inbox))
+    os._exit(0)  # the parent is gone, and the main thread may hang

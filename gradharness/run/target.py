@@ -1,0 +1,113 @@
+"""A user's function: finding it from `FILE.py:FUNC`, and making an implementation of it."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gradharness.backends import registry
+from gradharness.backends.base import Backend, Implementation
+from gradharness.errors import UsageError, describe, unknown
+
+
+def split_target(target: str) -> tuple[str, str]:
+    place, _, attribute = target.rpartition(":")
+    if not place or not all(part.isidentifier() for part in attribute.split(".")):
+        raise UsageError(f"{target!r} names no function: write FILE.py:FUNC or package.module:FUNC")
+    if _is_file(place) and not Path(place).is_file():
+        raise UsageError(f"{place}: no such file")
+    return place, attribute
+
+
+def _is_file(place: str) -> bool:
+    return place.endswith(".py") or not all(part.isidentifier() for part in place.split("."))
+
+
+def load_target(target: str, op: str, backend: str | None) -> tuple[Backend, Implementation]:
+    place, attribute = split_target(target)
+    try:
+        function, preamble = _import_file(Path(place)) if _is_file(place) else _import_module(place)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{place}: cannot import it: {describe(error)}") from None
+    for part in attribute.split("."):
+        if not hasattr(function, part):
+            names = [name for name in dir(function) if callable(getattr(function, name, None))]
+            raise UsageError(f"{place}: {unknown('function', part, names)}")
+        function = getattr(function, part)
+    return _adopt(function, op, backend, attribute, f"module.{attribute}", preamble)
+
+
+def _import_module(name: str) -> tuple[Any, str]:
+    sys.path.insert(0, str(Path.cwd()))
+    module = importlib.import_module(name)
+    folder = Path(getattr(module, "__file__", None) or "/").resolve()
+    is_local = any(folder.is_relative_to(Path.cwd() / top) for top in _tops(name))
+    return module, _path_line(Path.cwd()) * is_local + f"import {name} as module"
+
+
+def _tops(name: str) -> tuple[str, str]:
+    top = name.partition(".")[0]
+    return top, f"{top}.py"
+
+
+def _path_line(folder: Path) -> str:
+    return f"import sys\nsys.path.insert(0, {str(folder)!r})\n"
+
+
+def _import_file(path: Path) -> tuple[ModuleType, str]:
+    """As Python would run it: its neighbours, or its package, can be imported."""
+    path = path.resolve()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path.insert(0, str(root))
+    name = ".".join(parts)
+    if all(map(str.isidentifier, parts)) and parts[0] not in sys.modules and path.suffix == ".py":
+        return importlib.import_module(name), _path_line(root) + f"import {name} as module"
+    spec = importlib.util.spec_from_file_location("checked", path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules["checked"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module, _path_line(root) + _file_lines(path)
+
+
+def _file_lines(path: Path) -> str:
+    return (
+        "import importlib.util\n"
+        f"found = importlib.util.spec_from_file_location('checked', {str(path)!r})\n"
+        "module = sys.modules['checked'] = importlib.util.module_from_spec(found)\n"
+        "found.loader.exec_module(module)"
+    )
+
+
+def adopt_function(function: Any, op: str, backend: str | None) -> tuple[Backend, Implementation]:
+    """A callable of this process. A reproducer imports it, if it has an importable name."""
+    inner = getattr(function, "func", function) if hasattr(function, "native_func") else function
+    name = str(getattr(inner, "__name__", None) or type(function).__name__)
+    qualified = str(getattr(inner, "__qualname__", name))
+    module = sys.modules.get(getattr(inner, "__module__", None) or "")
+    file = getattr(module, "__file__", None)
+    if module is None or getattr(module, qualified.partition(".")[0], None) is None:
+        source, preamble = "function", "function = ...  # it has no importable name: paste it here"
+    elif file and (module.__name__ == "__main__" or not module.__package__):
+        source, preamble = (
+            f"module.{qualified}",
+            _path_line(Path(file).parent) + _file_lines(Path(file)),
+        )
+    else:
+        source, preamble = f"module.{qualified}", f"import {module.__name__} as module"
+    return _adopt(function, op, backend, name, source, preamble)
+
+
+def _adopt(
+    function: Any, op: str, backend: str | None, name: str, source: str, preamble: str
+) -> tuple[Backend, Implementation]:
+    if not callable(function):
+        raise UsageError(f"{name} is not a function but a {type(function).__name__}")
+    loaded = registry.load(backend or registry.guess(function))
+    label = re.sub(r"[^A-Za-z0-9_.]", "", name) or "function"
+    return loaded, loaded.adopt(op, function, label, source, preamble)

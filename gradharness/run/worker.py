@@ -1,0 +1,87 @@
+"""A spawned worker, seen from outside. A crash or a hang in it costs one cell."""
+
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gradharness.errors import UsageError
+
+_ROOT = str(Path(__file__).resolve().parents[2])
+# The worker finds what this process finds. Unlike multiprocessing, it never reruns `__main__`.
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = sys.argv[1:]; from gradharness.run.serve import serve; serve()"
+)
+# The workers fill the cores between them.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Lost(Exception):
+    """The worker died or hung. The message says which."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=_ONE_THREAD | dict(os.environ) | {"GRADHARNESS_WORKER": "1"},
+            start_new_session=True,  # Ctrl-C goes to the command alone, which then ends its workers
+        )
+        self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, *message: Any) -> None:
+        assert self._process.stdin
+        with suppress(OSError, ValueError):  # `receive` reports a dead worker
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def receive(self, timeout: float | None) -> tuple[Any, ...]:
+        limit = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)
+        try:
+            message = self._messages.get(timeout=limit)
+        except queue.Empty:
+            self.close()
+            raise Lost(f"it hung: timed out after {timeout:g} s (see --timeout)") from None
+        if message[0] == "gone":
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(2)
+            self.close()
+            raise Lost(f"it crashed: its process {_ending(self._process.returncode)}")
+        if message[0] == "usage":
+            raise UsageError(message[1])
+        if message[0] == "bug":
+            raise RuntimeError(f"a worker of gradharness failed:\n{message[1]}")
+        return message
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError):
+            if hasattr(os, "killpg") and self._process.returncode is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+        self._process.wait()
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def _listen(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe, suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                self._messages.put(pickle.load(pipe))
+        self._messages.put(("gone",))
+
+
+def _ending(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
