@@ -1,7 +1,6 @@
 """Drop-in JAX ops whose gradients are right at the edges."""
 
 from collections.abc import Callable as _Callable
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import jax as _jax
 
@@ -19,6 +18,7 @@ _OPS = {
 __all__ = list(_OPS)
 globals().update(_OPS)
 
-if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _Callable[..., _jax.Array]: ...
+def __getattr__(name: str) -> _Callable[..., _jax.Array]:
+    """This also tells a type checker what the ops are."""
+    raise AttributeError(f"{__name__} has no op {name!r}")

@@ -1,7 +1,6 @@
 """Drop-in torch ops whose gradients are right at the edges."""
 
 from collections.abc import Callable as _Callable
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 import torch as _torch
 
@@ -19,6 +18,7 @@ _OPS = {
 __all__ = list(_OPS)
 globals().update(_OPS)
 
-if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _Callable[..., _torch.Tensor]: ...
+def __getattr__(name: str) -> _Callable[..., _torch.Tensor]:
+    """This also tells a type checker what the ops are."""
+    raise AttributeError(f"{__name__} has no op {name!r}")

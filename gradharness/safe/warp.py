@@ -1,7 +1,5 @@
 """Warp functions whose gradients are right at the edges, for floats and for jets."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-
 import warp as _wp
 
 from gradharness.safe._formulas import ops_for as _ops_for
@@ -14,6 +12,7 @@ _OPS = {name: _NATIVE.get(name) or _SafeFunction(op) for name, op in _ops_for("w
 __all__ = list(_OPS)
 globals().update(_OPS)
 
-if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _wp.Function: ...
+def __getattr__(name: str) -> _wp.Function:
+    """This also tells a type checker what the ops are."""
+    raise AttributeError(f"{__name__} has no op {name!r}")

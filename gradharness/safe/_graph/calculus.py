@@ -127,8 +127,8 @@ def forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node
 def reverse(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node]) -> list[Node | None]:
     """The cotangent of each input, given pairs of an output and its cotangent."""
     terms: dict[Node, list[Node]] = {}
-    for output, cotangent in seeds:
-        terms.setdefault(output, []).append(cotangent)
+    for output, seed in seeds:
+        terms.setdefault(output, []).append(seed)
     for node, links in reversed(_linked(list(terms))):
         if (cotangent := total(terms.get(node, []))) is not None:
             for source, link in links:

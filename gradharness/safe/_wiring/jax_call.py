@@ -1,5 +1,6 @@
 """From what a caller passes to the inputs of a program, and from its outputs to one array."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -23,6 +24,15 @@ def _refuse_tangent(primals: Any, tangents: Any) -> Any:
     raise TypeError("the parameters of a safe op have no gradient: use jax.lax.stop_gradient")
 
 
+def _alike(arrays: list[jax.Array]) -> list[jax.Array]:
+    """With one shape, and one placement on the devices."""
+    arrays = list(jnp.broadcast_arrays(*arrays))
+    if len(set(map(jax.typeof, arrays))) == 1:
+        return arrays
+    ones = math.prod(map(jnp.ones_like, arrays))
+    return [array * ones for array in arrays]
+
+
 def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: bool) -> jax.Array:
     op = OPS[name]
     for arg_name, value in zip([*op.args, *op.params], [*args, *params], strict=True):
@@ -41,10 +51,10 @@ def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: boo
         inputs += jnp.unstack(array, axis=-1) if isinstance(length, int) else [array]
     arrays = [_parameter(jnp.asarray(p, working)) for p in params if not isinstance(p, Real)]
     if op.takes_any_length:
-        inputs = [jnp.moveaxis(vector, axis, -1) for vector in jnp.broadcast_arrays(*inputs)]
+        inputs = [jnp.moveaxis(vector, axis, -1) for vector in _alike(inputs)]
         inputs += [jnp.broadcast_to(array, (*inputs[0].shape[:-1], 1)) for array in arrays]
     else:
-        inputs = list(jnp.broadcast_arrays(*inputs, *arrays))
+        inputs = _alike(inputs + arrays)
     values = tuple(float(p) if isinstance(p, Real) else ARRAY for p in params)
     program, shape = trace(op, DOUBLE if working == jnp.float64 else SINGLE, values)
 
@@ -53,4 +63,7 @@ def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: boo
     if op.takes_any_length:
         whole = keepdims or program.outputs[0].is_vector
         result = jnp.moveaxis(result, -1, axis) if whole else result.squeeze(-1)
+    # As in jax.numpy, the result of Python numbers takes the dtype of whatever it meets.
+    if result.ndim == 0 and all(jax.typeof(arg).weak_type for arg in args):
+        return jax.lax.full_like(jnp.asarray(1.0), result)
     return result.astype(dtype)

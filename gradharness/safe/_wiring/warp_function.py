@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import warp as wp
 
@@ -67,13 +67,21 @@ class SafeFunction(wp.Function):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"{self.op.name} can only be called from a Warp kernel or function")
 
-    def get_overload(self, arg_types: Sequence[Any], kwarg_types: Mapping[str, Any]) -> wp.Function:
+    def get_overload(self, arg_types: Sequence[Any], kwarg_types: Mapping[str, Any]) -> Any:
         types = self.signature.bind(*arg_types, **kwarg_types).arguments
+        # Warp also asks while it hashes a caller, when it does not know every type yet.
+        if any(map(_is_open, types.values())):
+            return None
         key = tuple(types.items())
         if key not in self.written:
             name = f"safe_{self.op.name}_{len(self.written)}"
             self.written[key] = _overload(self.op, name, types)
         return self.written[key]
+
+
+def _is_open(kind: Any) -> bool:
+    entry = getattr(kind, "_wp_scalar_type_", kind)
+    return entry is Any or isinstance(entry, TypeVar) or 0 in getattr(kind, "_shape_", ())
 
 
 def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
@@ -109,14 +117,15 @@ def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
 
 def _layout(op: Op, name: str, kind: Any) -> Layout:
     layout, length = layout_of(kind), op.args[name]
-    if layout and (
-        layout.shape if length == ANY else layout.shape == ((length,) if length else ())
-    ):
-        return layout
-    wanted = {None: "a float", ANY: "a vector of floats"}.get(
-        length, f"a vector of {length} floats"
-    )
-    raise TypeError(f"{op.name}: {name} must be {wanted}, or a jet of one")
+    if length is None:
+        fits, wanted = layout and not layout.shape, "a float"
+    elif length == ANY:
+        fits, wanted = layout and bool(layout.shape), "a vector of floats"
+    else:
+        fits, wanted = layout and layout.shape == (length,), f"a vector of {length} floats"
+    if layout is None or not fits:
+        raise TypeError(f"{op.name}: {name} must be {wanted}, or a jet of one")
+    return layout
 
 
 def _check_parameter(op: Op, name: str, kind: Any, leading: Layout) -> None:
