@@ -99,6 +99,8 @@ class Site:
         def branches() -> list[int]:
             reader = self._reader({})
             self._evaluate(reader)
+            for edge in self.spec.edges:
+                reader.read(edge.at)
             return reader.branches
 
         return _decided(branches, None)

@@ -98,7 +98,7 @@ class EdgePoint:
 
     def _corners(self) -> list[Floats]:
         corners = self._allowance.corners
-        rows = [] if corners is None else corners
+        rows = [] if corners is None else list(corners)
         return [self.around.own_part(self._placed(corner)) for corner in rows]
 
     def _beyond_the_limits(self) -> list[Floats]:

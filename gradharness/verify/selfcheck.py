@@ -31,7 +31,7 @@ Owners = tuple[LoweredEdge | None, ...]  # for each column
 
 
 def check_spec(spec: Spec) -> list[str]:
-    """The spec's problems, one line each. With none, it agrees with itself wherever it was tried."""
+    """The spec's problems, one line each. With none, it agrees with itself wherever tried."""
     audit = _Audit(spec)
     with np.errstate(all="ignore"):
         for problem in problems(spec):

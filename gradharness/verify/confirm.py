@@ -1,0 +1,79 @@
+"""Confirming the faults that results lay at a framework's door."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gradharness.backends import registry
+from gradharness.errors import UsageError
+from gradharness.floats import format_named
+from gradharness.results.model import Cell, CellKey, Finding
+from gradharness.results.numbers import from_numbers
+from gradharness.run.engine import plan
+from gradharness.run.request import Request
+from gradharness.spec.catalogue import Catalogue
+from gradharness.verify.rerun import Script, rerun
+from gradharness.verify.second_opinion import CannotTell, objection
+
+FAULTS = ("wrong", "nonfinite")
+
+
+@dataclass
+class Confirmation:
+    cell: Cell
+    finding: Finding
+    objection: str | None = None  # why it is not confirmed
+    skipped: str | None = None  # why one of the two checks could not be made
+
+    @property
+    def status(self) -> str:
+        return "unconfirmed" if self.objection else "skipped" if self.skipped else "confirmed"
+
+
+def confirm(
+    cells: Sequence[Cell],
+    catalogue: Catalogue,
+    timeout: float,
+    progress: Callable[[int, int, CellKey], None] | None = None,
+) -> list[Confirmation]:
+    """Each `wrong` and `nonfinite` witness of a native op, by Arb and by running its reproducer."""
+    groups: dict[tuple[str, str], list[Confirmation]] = defaultdict(list)
+    for cell in cells:
+        faults = [f for f in cell.findings if f.outcome in FAULTS and cell.kind == "native"]
+        for finding in faults:
+            catalogue.get(cell.op)  # an unknown op is refused before anything runs
+            groups[cell.backend, cell.device].append(Confirmation(cell, finding))
+    done: list[Confirmation] = []
+    for (backend, device), group in groups.items():
+        absent = _why_absent(backend, device)
+        reruns = [None] * len(group) if absent else rerun(list(map(_script, group)), timeout)
+        for entry, fault in zip(group, reruns, strict=True):
+            cell, entry.skipped = entry.cell, absent
+            try:
+                spec, fmt = catalogue.get(cell.op), format_named(cell.dtype)
+                entry.objection = fault or objection(spec, fmt, cell.mode, entry.finding)
+            except CannotTell as reason:
+                entry.skipped = absent or str(reason)
+            done.append(entry)
+            if progress:
+                progress(len(done), sum(map(len, groups.values())), cell.key)
+    return done
+
+
+def _why_absent(backend: str, device: str) -> str | None:
+    if backend not in registry.names() or not registry.installed(backend):
+        return f"{backend} is not installed, so Arb alone checked them"
+    if device != "cpu":
+        try:
+            plan(Request(backends=(backend,), devices=(device,)))
+        except UsageError:
+            return f"{backend} has no {device} device here, so Arb alone checked them"
+    return None
+
+
+def _script(entry: Confirmation) -> Script:
+    cell, finding = entry.cell, entry.finding
+    kernel = (cell.key, finding.way, [len(x) for x in map(from_numbers, finding.inputs.values())])
+    name = "reproducer_" + hashlib.sha256(repr(kernel).encode()).hexdigest()[:12]
+    return Script(finding.reproducer, from_numbers(finding.got or []), name)
