@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gradharness.diff.wording import table, version_of
+from gradharness.diff.wording import allowances, table, unsigned_zeros, version_of
 from gradharness.results.model import Answer, Cell, Finding, Numbers, Results
 from gradharness.vocabulary import OUTCOMES, allows
 
@@ -17,7 +17,6 @@ HEADINGS = {
     "changed": "Changed, neither fixed nor regressed",
     "unconfirmed": "New, but found only by random search",
 }
-_JUDGING_OPTIONS = ("where", "rtol", "atol", "params")
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,9 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     was, now = (run.environment.get("gradharness") for run in (old, new))
     if was != now:
         yield f"gradharness itself changed ({was} to {now}), so its samples or specs may differ."
-    for option in _JUDGING_OPTIONS:
-        was, now = (run.options.get(option) or None for run in (old, new))
-        if was != now:
-            yield f"The runs were judged differently: --{option} was {was}, and is {now}."
+    was, now = (allowances(run) or "the defaults" for run in (old, new))
+    if was != now:
+        yield f"The old run was judged with {was}, and the new one with {now}."
 
 
 def _rank(outcome: str) -> int:
@@ -131,7 +129,9 @@ def _shifts(old: Cell, new: Cell) -> Iterator[Shift]:
             (other.kind, other.region) == (shift.kind, region.partition(";")[0])
             for other in chosen_again
         )
-        if shift and not told:
+        if shift and shift.kind == "fixed" and (dropped := set(new.left_out) - set(old.left_out)):
+            yield replace(shift, kind="changed", message=f"no longer run: {min(dropped)}")
+        elif shift and not told:
             yield shift
 
 
@@ -234,7 +234,7 @@ def _other_choices(old: Cell, new: Cell) -> Iterator[Shift]:
             continue
         outcomes = {was.outcome, now.outcome}
         if "convention" in outcomes and outcomes <= {"convention", "pass", "flushed"}:
-            if _unsigned_zeros(was.got) == _unsigned_zeros(now.got) and len(outcomes) == 1:
+            if unsigned_zeros(was.got) == unsigned_zeros(now.got) and len(outcomes) == 1:
                 continue
             told.add(now.edge)
             region = now.edge if now.edge == "outside" else f"edge:{now.edge}"
@@ -253,8 +253,3 @@ def _other_choices(old: Cell, new: Cell) -> Iterator[Shift]:
 
 def _place(answer: Answer) -> str:
     return repr((answer.edge, sorted(answer.inputs.items()), sorted(answer.params.items())))
-
-
-def _unsigned_zeros(values: Numbers) -> list[str]:
-    entries = [values] if isinstance(values, str) else values
-    return ["0.0" if entry == "-0.0" else entry for entry in entries]

@@ -1,5 +1,6 @@
 """Numbers, points and cells of a results file, as people read them."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -13,9 +14,12 @@ _LONGEST_VECTOR = 12
 @lru_cache(maxsize=1 << 16)
 def _number(text: str, dtype: str) -> str:
     try:
-        return FORMATS[dtype].short(float(text)).replace("e+", "e").replace("e-0", "e-")
+        fmt, x = FORMATS[dtype], float(text)
     except (KeyError, ValueError):
         return text
+    # The truth need not be a number of the dtype.
+    shown = fmt.short(x) if fmt.round(x) == x else f"{x:.{7 if fmt.bits == 32 else 5}g}"
+    return re.sub(r"e\+?(-?)0*", r"e\1", shown)
 
 
 def numbers(values: Numbers | None, dtype: str) -> str:
@@ -27,6 +31,12 @@ def numbers(values: Numbers | None, dtype: str) -> str:
     if len(entries) > _LONGEST_VECTOR:
         shown.append(f"… {len(entries) - _LONGEST_VECTOR} more")
     return shown[0] if len(shown) == 1 else f"({', '.join(shown)})"
+
+
+def unsigned_zeros(values: Numbers) -> list[str]:
+    """The sign of a zero derivative means nothing."""
+    entries = [values] if isinstance(values, str) else values
+    return ["0.0" if entry == "-0.0" else entry for entry in entries]
 
 
 def point(inputs: Mapping[str, Numbers], params: Mapping[str, str], dtype: str) -> str:
@@ -60,6 +70,17 @@ def version_of(results: Results, cell: Cell) -> str:
     others = table(facts.get("versions"))
     swept = others.get("sweep") if cell.sweep is not None else None
     return str(swept or others.get(cell.device) or facts.get("version", ""))
+
+
+def allowances(results: Results) -> str:
+    """The options that narrowed or loosened the judging, as they were typed."""
+    options = results.options
+    words = [f"--where {options['where']!r}"] if options.get("where") else []
+    for name in ("rtol", "atol"):
+        if options.get(name) not in (None, 0, "0", "0.0"):
+            words.append(f"--{name} {options[name]}")
+    words += [f"--param {name}={x}" for name, x in sorted(table(options.get("params")).items())]
+    return " ".join(words)
 
 
 def plural(count: int, noun: str) -> str:

@@ -87,10 +87,10 @@ def _devices(results: Results, backend: str, cells: list[Cell]) -> list[Device]:
         if name not in by_device:
             devices.append(Device(name, False, "not asked for"))
         elif any(cell.level for cell in by_device[name]):
-            detail = hardware.get(name)
-            if name == "cpu" and detail in (None, "CPU"):
-                detail = results.environment.get("cpu")
-            devices.append(Device(name, True, str(detail or "unrecorded hardware")))
+            detail = str(hardware.get(name) or "")
+            if name == "cpu" and (processor := results.environment.get("cpu")):
+                detail = f"{processor} {detail.removeprefix('CPU').strip()}".strip()
+            devices.append(Device(name, True, detail or "unrecorded hardware"))
         else:
             reasons = Counter(reason_not_run([cell]) for cell in by_device[name])
             devices.append(Device(name, False, reasons.most_common(1)[0][0]))

@@ -75,6 +75,10 @@ def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] 
     if cells is None:
         return None
     if level := worst_level(cells):
-        disagrees = cells[0].key.id in disagreeing
-        return {"level": level, "outcome": worst_outcome(cells), "disagrees": disagrees}
+        return {
+            "level": level,
+            "outcome": worst_outcome(cells),
+            "disagrees": cells[0].key.id in disagreeing,
+            "partial": any(cell.left_out for cell in cells),
+        }
     return {"level": None, "reason": reason_not_run(cells)[:120]}

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gradharness.diff.wording import numbers, point, setting, table
+from gradharness.diff.wording import numbers, point, table, unsigned_zeros
 from gradharness.floats import FORMATS
 from gradharness.report.cells import implementations_of, reason_not_run
 from gradharness.report.matrix import choices
@@ -12,7 +12,7 @@ from gradharness.results.model import Cell, Difference, Finding
 
 _AXES = ("value", "size", "length", "angle")
 _NUMBER = r"-?(inf|nan|\d+(\.\d+)?(e-?\d+)?)"
-_POINT = re.compile(rf"{_NUMBER}(,{_NUMBER}){{1,2}}")
+_POINT = re.compile(rf"{_NUMBER},{_NUMBER}(,{_NUMBER},[0-9])?")
 
 
 def op_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def op_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
     return {
         "choices": choices(cells) | {"impl": implementations_of(cells)},
         "cells": [_cell(cell) for cell in cells],
-        "differences": [_difference(difference, by_id) for difference in differences],
+        "differences": _differences(differences, by_id),
         "bins": {
             fmt.name: {"profile": plots.bin_edges(fmt), "map": plots.map_edges(fmt)}
             for fmt in formats
@@ -40,6 +40,7 @@ def _cell(cell: Cell) -> dict[str, Any]:
         "reason": "" if cell.level else reason_not_run([cell]),
         "sweep": cell.sweep is not None,
         "counts": cell.counts,
+        "leftOut": cell.left_out,
         "findings": [_finding(finding, cell.dtype) for finding in cell.findings],
         "answers": [
             {
@@ -59,7 +60,7 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
     return {
         "outcome": finding.outcome,
         "region": finding.region,
-        "affects": finding.affects,
+        "affects": re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", finding.affects.replace("<=", "≤")),
         "count": finding.count,
         "at": point(finding.inputs, finding.params, dtype),
         "got": numbers(finding.got, dtype),
@@ -75,21 +76,32 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
     }
 
 
-def _difference(difference: Difference, cells: dict[str, Cell]) -> dict[str, Any]:
-    answers: dict[str, list[str]] = {}
-    for cell_id, got in difference.answers.items():
-        cell = cells.get(cell_id)
-        who = cell_id
-        if cell:
-            who = f"{cell.backend} {cell.impl} {setting(cell).removeprefix(cell.dtype).strip()}"
-        answers.setdefault(numbers(got, difference.dtype), []).append(who)
-    return {
-        "dtype": difference.dtype,
-        "between": difference.between,
-        "edge": difference.edge,
-        "at": point(difference.inputs, difference.params, difference.dtype),
-        "answers": list(answers.items()),
-    }
+def _differences(differences: list[Difference], cells: dict[str, Cell]) -> list[dict[str, Any]]:
+    """Points of an edge that tell the same story are listed together."""
+    stories: dict[Any, dict[str, Any]] = {}
+    for difference in differences:
+        dtype, edge, between = difference.dtype, difference.edge, difference.between
+        known = [cells[name] for name in difference.answers if name in cells]
+        answers: dict[str, list[str]] = {}
+        for name, got in difference.answers.items():
+            cell = cells.get(name)
+            shown = numbers(got if cell and cell.mode == "value" else unsigned_zeros(got), dtype)
+            answers.setdefault(shown, []).append(_who(cell, between) if cell else name)
+        modes = sorted({cell.mode for cell in known})
+        story: dict[str, Any] = {"dtype": dtype, "edge": edge, "between": between, "modes": modes}
+        story = stories.setdefault(
+            repr((story, answers)), story | {"answers": list(answers.items()), "points": []}
+        )
+        story["points"].append(point(difference.inputs, difference.params, dtype))
+    return list(stories.values())
+
+
+def _who(cell: Cell, between: str) -> str:
+    words = [cell.backend, cell.impl]
+    words += [cell.mode] if between == "mode" else []
+    words += [cell.device] if between == "device" or cell.device != "cpu" else []
+    words += ["compiled"] if cell.compiled else ["eager"] if between == "compiled" else []
+    return " ".join(words)
 
 
 def _plot(cell: Cell) -> dict[str, Any] | None:

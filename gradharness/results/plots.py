@@ -19,11 +19,11 @@ VERSION = 1
 ULP_LETTERS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 EMPTY = "."
 
-_CURVE_LIMIT = 8.0
-_CURVE_POINTS = 33
+_CURVE_LIMIT = 7.0
+_CURVE_POINTS = 57
 _CURVE_STEPS = 4
-_SAMPLES = 44
-_MAP_BINS = 7
+_SAMPLES = 40
+_MAP_BINS = 5
 
 Indices = NDArray[np.int64]
 
@@ -84,9 +84,10 @@ def plot_data(
         along, _, place = axes[0]
         badness = np.where(np.isnan(expected).all(axis=1), 0, severity * 64 + error)
         chosen = _worst_points(place, fmt, along == "value", badness)
-        plot["samples"] = _spell_points(chosen, place, expected, got)
+        plot["samples"] = _spell_points(chosen, place, expected, got, outcomes)
         if along == "value" and expected.shape[1] == 1:
-            plot["curve"] = _spell_points(_curve(place, expected[:, 0]), place, expected, got)
+            chosen = _curve(place, expected[:, 0])
+            plot["curve"] = _spell_points(chosen, place, expected, got, outcomes)
         if len(args) == 2 and all(values.ndim == 1 for values in args.values()):
             (across, count), (up, _) = (_bins(x, map_edges(fmt), True) for x in args.values())
             tiles = np.where((across < count) & (up < count), up * count + across, count**2)
@@ -176,8 +177,10 @@ def _curve(x: Floats, truth: Floats) -> Indices:
     return usable[np.unique(np.concatenate([even, largest, largest + 1]))]
 
 
-def _spell_points(chosen: Indices, place: Floats, expected: Floats, got: Floats) -> str:
-    """`place,true,observed` for each point's worst entry; without `observed` if it reads alike."""
+def _spell_points(
+    chosen: Indices, place: Floats, expected: Floats, got: Floats, outcomes: NDArray[np.uint8]
+) -> str:
+    """`place,true,observed,outcome` of each point's worst entry; `place,true` for a clear pass."""
     truth, seen = expected[chosen], got[chosen]
     distance = np.where(truth == seen, 0, np.nan_to_num(np.abs(truth - seen), nan=np.inf))
     distance[np.isnan(truth)] = -1
@@ -186,7 +189,8 @@ def _spell_points(chosen: Indices, place: Floats, expected: Floats, got: Floats)
     points = []
     for row, (index, entry) in enumerate(zip(chosen, entries, strict=True)):
         x, true, observed = map(_brief, (place[index], truth[row, entry], seen[row, entry]))
-        points.append(f"{x},{true}" if true == observed else f"{x},{true},{observed}")
+        clear = true == observed and outcomes[index] == Outcome.PASS
+        points.append(f"{x},{true}" if clear else f"{x},{true},{observed},{outcomes[index]}")
     return " ".join(points)
 
 

@@ -118,6 +118,10 @@ def test_cells_that_ran_in_one_file_only_are_said_to_be_so():
     assert "nothing was compared" in as_text(comparison)
 
 
+def test_a_fault_is_not_fixed_by_leaving_out_part_of_the_cell():
+    assert kinds(cell(finding("wrong")), cell(left_out=["length 2"])) == {"changed"}
+
+
 def swept(count, hi="1.0"):
     return cell(finding("wrong", count=count, found_by="sweep"), sweep={"lo": "0.0", "hi": hi})
 

@@ -45,7 +45,7 @@ def test_the_one_bad_point_among_many_is_kept():
     x = np.linspace(1, 2, 1001)
     bad = np.arange(1001) == 500
     found = plot({"x": x}, bad * Outcome.NONFINITE, got=np.where(bad, math.nan, 1))
-    assert "1.5,1,nan" in found["samples"].split()
+    assert "1.5,1,nan,6" in found["samples"].split()
 
 
 def test_the_curve_keeps_both_sides_of_a_kink():
@@ -91,4 +91,4 @@ def test_any_numbers_give_a_small_strict_json_document(fmt, shapes):
     args = {f"x{i}": anything(3000, *shape) for i, shape in enumerate(shapes)}
     truth = anything(3000)
     found = plot(args, random.integers(0, 10, 3000), np.abs(anything(3000)), truth, truth, fmt=fmt)
-    assert len(json.dumps(found, allow_nan=False)) < 2500
+    assert len(json.dumps(found, allow_nan=False)) < 3500

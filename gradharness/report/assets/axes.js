@@ -7,9 +7,10 @@ const minus = (text) => String(text).replace(/^-/, "−");
 function spaced(ticks, vertical) {
   const half = (label) => (vertical ? 8 : 3.1 * label.length + 4);
   const kept = [];
-  for (const [pixel, label] of ticks) {
+  for (const tick of ticks) {
+    const [pixel, label] = tick;
     const isClear = kept.every(([other, text]) => Math.abs(pixel - other) >= half(label) + half(text));
-    if (isClear && Number.isFinite(pixel)) kept.push([pixel, label]);
+    if (isClear && Number.isFinite(pixel)) kept.push(tick);
   }
   return kept;
 }
@@ -62,12 +63,14 @@ function logAxis(edges, from, to, { signed, angle = false, endWidth = 12 }) {
   }
 
   const name = (value) => (angle ? angleName(value) : roughly(value));
-  const sides = signed ? [1, -1] : [1];
   const values = DECADES
     .map((k) => Number(`1e${k}`) * (angle && k ? 2 ** Math.sign(k) : 1))
     .filter((size) => Math.log2(size) >= edges[0] && Math.log2(size) <= edges[bins]);
-  const marked = [0, ...[...(angle ? [Infinity] : []), ...values, Infinity].flatMap((size) => sides.map((side) => side * size))];
-  return { at, bin, name, ticks: spaced(marked.map((value) => [at(value), name(value)]), to < from) };
+  // Spacing the longer, negative labels gives both sides the same sizes.
+  const marked = [0, ...(angle ? [Infinity] : []), ...values, Infinity].map((size) => (signed ? -size : size));
+  const kept = spaced(marked.map((value) => [at(value), name(value), value]), to < from).map((tick) => tick[2]);
+  const ticks = unique(signed ? kept.flatMap((value) => [value, -value]) : kept).map((value) => [at(value), name(value)]);
+  return { at, bin, name, ticks };
 }
 
 function roughly(value) {

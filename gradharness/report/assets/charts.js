@@ -5,8 +5,8 @@ const readNumber = (text) => Number(text.replace("inf", "Infinity"));
 
 function readPoints(text) {
   return text.split(" ").filter(Boolean).map((point) => {
-    const [x, truth, seen = truth] = point.split(",").map(readNumber);
-    return { x, truth, seen };
+    const [x, truth, seen = truth, code = 0] = point.split(",").map(readNumber);
+    return { x, truth, seen, outcome: WORDS.outcomes[code] };
   }).filter(({ x }) => !Number.isNaN(x));
 }
 
@@ -29,19 +29,18 @@ function chart(width, height, label, draw, left = 46) {
 
 const cross = (x, y, r) => `M${x - r} ${y - r}l${2 * r} ${2 * r}m0 ${-2 * r}l${-2 * r} ${2 * r}`;
 
-/** A dot where the observed number agrees; else a cross, tied to a ring at the truth. */
-function pointMark({ x, truth, seen }, place, left, height, top) {
-  const tip = svg("title", {}, `at ${place}: true ${truth}, observed ${seen}`);
-  if (seen === truth || Math.abs(seen - truth) <= 0.1 * Math.abs(truth)) {
-    return svg("circle", { class: "seen", cx: left, cy: height(seen), r: 2.2 }, tip);
-  }
+/** The observed number as a dot, or a cross if it is a fault, tied to a ring where the truth is apart. */
+function pointMark({ truth, seen, outcome }, place, left, height, top) {
   const [from, to] = [height(truth), Number.isNaN(seen) ? top : height(seen)];
-  // An error too small to hurt is drawn quietly.
-  const tone = Math.abs(seen - truth) < 1e-6 && Math.abs(seen) <= Math.abs(truth) ? "safe" : "failing";
-  return svg("g", { class: "miss", "data-tone": tone }, tip,
-    svg("path", { class: "stem", d: `M${left} ${from}V${to}` }),
-    svg("circle", { class: "true", cx: left, cy: from, r: 2.6 }),
-    svg("path", { d: cross(left, to, 3) }));
+  return svg("g", { class: "point", "data-tone": WORDS.tones[outcome] },
+    svg("title", {}, `at ${place}: true ${truth}, observed ${seen} (${outcome})`),
+    Math.abs(from - to) > 4 && [
+      svg("path", { class: "stem", d: `M${left} ${from}V${to}` }),
+      svg("circle", { class: "true", cx: left, cy: from, r: 2.6 }),
+    ],
+    isFault({ outcome })
+      ? svg("path", { class: "cross", d: cross(left, to, 3) })
+      : svg("circle", { class: "seen", cx: left, cy: to, r: 2 }));
 }
 
 /** The truth as a line, broken wherever `joins` says that two neighbours do not belong together. */

@@ -4,6 +4,9 @@
 const POINTS_SHOWN = 2;
 const DIFFERENCES_SHOWN = 6;
 
+/** Results keep no answers at edges for `second` and `masked`. */
+const answeredMode = (mode) => (["second", "masked"].includes(mode) ? "reverse" : mode);
+
 /** The first few items, and the rest behind a summary. */
 function firstFew(items, count, noun, wrap = (some) => some) {
   const rest = items.slice(count);
@@ -33,7 +36,7 @@ function answerTable(edge, at, cells, backends) {
 }
 
 function drawEdges({ dtype, mode: chosen, device, compiled }) {
-  const mode = ["second", "masked"].includes(chosen) ? "reverse" : chosen;
+  const mode = answeredMode(chosen);
   const cells = cellsWith({ dtype, mode, device, compiled }).filter((cell) => !cell.sweep);
   const backends = unique(cells.map((cell) => cell.backend));
   document.getElementById("edges-setting")?.replaceChildren(settingWords({ dtype, mode, device, compiled }));
@@ -57,16 +60,20 @@ const BETWEEN = new Map([
   ["device", "between devices"],
 ]);
 
-function drawDifferences({ dtype }) {
+function drawDifferences({ dtype, mode: chosen }) {
   const section = document.getElementById("differences");
-  const items = data.differences.filter((difference) => difference.dtype === dtype).map((difference) =>
-    html("li", {},
-      html("div", {}, html("samp", {}, difference.at), html("br"),
-        html("span", { class: "muted small" }, `${difference.edge}, ${BETWEEN.get(difference.between) ?? difference.between}`)),
-      html("dl", {}, difference.answers.map(([got, who]) =>
-        [html("dt", {}, html("samp", {}, got)), html("dd", {}, who.join(", "))]))));
+  const mode = answeredMode(chosen);
+  const items = data.differences
+    .filter((found) => found.dtype === dtype && (found.modes.includes(mode) || !found.modes.length))
+    .map(({ edge, between, points, answers }) =>
+      html("li", {},
+        html("div", { class: "points" },
+          html("span", {}, html("b", {}, edge), html("span", { class: "kind" }, BETWEEN.get(between) ?? between)),
+          firstFew(points.map((at) => html("div", {}, html("samp", {}, at))), 1, "point")),
+        html("dl", {}, answers.map(([got, who]) =>
+          [html("dt", {}, html("samp", {}, got)), html("dd", {}, who.join(", "))]))));
   section.hidden = !items.length;
-  section.querySelector(".setting").textContent = dtype;
+  section.querySelector(".setting").textContent = `${dtype} ${mode}`;
   section.lastElementChild.replaceChildren(
     ...firstFew(items, DIFFERENCES_SHOWN, "difference", (some) => html("ul", { class: "differences" }, some)));
 }

@@ -26,29 +26,41 @@ function drawFigures({ dtype, device, compiled, impl }) {
     holder.replaceChildren(html("p", { class: "muted" }, why ? `Not run: ${why}.` : "These results hold nothing to plot here."));
     return;
   }
+  const absent = cells.filter((cell) => !cell.level);
+  const shown = cells.filter((cell) => cell.level);
   const bins = data.bins[dtype];
   const room = Math.max(holder.clientWidth, NARROWEST_PANEL);
-  const across = Math.min(Math.floor((room + PANEL_GAP) / (NARROWEST_PANEL + PANEL_GAP)), Math.max(cells.length, 2));
+  const across = Math.min(Math.floor((room + PANEL_GAP) / (NARROWEST_PANEL + PANEL_GAP)), Math.max(shown.length, 2));
 
   /** A panel for each backend. `draw` gives nothing for a plot that lacks this figure's data. */
   function figure(name, title, key, columns, draw) {
     const width = Math.floor((room - PANEL_GAP * (columns - 1)) / columns);
-    const charts = cells.map((cell) => cell.plot && draw(cell.plot, width, `${title}: ${cell.backend} ${impl}, ${cell.level}`));
+    const charts = shown.map((cell) => cell.plot && draw(cell.plot, width, `${title}: ${cell.backend} ${impl}, ${cell.level}`));
     if (!charts.some(Boolean)) return null;
     return html("figure", { "data-figure": name },
       html("figcaption", {}, html("h3", {}, title), key),
       html("div", { class: "panels", style: `grid-template-columns: repeat(${columns}, 1fr); column-gap: ${PANEL_GAP}px` },
-        cells.map((cell, i) => html("div", {},
+        shown.map((cell, i) => html("div", {},
           html("h4", {}, `${cell.backend} `, html("span", { class: "muted" }, impl)),
-          charts[i] || html("p", { class: "muted small" }, cell.reason ? `Not run: ${cell.reason}.` : "Nothing to plot.")))));
+          charts[i] || html("p", { class: "muted small" }, "Nothing to plot.")))));
   }
 
   const [{ profiles, map }] = plots;
-  const pointKey = () => [keyEntry("line", "true"), keyEntry("dot", "observed"), keyEntry("cross", "observed, over 10% off", "failing")];
+  const pointKey = () => [
+    keyEntry("line", "true"),
+    keyEntry("ring", "true, where apart"),
+    keyEntry("dot", "observed"),
+    keyEntry("cross", "observed fault", "failing"),
+  ];
   const ulpFigure = (profile, i) => {
     const all = plots.map((plot) => plot.profiles[i]).filter(Boolean);
-    const key = [keyEntry("bar", "worst error in each bin", "strict"), keyEntry("region", "failing region", "failing"), keyEntry("region", "hazard", "correct")];
-    return figure(`ulp-${profile.along}`, `Error in ULP against ${axisWords(profile)}`, key, 1, (plot, width, label) =>
+    const key = [
+      keyEntry("bar", "pass", "strict"),
+      keyEntry("bar", "mild", "safe"),
+      keyEntry("region", "hazard", "correct"),
+      keyEntry("region", "failing region", "failing"),
+    ];
+    return figure(`ulp-${profile.along}`, `Worst error in ULP against ${axisWords(profile)}`, key, 1, (plot, width, label) =>
       plot.profiles[i] && ulpChart(width, label, plot.profiles[i], bins, all));
   };
   const mapKey = [keyEntry("tile", "pass", "strict"), keyEntry("tile", "mild", "safe"), keyEntry("tile", "hazard", "correct"), keyEntry("tile", "failing", "failing")];
@@ -60,7 +72,8 @@ function drawFigures({ dtype, device, compiled, impl }) {
     figure("range", `The gradient at its worst, against ${axisWords(profiles[0])}`, pointKey(), across, (plot, width, label) =>
       plot.samples && rangeChart(width, label, plot, bins, plots)),
     ...profiles.map(ulpFigure),
-    html("p", { class: "muted small" }, "Axes over a whole dtype are logarithmic on each side of zero, with more room for sizes near 1. A gap means that no sample there has an error to measure."),
+    ...absent.map((cell) => html("p", { class: "muted small" }, `${cell.backend} ${impl} did not run: ${cell.reason}.`)),
+    html("p", { class: "muted small" }, "Axes over a whole dtype are logarithmic on each side of zero, with more room for sizes near 1. A large error can pass where the op is ill-conditioned or subnormals are flushed. A gap has no sample with a finite error."),
   ];
   holder.replaceChildren(...figures.filter(Boolean));
 }

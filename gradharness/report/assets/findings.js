@@ -11,7 +11,7 @@ function findingBody(cell, finding) {
   const facts = [
     ["witness", finding.at],
     ["got", finding.got],
-    ["right", finding.expected || (finding.got && "no number")],
+    ["expected", finding.expected || (finding.got && "no number")],
     ["cause", message],
   ].filter(([, value]) => value);
   const origin = [entry, way, `found by ${FOUND_BY.get(foundBy) ?? foundBy}`].filter(Boolean).join(" · ");
@@ -35,6 +35,12 @@ function findingElement(cell, finding) {
     findingBody(cell, finding));
 }
 
+/** The first finding of each outcome, then the second of each, so that no outcome is hidden. */
+function inTurns(findings) {
+  const turn = (finding) => findings.filter(({ outcome }) => outcome === finding.outcome).indexOf(finding);
+  return findings.toSorted((a, b) => turn(a) - turn(b));
+}
+
 function groupElement(cell) {
   const findings = cell.findings ?? [];
   const counts = Object.entries(cell.counts ?? {}).filter(([, count]) => count);
@@ -42,12 +48,12 @@ function groupElement(cell) {
   const elements = (some) => some.map((finding) => findingElement(cell, finding));
   return html("article", { class: "card cell-group", tabindex: -1, "data-backend": cell.backend, "data-impl": cell.impl },
     html("header", {},
-      html("h3", {}, `${cell.backend} ${cell.impl}`,
-        cell.kind === "idiom" && html("small", {}, " idiom"), cell.sweep && html("small", {}, " exhaustive sweep")),
+      html("h3", {}, `${cell.backend} ${cell.impl}`, cell.sweep && html("small", {}, " exhaustive sweep")),
       levelChip(cell.level),
       html("span", { class: "muted small" },
         cell.reason || counts.map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`).join(" · "))),
-    firstFew(elements(findings.filter(isFault)), FAULTS_SHOWN, "fault"),
+    (cell.leftOut ?? []).map((part) => html("p", { class: "muted small" }, `Not run in part: ${part}`)),
+    firstFew(elements(inTurns(findings.filter(isFault))), FAULTS_SHOWN, "fault"),
     mild.length > 0 && html("details", { class: "more" },
       html("summary", {}, `${plural(mild.length, "mild finding")}: ${unique(mild.map((found) => found.outcome)).join(", ")}`),
       elements(mild)));

@@ -41,6 +41,7 @@ function summarise(row, column, selected) {
     worst,
     ran: cells.filter((cell) => cell.level).length,
     total: cells.length,
+    partial: cells.some((cell) => cell.partial || !cell.level),
     disagrees: cells.some((cell) => cell.disagrees),
   };
 }
@@ -51,10 +52,10 @@ function differ(summaries) {
   return summaries.some((found) => found.disagrees || levelsOf(found.kind).length > 1);
 }
 
-function cellElement(row, { backend, kind, worst, ran, total, disagrees }, startsGroup) {
+function cellElement(row, { backend, kind, worst, ran, total, partial, disagrees }, startsGroup) {
   const cell = html("td", { class: startsGroup && "group", "data-column": `${backend} ${kind}` });
   const level = worst?.level ?? NOT_RUN;
-  const partly = ran > 0 && ran < total;
+  const partly = ran > 0 && partial;
   const detail = ran
     ? `${worst.outcome ?? ""} in ${worst.dtype} ${worst.mode}; ${ran} of ${plural(total, "cell")} ran`
     : worst?.reason ?? "not in these results";
@@ -82,7 +83,7 @@ function drawHead(columns, startsGroup) {
     html("tr", {},
       columns.map(({ kind }, i) => html("th", { scope: "col", class: startsGroup(i) && "group" }, kind))),
   );
-  matrix.style.setProperty("--columns", columns.length);
+  matrix.style.setProperty("--op-width", `${Math.max(16, 100 - 13 * columns.length)}%`);
   matrix.classList.toggle("crowded", columns.length > 6);
 }
 

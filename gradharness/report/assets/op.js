@@ -37,7 +37,7 @@ function drawGrid(state) {
     return html("tbody", {}, unique(ofBackend.map((cell) => cell.impl)).map((impl) => {
       const own = ofBackend.filter((cell) => cell.impl === impl);
       return html("tr", {},
-        html("th", { scope: "row" }, html("b", {}, backend), " ", impl, own[0].kind === "idiom" && html("small", {}, " idiom")),
+        html("th", { scope: "row" }, html("b", {}, backend), " ", impl),
         columns.map((column) => square(own, column)));
     }));
   };
