@@ -5,7 +5,9 @@ Every pytest run loads this file, so it imports nothing of the harness.
 
 import pytest
 
+# Names of test properties, which reach the main process under xdist too.
 REMARKS = "gradharness_remarks"
+NOT_RUN = "gradharness_not_run"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -24,6 +26,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("timeout", "The limit for one call of an op.", type=float, metavar="SECONDS")
     add("baseline", "Known findings, which become expected failures.", metavar="FILE")
     add("strict-baseline", "Fail where an entry no longer occurs.", action="store_true")
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A run that judged no point must not look like one that passed."""
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    if terminal is None or session.exitstatus or terminal.stats.keys() & {"passed", "xfailed"}:
+        return
+    skipped = terminal.stats.get("skipped", ())
+    if skipped and all(NOT_RUN in dict(getattr(each, "user_properties", ())) for each in skipped):
+        terminal.write_line("\nerror: no point was judged: every cell was skipped (-rs says why)")
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 def pytest_terminal_summary(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from gradharness.errors import UsageError
-from gradharness.pytest_plugin import REMARKS
+from gradharness.pytest_plugin import NOT_RUN, REMARKS
 from gradharness.results.model import CellKey
 from gradharness.suite.runner import Runner, Settings
 
@@ -46,4 +46,5 @@ def test_cell(cell: CellKey, runner: Runner, request: pytest.FixtureRequest) -> 
     if case.status == "expected failure":
         pytest.xfail(case.headline)
     if case.status == "skipped":
+        request.node.user_properties.append((NOT_RUN, True))
         pytest.skip(case.headline)

@@ -30,6 +30,7 @@ class ConformanceCase(unittest.TestCase):
         for inherited in cls._cells:
             setattr(cls, inherited, None)
         cls._runner = Runner(Settings(**settings))
+        cls._runner.close()  # importing a test module must leave no process behind
         cls._cells = {"test_" + re.sub(r"\W", "_", cell.id): cell for cell in cls._runner.cells}
         for name, cell in cls._cells.items():
             setattr(cls, name, _test_of(cell, name))
