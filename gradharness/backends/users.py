@@ -105,7 +105,7 @@ def _form_at(points: list[Array], call: Call, trial: Trial) -> str | None:
     """None if the function raises either way."""
     whole = _attempt(trial, points)
     fits = whole is not None and whole.shape == (len(points[0]), *call.result_shape)
-    if whole is not None and fits and _keeps_points_apart(points, whole, trial):
+    if whole is not None and fits and _keeps_points_apart(points, whole, trial, call.dtype):
         return "batch"
     samples = [_attempt(trial, list(point)) for point in zip(*points, strict=True)]
     answers = [sample for sample in samples if sample is not None]
@@ -126,15 +126,22 @@ def _attempt(trial: Trial, args: list[Array]) -> Array | None:
     return None
 
 
-def _keeps_points_apart(points: list[Array], whole: Array, trial: Trial) -> bool:
-    """Whether a point's result stays the same when all the others change."""
+def _keeps_points_apart(points: list[Array], whole: Array, trial: Trial, dtype: str) -> bool:
+    """Whether a point's result stays the same when all the others change.
+
+    Its last digits may move: indexing by a mask shifts it between vectorised and scalar code.
+    """
     for kept, filler in ((0, 0.0), (-1, 300.0), (1, np.nan)):
         changed = [np.full_like(arg, filler) for arg in points]
         for new, old in zip(changed, points, strict=True):
             new[kept] = old[kept]
         again = _attempt(trial, changed)
-        if again is not None and not (
-            again.shape == whole.shape and np.array_equal(again[kept], whole[kept], equal_nan=True)
+        if again is None:
+            continue
+        size = np.max(np.abs(whole[kept]), where=np.isfinite(whole[kept]), initial=0)
+        slack = FORMATS[dtype].eps ** 0.5 * size
+        if again.shape != whole.shape or not np.allclose(
+            again[kept], whole[kept], rtol=0, atol=slack, equal_nan=True
         ):
             return False
     return True

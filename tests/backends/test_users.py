@@ -71,6 +71,13 @@ def test_a_result_that_mixes_points_is_refused(bench):
         bench.run(bench.adopt(lambda x: x - x[0]), "value", {"x": [1]})
 
 
+def test_a_batch_may_move_a_points_last_digit(bench):
+    def unsteady(v):
+        return v[:, 0] * (1 + 2.0**-23 * bool((v == 0).any()))
+
+    bench.expect([[3]], bench.adopt(unsteady), "value", {"v": [[3, 4]]})
+
+
 def test_the_functions_own_exception_comes_through(bench):
     with pytest.raises(ZeroDivisionError):
         bench.run(bench.adopt(lambda x: 1 // 0), "value", {"x": [1]})
@@ -127,7 +134,7 @@ def test_mutation_spoils_neither_the_callers_array_nor_another_way(bench_for):
     call = bench.call(mine, "value", {"x": [3] * 64})
     assert all((answer == 6).all() for answer in bench.backend.evaluate(call).values())
     assert (call.args["x"] == 3).all()
-    with pytest.raises(RuntimeError, match="in-place"):
+    with pytest.raises(BadResult, match="in-place"):
         bench.run(mine, "reverse", {"x": [3]})
 
 

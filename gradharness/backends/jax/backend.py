@@ -86,8 +86,9 @@ class JaxBackend(Backend):
         if key not in self._derivatives:
             form = batching.form_of(call)
             function = batching.batched(call, form)
-            detached = call.implementation.kind == "user" and batching.is_detached(call, function)
-            derivatives = Derivatives(function, call.result_shape, call.compiled)
+            traceable = call.implementation.kind == "user" and form != "loop"
+            detached = traceable and batching.is_detached(call, function)
+            derivatives = Derivatives(function, call.result_shape, call.compiled, form == "loop")
             self._derivatives[key] = derivatives, form, detached
         return self._derivatives[key]
 

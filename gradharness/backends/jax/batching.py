@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.extend.core import Literal
 
 from gradharness.backends import running, users
@@ -59,9 +58,7 @@ def batched(call: Call, form: str) -> Function:
 
     if form == "batch":
         return lambda *args: _checked(function(*args), (len(args[0]),), expected)
-    if form == "vmap":
-        return jax.vmap(on_sample)
-    return lambda *args: lax.expand_dims(on_sample(*(lax.squeeze(arg, [0]) for arg in args)), [0])
+    return jax.vmap(on_sample) if form == "vmap" else on_sample
 
 
 def _checked(result: Any, batch: tuple[int, ...], call: Call) -> Any:

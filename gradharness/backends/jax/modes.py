@@ -3,7 +3,10 @@
 A pass takes its seeds as arguments, so that one compilation serves a whole Jacobian.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -52,32 +55,42 @@ def _push_pull(
     return _push(_gradient(function, inner, seed), outer, args, direction)
 
 
-def _flat(batch: Any) -> Array:
-    return np.asarray(batch).reshape(len(batch), -1)
+def _flat(batch: Array) -> Array:
+    return batch.reshape(len(batch), -1)
+
+
+def _seeds(like: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    """For each entry of a point, the batch that is 1 there and 0 elsewhere."""
+    for unit in np.eye(math.prod(shape), dtype=like.dtype):
+        yield np.full((len(like), *shape), unit.reshape(shape))
+
+
+def _directions(args: Sequence[Array]) -> Iterator[tuple[int, Array]]:
+    for place, arg in enumerate(args):
+        for seed in _seeds(arg, arg.shape[1:]):
+            yield place, seed
 
 
 def _stack(parts: Sequence[Array], axis: int) -> Array:
     return np.expand_dims(parts[0], axis) if len(parts) == 1 else np.stack(parts, axis)
 
 
-def _join(parts: Sequence[Any]) -> Array:
+def _join(parts: Sequence[Array]) -> Array:
     flat = [_flat(part) for part in parts]
     return flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
 
 
+@dataclass
 class Derivatives:
     """The modes of one function. Everything around the passes is numpy, which compiles nothing."""
 
-    def __init__(self, function: Function, result_shape: tuple[int, ...], compiled: bool) -> None:
-        self._function = function
-        self._result_shape = result_shape
-        self._compiled = compiled
-        self._passes: dict[tuple[Any, ...], Function] = {}
+    function: Function
+    result_shape: tuple[int, ...]
+    compiled: bool
+    one_sample: bool  # batches hold one point, which the function gets without the batch's axis
+    _passes: dict[tuple[Any, ...], Function] = field(default_factory=dict)
 
-    def run(self, method: str, arrays: Sequence[Array]) -> Array:
-        args = tuple(jax.device_put(array) for array in arrays)
-        if any(arg.dtype != array.dtype for arg, array in zip(args, arrays, strict=True)):
-            raise TypeError(f"JAX turned {arrays[0].dtype} into {args[0].dtype}")
+    def run(self, method: str, args: Sequence[Array]) -> Array:
         return {
             "value": self._value,
             "reverse": self._reverse,
@@ -86,72 +99,71 @@ class Derivatives:
             running.ZERO_TANGENTS: self._zero_tangents,
             running.REVERSE_OVER_REVERSE: self._reverse_over_reverse,
             running.FORWARD_OVER_REVERSE: self._forward_over_reverse,
-        }[method](args)
+        }[method](tuple(args))
+
+    def _put(self, batch: Array) -> Any:
+        array = jax.device_put(batch[0] if self.one_sample else batch)
+        if array.dtype != batch.dtype:
+            raise TypeError(f"JAX turned {batch.dtype} into {array.dtype}")
+        return array
+
+    def _get(self, array: Any) -> Array:
+        return np.asarray(array)[None] if self.one_sample else np.asarray(array)
 
     def _pass(self, kind: Function, *places: int) -> Function:
+        """A pass from numpy to numpy."""
         if (kind, places) not in self._passes:
+            bound = partial(kind, self.function, *places)
+            self._passes[kind, places] = jax.jit(bound) if self.compiled else bound
+        run = self._passes[kind, places]
+        return lambda *arrays: jax.tree.map(self._get, run(*jax.tree.map(self._put, arrays)))
 
-            def bound(*arrays: Any) -> Any:
-                return kind(self._function, *places, *arrays)
+    def _cotangents(self, args: Sequence[Array]) -> Iterator[Array]:
+        return _seeds(args[0], self.result_shape)
 
-            self._passes[kind, places] = jax.jit(bound) if self._compiled else bound
-        return self._passes[kind, places]
-
-    def _seeds(self, like: Any, shape: tuple[int, ...]) -> Iterator[Any]:
-        for unit in np.eye(int(np.prod(shape)), dtype=like.dtype):
-            yield jax.device_put(np.tile(unit, len(like)).reshape(len(like), *shape))
-
-    def _cotangents(self, args: Sequence[Any]) -> Iterator[Any]:
-        return self._seeds(args[0], self._result_shape)
-
-    def _directions(self, args: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        for place, arg in enumerate(args):
-            for seed in self._seeds(arg, arg.shape[1:]):
-                yield place, seed
-
-    def _value(self, args: Sequence[Any]) -> Array:
+    def _value(self, args: Sequence[Array]) -> Array:
         return _flat(self._pass(_value)(args))
 
-    def _reverse(self, args: Sequence[Any]) -> Array:
-        if self._compiled:
+    def _reverse(self, args: Sequence[Array]) -> Array:
+        if self.compiled:
             rows = [self._pass(_pull)(args, seed) for seed in self._cotangents(args)]
         else:
-            pull = jax.vjp(self._function, *args)[1]
-            rows = [pull(seed) for seed in self._cotangents(args)]
+            pull = jax.vjp(self.function, *map(self._put, args))[1]
+            rows = [tuple(map(self._get, pull(self._put(seed)))) for seed in self._cotangents(args)]
         return _stack([_join(row) for row in rows], 1)
 
-    def _forward(self, args: Sequence[Any]) -> Array:
-        columns = [self._pass(_push, place)(args, seed) for place, seed in self._directions(args)]
+    def _forward(self, args: Sequence[Array]) -> Array:
+        columns = [self._pass(_push, place)(args, seed) for place, seed in _directions(args)]
         return _stack([_flat(column) for column in columns], 2)
 
-    def _zero_cotangent(self, args: Sequence[Any]) -> Array:
-        zero = np.zeros((len(args[0]), *self._result_shape), args[0].dtype)
-        gradient = _join(self._pass(_pull)(args, jax.device_put(zero)))
+    def _zero_cotangent(self, args: Sequence[Array]) -> Array:
+        zero = np.zeros((len(args[0]), *self.result_shape), args[0].dtype)
+        gradient = _join(self._pass(_pull)(args, zero))
         return np.repeat(gradient[:, None], zero[0].size, axis=1)
 
-    def _zero_tangents(self, args: Sequence[Any]) -> Array:
+    def _zero_tangents(self, args: Sequence[Array]) -> Array:
         zeros = [np.zeros(arg.shape, arg.dtype) for arg in args]
-        tangent = _flat(self._pass(_push_all)(args, tuple(map(jax.device_put, zeros))))
+        tangent = _flat(self._pass(_push_all)(args, tuple(zeros)))
         return np.repeat(tangent[:, :, None], sum(zero[0].size for zero in zeros), axis=2)
 
-    def _reverse_over_reverse(self, args: Sequence[Any]) -> Array:
+    def _reverse_over_reverse(self, args: Sequence[Array]) -> Array:
         def row(seed: Any, inner: int, unit: Any) -> Array:
             passes = (self._pass(_pull_pull, inner, outer) for outer in range(len(args)))
             return _join([one(args, seed, unit) for one in passes])
 
         hessians = [
-            _stack([row(seed, *direction) for direction in self._directions(args)], 1)
+            _stack([row(seed, *direction) for direction in _directions(args)], 1)
             for seed in self._cotangents(args)
         ]
         return _stack(hessians, 1)
 
-    def _forward_over_reverse(self, args: Sequence[Any]) -> Array:
+    def _forward_over_reverse(self, args: Sequence[Array]) -> Array:
         def column(seed: Any, outer: int, unit: Any) -> Array:
             passes = (self._pass(_push_pull, inner, outer) for inner in range(len(args)))
             return _join([one(args, seed, unit) for one in passes])
 
         hessians = [
-            _stack([column(seed, *direction) for direction in self._directions(args)], 2)
+            _stack([column(seed, *direction) for direction in _directions(args)], 2)
             for seed in self._cotangents(args)
         ]
         return _stack(hessians, 1)

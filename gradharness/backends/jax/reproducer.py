@@ -16,7 +16,9 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     elif form == "loop":
         definition += [
             f"point = {f}  # it takes one sample; this makes a batch of it",
-            f'{f} = lambda *args: jnp.asarray(point(*(k[0] for k in args)), "{call.dtype}")[None]',
+            f"{f} = lambda *args: jnp.asarray(",
+            f"    point(*(k.squeeze(0) for k in args)), jnp.{call.dtype}",
+            ")[None]",
         ]
     size = block_size(call, form or "batch")
     lines = [

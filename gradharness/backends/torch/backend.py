@@ -21,7 +21,7 @@ from gradharness.backends.torch.reproducer import write_reproducer
 from gradharness.backends.torch.tensors import (
     LANES,
     checked,
-    missing_rules_are_not_run,
+    explaining_refusals,
     strided,
     to_numpy,
     to_torch,
@@ -134,7 +134,7 @@ def _run(call: Call, method: str, layout: str) -> Array:
     count = running.count_points(call)
     size = count if layout == "sample" else math.ceil(count / LANES) * LANES
     arguments = _arguments(call, [running.pad(arg, size) for arg in call.args.values()], layout)
-    with missing_rules_are_not_run():
+    with explaining_refusals():
         if call.mode == "second" and call.implementation.kind == "user":
             modes.refuse_once_differentiable(function, arguments)
         try:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from gradharness.backends.torch import modes
 from gradharness.backends.torch.tensors import (
     LANES,
     checked,
-    missing_rules_are_not_run,
+    explaining_refusals,
     to_numpy,
     to_torch,
 )
@@ -39,25 +40,51 @@ def _apply_each(functions: Sequence[Any], inputs: Sequence[Sequence[Tensor]]) ->
     return [function(*inputs[place]) for place, function in enumerate(functions)]
 
 
+class Member(NamedTuple):
+    """One function of a graph: a call's own, or its tangent when one argument moves."""
+
+    call: Call
+    moved: int | None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return *running.identity_of(self.call), self.moved
+
+    def function(self) -> modes.Function:
+        bound = partial(self.call.implementation.function, **self.call.params)
+        return bound if self.moved is None else partial(_tangent, bound, self.moved)
+
+    def idle_inputs(self, size: int) -> list[Tensor]:
+        arrays = [running.pad(arg[:1], size) for arg in self.call.args.values()]
+        tensors = _copies([to_torch(array, self.call.device) for array in arrays])
+        if self.moved is None:
+            return [tensor.requires_grad_() for tensor in tensors]
+        return [*tensors, torch.zeros_like(tensors[self.moved])]
+
+
+def _tangent(function: modes.Function, moved: int, *inputs: Tensor) -> Tensor:
+    *args, direction = inputs
+
+    def alone(arg: Tensor) -> Tensor:
+        return function(*args[:moved], arg, *args[moved + 1 :])
+
+    return torch.func.jvp(alone, (args[moved],), (direction,))[1]
+
+
+def _members(call: Call) -> list[Member]:
+    places = range(len(call.args)) if call.mode == "forward" else [None]
+    return [Member(call, place) for place in places]
+
+
 class Graph:
     """Several functions compiled together, each with arguments of its own."""
 
-    def __init__(self, calls: Sequence[Call], forward: bool) -> None:
-        self.calls = list(calls)
+    def __init__(self, members: Sequence[Member]) -> None:
         self.runs = 0
-        bound = [partial(call.implementation.function, **call.params) for call in calls]
-        self._functions = [_with_tangents(function) for function in bound] if forward else bound
+        self._functions = [member.function() for member in members]
         # Inductor fuses loops of equal length, and then one op could alter another's code.
-        self.sizes = [BLOCK + LANES * place for place in range(len(calls))]
-        self._idle = [
-            [
-                to_torch(running.pad(arg[:1], size), call.device)
-                .clone()
-                .requires_grad_(not forward)
-                for arg in list(call.args.values()) * (2 if forward else 1)
-            ]
-            for call, size in zip(calls, self.sizes, strict=True)
-        ]
+        self.sizes = [BLOCK + LANES * place for place in range(len(members))]
+        self._idle = list(map(Member.idle_inputs, members, self.sizes))
         # Dynamo counts recompilations for each code object, and gives up after eight.
         entry = FunctionType(_apply_each.__code__.replace(), globals())
         self._compiled = torch.compile(entry, backend=self._inductor, fullgraph=True, dynamic=False)
@@ -79,21 +106,12 @@ class Graph:
             result = self._compiled(self._functions, inputs)[place]
         if self.runs == before:
             raise FellBackToEager("torch.compile did not run Inductor's code")
-        return checked(result, (self.sizes[place],), self.calls[place])
+        return result
 
     def warm_up(self) -> None:
         result = self.run(0, *self._idle[0])
         if self._idle[0][0].requires_grad:
             torch.autograd.grad(result.sum(), self._idle[0], retain_graph=True, allow_unused=True)
-
-
-def _with_tangents(function: Any) -> Callable[..., Tensor]:
-    """From the arguments and then their tangents to the result's tangent."""
-    return lambda *both: torch.func.jvp(function, both[: len(both) // 2], both[len(both) // 2 :])[1]
-
-
-def _key(call: Call) -> tuple[Any, ...]:
-    return *running.identity_of(call), call.mode == "forward"
 
 
 class Compiler:
@@ -104,59 +122,53 @@ class Compiler:
             os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
     def prepare(self, calls: Sequence[Call]) -> None:
-        groups: dict[tuple[Any, ...], dict[tuple[Any, ...], Call]] = {}
+        groups: dict[tuple[Any, ...], dict[tuple[Any, ...], Member]] = {}
         for call in calls:
-            if _key(call) not in self._places and not _refusal(call) and _works_eagerly(call):
-                group = groups.setdefault((call.dtype, call.device, call.mode == "forward"), {})
-                group[_key(call)] = call
+            new = {one.key: one for one in _members(call) if one.key not in self._places}
+            if new and call.mode != "second" and _works_eagerly(call):
+                groups.setdefault((call.dtype, call.device, call.mode == "forward"), {}).update(new)
         for group in groups.values():
             members = list(group.values())
             graphs = math.ceil(len(members) / MOST_IN_A_GRAPH)
             for start in range(graphs):
                 self._build(members[start::graphs])
 
-    def _build(self, calls: Sequence[Call]) -> None:
+    def _build(self, members: Sequence[Member]) -> None:
         """Halve a graph that fails, until the culprit is left to fail alone in `evaluate`."""
-        if len(calls) < 2:
+        if len(members) < 2:
             return
         try:
-            graph = Graph(calls, calls[0].mode == "forward")
+            graph = Graph(members)
             graph.warm_up()
         except Exception:
-            self._build(calls[: len(calls) // 2])
-            self._build(calls[len(calls) // 2 :])
+            self._build(members[: len(members) // 2])
+            self._build(members[len(members) // 2 :])
         else:
-            self._places |= {_key(call): (graph, place) for place, call in enumerate(calls)}
+            self._places |= {one.key: (graph, place) for place, one in enumerate(members)}
 
     def evaluate(self, call: Call, batched: bool) -> dict[str, Array]:
         if not batched:
             raise NotRun("only a function that takes a batch is run under torch.compile")
-        if reason := _refusal(call):
-            raise NotRun(reason)
-        if _key(call) not in self._places:
-            with missing_rules_are_not_run():
-                _run_eagerly(call)
-            self._places[_key(call)] = Graph([call], call.mode == "forward"), 0
-        graph, place = self._places[_key(call)]
-        run = partial(_run_block, call, partial(graph.run, place))
+        if call.mode == "second":
+            raise NotRun("torch.compile does not support double backward")
+        with explaining_refusals():
+            _run_eagerly(call)
         try:
-            return running.run_ways(
-                call, ["inductor"], lambda _: running.in_blocks(call, graph.sizes[place], run)
-            )
-        except modes.Detached:
-            raise BadResult(running.NO_GRADIENT) from None
+            return running.run_ways(call, ["inductor"], lambda _: self._run(call))
         except torch._dynamo.exc.Unsupported as error:
-            if call.implementation.kind == "safe" and call.mode != "forward":
+            if call.implementation.kind == "safe":
                 raise  # safe ops promise to compile
             raise NotRun(f"it cannot be compiled as one graph: {describe(error)[:200]}") from None
 
-
-def _refusal(call: Call) -> str:
-    if call.mode == "second":
-        return "torch.compile does not support double backward"
-    if call.mode == "forward" and len(call.args) > 1:
-        return "under torch.compile, forward mode is run for ops of one argument only"
-    return ""
+    def _run(self, call: Call) -> Array:
+        parts = []
+        for member in _members(call):
+            if member.key not in self._places:
+                self._places[member.key] = Graph([member]), 0
+            graph, place = self._places[member.key]
+            run = partial(_run_block, member, partial(graph.run, place))
+            parts.append(running.in_blocks(call, graph.sizes[place], run))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
 
 
 def _run_eagerly(call: Call) -> None:
@@ -182,12 +194,12 @@ def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [tensor.clone() for tensor in tensors]
 
 
-def _run_block(call: Call, function: modes.Function, arrays: list[Array]) -> Array:
-    args = _copies([to_torch(array, call.device) for array in arrays])
-    if call.mode == "forward":
-        columns = [modes.flat(function(*_copies(args), seed)) for seed in modes.seeds(args[0])]
-        return to_numpy(modes.stack(columns, 2))
+def _run_block(member: Member, function: modes.Function, arrays: list[Array]) -> Array:
+    args = _copies([to_torch(array, member.call.device) for array in arrays])
+    if member.moved is not None:
+        seeds = modes.seeds(args[member.moved])
+        return to_numpy(modes.stack([modes.flat(function(*_copies(args), s)) for s in seeds], 2))
     # `value` is the forward pass of the same graph that `reverse` differentiates.
-    method = modes.METHODS[running.methods_of(call)[0]]
+    method = modes.METHODS[running.methods_of(member.call)[0]]
     with torch._functorch.config.patch(donated_buffer=False):
         return to_numpy(method(function, lambda: [arg.requires_grad_() for arg in args]))

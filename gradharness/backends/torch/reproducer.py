@@ -20,7 +20,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
         ]
     imports = ["import torch"]
     if call.compiled and method == "forward":
-        body = _compiled_forward(call, f, names[0], output)
+        body = _compiled_forward(call, f, names, output)
     else:
         if call.compiled:
             definition.append(f"{f} = torch.compile({f}, fullgraph=True)")
@@ -128,15 +128,18 @@ def _body(
     ]
 
 
-def _compiled_forward(call: Call, f: str, name: str, output: int) -> list[str]:
+def _compiled_forward(call: Call, f: str, names: list[str], output: int) -> list[str]:
     entry = scripts.subscript(call.result_shape, output)
-    push = f"lambda {name}, direction: torch.func.jvp({f}, ({name},), (direction,))[1]"
-    return [
-        f"derivative = torch.compile({push}, fullgraph=True)",
-        "numbers = []",
-        f"for k in range({name}[0].numel()):",
-        f"    direction = torch.zeros_like({name})",
-        "    direction.view(len(direction), -1)[:, k] = 1",
-        f"    numbers.append(derivative({name}, direction)[0{entry}].item())",
-        "print(*numbers)",
-    ]
+    listed = ", ".join(names)
+    lines = ["numbers = []"]
+    for name in names:
+        push = f"torch.func.jvp(lambda {name}: {f}({listed}), ({name},), (direction,))[1]"
+        lines += [
+            f"tangent = lambda {listed}, direction: {push}",
+            "derivative = torch.compile(tangent, fullgraph=True)",
+            f"for k in range({name}[0].numel()):",
+            f"    direction = torch.zeros_like({name})",
+            "    direction.view(len(direction), -1)[:, k] = 1",
+            f"    numbers.append(derivative(*args, direction)[0{entry}].item())",
+        ]
+    return [*lines, "print(*numbers)"]

@@ -55,10 +55,16 @@ def checked(result: Any, batch: tuple[int, ...], call: Call) -> Tensor:
 
 
 @contextmanager
-def missing_rules_are_not_run() -> Iterator[None]:
+def explaining_refusals() -> Iterator[None]:
+    """A rule that torch lacks is not run; a mutated input is told with its mend."""
     try:
         yield
     except RuntimeError as error:
         if isinstance(error, NotImplementedError) or _NOT_OFFERED.search(str(error)):
             raise NotRun(describe(error).split(". ")[0]) from None
+        if "leaf Variable that requires grad" in str(error):
+            raise BadResult(
+                "the function mutates its input in-place, which autograd refuses for a leaf; "
+                "if that is meant, check `lambda x: f(x.clone())`"
+            ) from error
         raise

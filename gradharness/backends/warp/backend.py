@@ -1,11 +1,11 @@
 """Warp: real kernels under a Tape for reverse mode, and jets for forward mode and second order."""
 
 import math
-import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from gradharness.backends.table import implementations_of
 from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures, source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
+from gradharness.backends.warp.quiet import captured_errors
 from gradharness.backends.warp.reproducer import write_reproducer
 from gradharness.floats import FORMATS
 
@@ -30,9 +31,10 @@ class WarpBackend(Backend):
         if running.in_worker():
             wp.config.log_level = wp.LOG_WARNING
             wp.config.kernel_cache_dir = running.worker_cache("warp")
-            _start_quietly()
-        with _configured(log_level=max(wp.config.log_level, wp.LOG_WARNING)):
+        with _without_banners(), captured_errors() as lines:
             wp.init()
+        # The results say "no CUDA device" already.
+        sys.stderr.writelines(line for line in lines if "NVIDIA CUDA driver" not in line)
 
     def version(self) -> str:
         return str(wp.__version__)
@@ -65,7 +67,7 @@ class WarpBackend(Backend):
             raise NotRun("Warp is always compiled, so its other cells cover this")
         ways = [source.FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
         with ExitStack() as stack:
-            stack.enter_context(_configured(log_level=max(wp.config.log_level, wp.LOG_WARNING)))
+            stack.enter_context(_without_banners())
             if call.implementation.kind == "user":
                 # Warp's hash misses a builtin that a closure captured, so no cache can be trusted.
                 folder = stack.enter_context(TemporaryDirectory(prefix="gradharness-"))
@@ -107,23 +109,13 @@ class WarpBackend(Backend):
         return jacobian
 
 
-def _start_quietly() -> None:
-    """Warp's native library warns that there is no CUDA driver. The results say so already."""
-    with TemporaryFile() as captured:
-        original = os.dup(2)
-        os.dup2(captured.fileno(), 2)
-        try:
-            wp.init()
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
-            captured.seek(0)
-            os.write(2, b"".join(line for line in captured if b"NVIDIA CUDA driver" not in line))
-
-
 def _read(array: Any, call: Call) -> Array:
     """On the CPU this is a view of Warp's memory."""
     return array.numpy().view(FORMATS[call.dtype].numpy).reshape(len(array), -1)
+
+
+def _without_banners() -> AbstractContextManager[None]:
+    return _configured(log_level=max(wp.config.log_level, wp.LOG_WARNING))
 
 
 @contextmanager

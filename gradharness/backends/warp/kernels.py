@@ -15,6 +15,7 @@ from gradharness.backends import running
 from gradharness.backends.base import Call, NotRun
 from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures
+from gradharness.backends.warp.quiet import captured_errors
 from gradharness.backends.warp.source import TAPE, module_text
 from gradharness.floats import FORMATS
 
@@ -70,18 +71,21 @@ def _build(call: Call, kind: str, text: str) -> Any:
     else:
         raise TypeError("a function for Warp must be decorated with @wp.func")
     try:
-        wp.load_module(module, device=call.device, block_dim=BLOCK_DIM[call.device])
+        with captured_errors() as output:
+            wp.load_module(module, device=call.device, block_dim=BLOCK_DIM[call.device])
     except Exception as error:
-        raise DoesNotCompile(_cause(error)) from error
+        raise DoesNotCompile(_cause(error, output)) from error
     finally:
         if isinstance(user, UserFunction) and kind == TAPE:
             _check_result(call, module.kernel)
+    sys.stderr.writelines(output)
     return module.kernel
 
 
-def _cause(error: Exception) -> str:
-    """The last part of Warp's message, without the addresses and hashes that vary by run."""
-    text = str(error).rpartition("\n;")[2].strip()
+def _cause(error: Exception, output: list[str]) -> str:
+    """The C++ compiler's first error or Warp's last words, without what varies by run."""
+    compiler = (line.partition(": error: ")[2] for line in output if ": error: " in line)
+    text = next(compiler, str(error).rpartition("\n;")[2]).strip()
     text = re.sub(r"<warp\.\S*Struct object at 0x\w+>", "struct", text)
     return re.sub(r"[\w.]*_make_jet_space\S*?(Jet[A-Za-z\d]+)(_[0-9a-f]{8})?", r"\1", text)[:250]
 
