@@ -139,4 +139,4 @@ def _spelt(text: Any, letters: str, length: int) -> bool:
 
 
 def _points(text: Any) -> str:
-    return " ".join(filter(_POINT.fullmatch, text.split())) if isinstance(text, str) else ""
+    return text if isinstance(text, str) and all(map(_POINT.fullmatch, text.split(" "))) else ""

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -61,6 +62,15 @@ def test_a_new_region_regresses_a_cell_that_already_fails():
     }
 
 
+def test_a_fault_that_spreads_to_a_point_of_the_grid_regresses_within_its_region():
+    narrow = cell(replace(finding("wrong", extent={"x": ["0.1", "0.2"]}), inputs={"x": "0.1"}))
+    wide = cell(finding("wrong", extent={"x": ["0.1", "0.5"]}))
+    assert kinds(narrow, wide) == {"regressed"}
+    assert kinds(wide, narrow) == {"changed"}
+    widened_by_search = cell(replace(narrow.findings[0], extent={"x": ["0.1", "0.5"]}, count=9))
+    assert kinds(narrow, widened_by_search) == kinds(widened_by_search, narrow) == set()
+
+
 def test_a_fix_in_one_region_does_not_hide_a_regression_in_another():
     assert kinds(cell(finding("wrong")), cell(finding("wrong", "-huge"))) == {"fixed", "regressed"}
 
@@ -81,8 +91,9 @@ def test_a_lucky_search_of_the_old_run_does_not_hide_a_fault_on_the_new_grid(out
     assert kinds(old, cell(finding("hazard"))) == {"regressed"}
 
 
-def test_a_cell_that_stops_crashing_did_not_regress_in_the_regions_that_now_show():
-    crashed = cell(Finding("error", {}, None, None, "", message="Segmentation fault"))
+@pytest.mark.parametrize("inputs", [{}, {"x": "0.0"}])
+def test_a_cell_that_stops_crashing_did_not_regress_in_the_regions_that_now_show(inputs):
+    crashed = cell(Finding("error", inputs, None, None, "", message="Segmentation fault"))
     assert kinds(crashed, cell(finding("hazard"), finding("lost", "-huge"))) == {"fixed"}
     assert kinds(cell(finding("wrong")), crashed) == {"regressed"}
 

@@ -139,7 +139,7 @@ def test_the_plot_marks_sincs_failing_region_near_zero_and_none_for_the_safe_op(
         (float(box.get_attribute("x")), float(box.get_attribute("width")))
         for box in chart.locator('.fault[data-tone="failing"] rect').all()
     ]
-    assert any(left <= ticks["1e-30"] <= left + width for left, width in spans)
+    assert any(left <= ticks["1e-4"] <= left + width for left, width in spans)
     assert not any(left <= ticks["100"] <= left + width for left, width in spans)
     page.get_by_label("Implementation").select_option("safe")
     assert chart.locator(".bar").count() > 100

@@ -75,7 +75,8 @@ function logAxis(edges, from, to, { signed, angle = false, endWidth = 12 }) {
 
 function roughly(value) {
   if (Math.abs(value) === Infinity) return value < 0 ? "−∞" : "∞";
-  const isPlain = value === 0 || (Math.abs(value) >= 0.01 && Math.abs(value) < 1000);
+  const size = Math.abs(value).toPrecision(2);
+  const isPlain = value === 0 || (size >= 0.01 && size < 1000);
   return minus(isPlain ? +value.toPrecision(2) : value.toExponential(0).replace("e+", "e"));
 }
 

@@ -1,0 +1,210 @@
+"""One cell of two runs, region by region."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gradharness.diff.wording import unsigned_zeros
+from gradharness.results.model import Answer, Cell, Finding, Numbers
+from gradharness.results.numbers import from_numbers
+from gradharness.vocabulary import OUTCOMES, allows
+
+
+@dataclass(frozen=True)
+class Shift:
+    """What became of one region of a cell."""
+
+    kind: str
+    region: str
+    old: str  # an outcome
+    new: str
+    inputs: dict[str, Numbers]  # a witness
+    params: dict[str, str]
+    was: Numbers | None = None  # None where that run kept no answer at the witness
+    now: Numbers | None = None
+    expected: Numbers | None = None
+    message: str = ""
+    points: int = 1  # how many share the witness's finding
+
+
+def _rank(outcome: str) -> int:
+    """How bad an outcome is. A convention is another choice, not a worse one."""
+    harmless = outcome in ("flushed", "convention", "unspecified")
+    return 0 if harmless else OUTCOMES.index(outcome)
+
+
+def gravity(shift: Shift) -> tuple[int, int, int]:
+    old, new = _rank(shift.old), _rank(shift.new)
+    return max(old, new), abs(old - new), shift.points
+
+
+def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
+    before, after = _findings(old), _findings(new)
+    # A call that failed as a whole hides its regions, so only the whole cells compare.
+    whole = _is_blind(before) != _is_blind(after)
+    regions: dict[str, tuple[list[Finding], list[Finding]]] = defaultdict(lambda: ([], []))
+    for side, findings in enumerate((before, after)):
+        for finding in findings:
+            regions["" if whole else finding.region][side].append(finding)
+    chosen_again = list(_other_choices(old, new))
+    yield from chosen_again
+    for region, (was, now) in regions.items():
+        shift = _shift(region, was, now, exact=new.sweep is not None)
+        told = shift and any(
+            (other.kind, other.region) == (shift.kind, region.partition(";")[0])
+            for other in chosen_again
+        )
+        if shift and shift.kind == "fixed" and (dropped := set(new.left_out) - set(old.left_out)):
+            yield replace(shift, kind="changed", message=f"no longer run: {min(dropped)}")
+        elif shift and not told:
+            yield shift
+
+
+def _is_blind(findings: list[Finding]) -> bool:
+    return any(f.found_by != "search" and (f.outcome == "error" or not f.inputs) for f in findings)
+
+
+def _findings(cell: Cell) -> list[Finding]:
+    """With a stand-in for any outcome that was counted but not described."""
+    described = {finding.outcome for finding in cell.findings} | {"pass", "flushed", "unspecified"}
+    return cell.findings + [
+        Finding(outcome, {}, None, None, "", count=count)
+        for outcome, count in cell.counts.items()
+        if count and outcome not in described
+    ]
+
+
+def _shift(region: str, old: list[Finding], new: list[Finding], exact: bool) -> Shift | None:
+    """Random search meets other points on every run, so what only it found decides nothing."""
+    before, after = ({finding.outcome: finding for finding in side} for side in (old, new))
+    gone = [f for f in old if f.outcome not in after and f.found_by != "search"]
+    fresh = [f for f in new if f.outcome not in before]
+    came = [f for f in fresh if f.found_by != "search"]
+    lost, gained = _worst(gone), _worst(came)
+    was, now = _worst(old), _worst(new)
+
+    if any(f.outcome == "unspecified" for f in gone + came):
+        return _between("changed", region, was, now) if _badness(lost) + _badness(gained) else None
+    certain = _worst([f for f in old if f.found_by != "search"])
+    if _badness(gained) > _badness(certain):
+        return _between("regressed", region, certain, gained)
+    if _fails(gained):
+        # A second kind of fault beside the first is new; one that takes its place is not.
+        return _between("changed" if _fails(lost) else "regressed", region, lost, gained)
+    if _badness(lost) > _badness(now):
+        return _between("changed" if _fails(now) else "fixed", region, lost, now)
+    for outcome in sorted(before.keys() & after.keys(), key=_rank, reverse=True):
+        if shift := _resized(region, before[outcome], after[outcome], old, exact):
+            return shift
+    if any(f.outcome == "convention" for f in gone + came):
+        left, right = ([f for f in side if f.outcome == "convention"] for side in (gone, came))
+        return _between("convention", region, _worst(left), _worst(right))
+    if _fails(lost):
+        return _between("changed", region, lost, now)
+    if _badness(now) > _badness(was) and now and not allows("safe", now.outcome):
+        return _between("unconfirmed", region, was, now)
+    return None
+
+
+def _resized(
+    region: str, was: Finding, now: Finding, old: list[Finding], exact: bool
+) -> Shift | None:
+    """The same outcome over more inputs or fewer. Only a sweep's counts are exact."""
+    if not _rank(was.outcome) or was.region != now.region:
+        return None
+    as_bad = [finding for finding in old if _badness(finding) >= _badness(now)]
+    if exact and was.count != now.count:
+        spread = now.count > sum(finding.count for finding in as_bad)
+        counts = f"{was.count:,} inputs, now {now.count:,}"
+        shift = _between("regressed" if spread else "changed", region, now, now, counts)
+        return replace(shift, was=None)
+    if allows("safe", was.outcome):
+        return None
+    if all(_lies_beyond(now, finding) for finding in as_bad):
+        shift = _between("regressed", region, now, now, f"spread from {was.affects}")
+        return replace(shift, was=None)
+    if _lies_beyond(was, now):
+        shift = _between("changed", region, was, was, f"narrowed to {now.affects}")
+        return replace(shift, now=None)
+    return None
+
+
+def _lies_beyond(finding: Finding, other: Finding) -> bool:
+    """Whether a witness that both runs judged is outside the other finding's extent."""
+    if finding.found_by == "search":
+        return False
+    try:
+        return any(
+            not float(least) <= max(map(abs, from_numbers(finding.inputs[name]))) <= float(most)
+            for name, (least, most) in other.extent.items()
+        )
+    except (KeyError, ValueError):
+        return False
+
+
+def _worst(findings: list[Finding]) -> Finding | None:
+    return max(findings, key=lambda f: (_rank(f.outcome), f.outcome != "flushed"), default=None)
+
+
+def _badness(finding: Finding | None) -> int:
+    return _rank(finding.outcome) if finding else 0
+
+
+def _fails(finding: Finding | None) -> bool:
+    return finding is not None and not allows("correct", finding.outcome)
+
+
+def _between(
+    kind: str, region: str, old: Finding | None, new: Finding | None, message: str = ""
+) -> Shift:
+    """The witness is the worse finding's; the other's answer shows only if at the same point."""
+    witness = _worst([finding for finding in (new, old) if finding])
+    assert witness is not None
+    was, now = (
+        f.got if f and (f.inputs, f.entry) == (witness.inputs, witness.entry) else None
+        for f in (old, new)
+    )
+    return Shift(
+        kind,
+        region,
+        old.outcome if old else "pass",
+        new.outcome if new else "pass",
+        witness.inputs,
+        witness.params,
+        was,
+        now,
+        witness.expected,
+        message or witness.message,
+        witness.count,
+    )
+
+
+def _other_choices(old: Cell, new: Cell) -> Iterator[Shift]:
+    """Edges where both runs give an admissible answer, but not the same one."""
+    before = {_place(answer): answer for answer in old.answers}
+    told = set()
+    for now in new.answers:
+        was = before.get(_place(now))
+        if was is None or now.edge in told or was.got == now.got:
+            continue
+        outcomes = {was.outcome, now.outcome}
+        if "convention" in outcomes and outcomes <= {"convention", "pass", "flushed"}:
+            if unsigned_zeros(was.got) == unsigned_zeros(now.got) and len(outcomes) == 1:
+                continue
+            told.add(now.edge)
+            region = now.edge if now.edge == "outside" else f"edge:{now.edge}"
+            yield Shift(
+                "convention",
+                region,
+                was.outcome,
+                now.outcome,
+                now.inputs,
+                now.params,
+                was.got,
+                now.got,
+                now.expected,
+            )
+
+
+def _place(answer: Answer) -> str:
+    return repr((answer.edge, sorted(answer.inputs.items()), sorted(answer.params.items())))
