@@ -8,6 +8,7 @@ import typer
 
 from gradharness.cli import options as o
 from gradharness.results.wording import plain
+from gradharness.spec.model import Spec
 
 app = typer.Typer(help="List, show and verify specs.", rich_markup_mode=None)
 
@@ -70,7 +71,7 @@ def check(
     from gradharness.spec.catalogue import Catalogue, resolve_spec
     from gradharness.verify.selfcheck import check_spec
 
-    specs = []
+    specs: list[Spec] = []
     for name in files or Catalogue().names():
         is_folder = bool(files) and Path(name).is_dir()
         specs += Catalogue([Path(name)]).added.values() if is_folder else [resolve_spec(name)]

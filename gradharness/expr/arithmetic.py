@@ -18,7 +18,7 @@ Number = tuple[Raw, int | None]  # within 2**error of the truth; None if exact
 _EXACT_BITS = 9_000
 
 ZERO: Number = (fzero, None)
-NEGATIVE_ZERO: Number = tuple([fzero, None])  # noqa: C409 (equal to ZERO; told apart by identity)
+NEGATIVE_ZERO: Number = (fzero, None)  # equal to ZERO, and told apart by identity
 ONE: Number = (fone, None)
 
 

@@ -200,7 +200,8 @@ def _bessel(order: int, scaled: bool, x: mpf) -> mpf:
     # The asymptotic series leaves out a part of relative size exp(-2|x|).
     if size > 0.35 * bits + 8:
         ratio = int(mpmath.ldexp(1 / (8 * size), 2 * bits))
-        while abs(term) > 1:
+        # It diverges past its smallest term, and rounding down can hold a negative one above 1.
+        while abs(term) > 1 and k < 2 * size:
             total += term
             k += 1
             term = term * ((2 * k - 1) ** 2 - 4 * order) * ratio // k >> 2 * bits

@@ -53,7 +53,7 @@ class Referee:
     def rounded(self) -> "Referee | None":
         """The referee for the parameters' edges rounded to the dtype, if that moves any."""
         problem = with_rounded_edges(self.problem, self.fmt)
-        return problem and Referee(problem, self.fmt, self.tolerance, self._persistent)
+        return Referee(problem, self.fmt, self.tolerance, self._persistent) if problem else None
 
     def save(self) -> None:
         self.oracle.save()
@@ -86,17 +86,17 @@ class Referee:
     def _with_flushing(
         self, points: Floats, order: int, answers: Answers, flushes: bool
     ) -> Verdicts:
-        verdicts = self._plain(points, order, answers, flush=False)
+        verdicts = self.once(points, order, answers, flush=False)
         if flushes:
 
             def flushed(chosen: NDArray[np.intp]) -> Outcomes:
-                again = self._plain(self.fmt.flush(points[chosen]), order, answers.at(chosen), True)
+                again = self.once(self.fmt.flush(points[chosen]), order, answers.at(chosen), True)
                 return np.maximum(again.outcomes, Outcome.FLUSHED.value)
 
             _take_better(verdicts, verdicts.outcomes > Outcome.FLUSHED, flushed)
         return verdicts
 
-    def _plain(self, points: Floats, order: int, answers: Answers, flush: bool) -> Verdicts:
+    def once(self, points: Floats, order: int, answers: Answers, flush: bool) -> Verdicts:
         fmt, truth = self.fmt, self.oracle.truth(points, order)
         got, numbers, signs = self._comparable(points, order, answers, truth)
         scale = geometry.scales(self.problem, truth, numbers, order)

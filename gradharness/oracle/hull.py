@@ -18,18 +18,18 @@ from gradharness.oracle.point import truth_at
 from gradharness.spec.locate import edges_at, same_piece_as, walls
 from gradharness.spec.problem import Problem
 
-_REACHES = (2.0, 1.5, 1.0, 0.5)
-_CLEARANCE = 0.499  # the hull stops half a ULP short of an edge
+REACHES = (2.0, 1.5, 1.0, 0.5)
+CLEARANCE = 0.499  # the hull stops half a ULP short of an edge
 
 # Where a ULP is this wide, a periodic formula can turn between the two ends, so look inside too.
-_COARSE = 2**-5
-_WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
-_INSIDE = 13
-_REFINEMENTS = 3
+COARSE = 2**-5
+WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
+INSIDE = 13
+REFINEMENTS = 3
 
 
 @lru_cache(maxsize=256)
-def _is_periodic(problem: Problem) -> bool:
+def is_periodic(problem: Problem) -> bool:
     nodes = g.walk(problem.formulas.nodes(0))
     return any(node.op == "call" and node.payload in PERIODIC for node in nodes)
 
@@ -74,7 +74,7 @@ class Neighbourhood:
     def _is_clear(self, moves: Mapping[int, float]) -> bool:
         if self._on_piece is None:
             return True
-        further = {axis: c + math.copysign(_CLEARANCE, c) for axis, c in moves.items() if c}
+        further = {axis: c + math.copysign(CLEARANCE, c) for axis, c in moves.items() if c}
         try:
             return self._on_piece(self._moved(further))
         except NoValue:
@@ -83,7 +83,7 @@ class Neighbourhood:
     def _reach(self, axis: int, side: int) -> float:
         if not self._ulps[axis]:
             return 0.0
-        return next((side * r for r in _REACHES if self._is_clear({axis: side * r})), 0.0)
+        return next((side * r for r in REACHES if self._is_clear({axis: side * r})), 0.0)
 
     def _at(self, moves: Mapping[int, float]) -> Floats:
         truth = truth_at(self._problem, self._moved(moves), self._order, self._accuracy)
@@ -103,8 +103,8 @@ class Neighbourhood:
     def _along(self, axis: int, down: float, up: float) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
         ulp = self._ulps[axis]
-        if rows and ulp >= _COARSE and _is_periodic(self._problem):
-            counts = np.linspace(max(down, -_WINDOW / ulp), min(up, _WINDOW / ulp), _INSIDE)
+        if rows and ulp >= COARSE and is_periodic(self._problem):
+            counts = np.linspace(max(down, -WINDOW / ulp), min(up, WINDOW / ulp), INSIDE)
             inside = [self._at({axis: count}) for count in counts.tolist()]
             rows += inside
             if inside[0].size == 1:
@@ -119,7 +119,7 @@ class Neighbourhood:
         best = int(np.argmax(heights))
         place, height, step = float(counts[best]), heights[best], float(counts[1] - counts[0])
         rows = []
-        for _ in range(_REFINEMENTS):
+        for _ in range(REFINEMENTS):
             step /= 2
             for count in (place - step, place + step):
                 if counts[0] <= count <= counts[-1]:

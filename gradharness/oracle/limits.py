@@ -71,8 +71,8 @@ def _limit(far: Raw, near: Raw) -> float:
         return to_float(near)
     if abs(ratio) < 2**-10:
         return 0.0
-    # Squaring the step doubles even a logarithm.
-    return (-math.inf if near[0] else math.inf) if ratio > 1.5 else math.nan
+    # Squaring the step doubles a logarithm, and raises even its root by 41%.
+    return (-math.inf if near[0] else math.inf) if ratio > 1.2 else math.nan
 
 
 @lru_cache

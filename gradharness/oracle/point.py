@@ -124,6 +124,8 @@ def _fill_value(
     except Singular:
         if any(edge.edge.kind == "pole" for edge in edges):
             truth.numbers, claim = [finf] * problem.m, Claim.POLE
+        elif any(edge.edge.kind == "undefined" for edge in edges):
+            truth.numbers, claim = [fzero] * problem.m, Claim.UNDEFINED
         elif is_finite(point) and (derived := derive_edge(problem, tuple(point))):
             truth.numbers = _raw(derived.value)
         else:

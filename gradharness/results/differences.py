@@ -21,7 +21,7 @@ def differences(cells: Iterable[Cell]) -> list[Difference]:
         for cell in cells
         if cell.level and not cell.sweep and cell.mode in ("value", "reverse", "forward")
     ]
-    found = []
+    found: list[Difference] = []
     for axis in _AXES:
         peers: dict[CellKey, list[Cell]] = defaultdict(list)
         for cell in comparable:

@@ -7,7 +7,6 @@ import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
-from gradharness.results.numbers import from_numbers
 from gradharness.spec.problem import Problem
 from gradharness.vocabulary import OUTCOMES
 
@@ -28,7 +27,7 @@ def affects(finding: Finding, fmt: Format) -> str:
     ranges = []
     for (name, extent), sign in zip(finding.extent.items(), signs, strict=True):
         subject = f"max|{name}|" if isinstance(finding.inputs[name], list) else name
-        ranges.append(span(fmt, subject, *from_numbers(extent), sign))
+        ranges.append(span(fmt, subject, float(extent[0]), float(extent[1]), sign))
     return ", ".join(ranges)
 
 

@@ -46,10 +46,12 @@ def fill_cell(
             findings.append(trial.error(points, str(error)))
             continue
         # `masked` makes no claim at infinity, which is no gap in the spec.
-        counted = np.isfinite(points).all(axis=1) | (cell.mode != "masked")
+        counted = np.asarray(np.isfinite(points).all(axis=1) | (cell.mode != "masked"))
         tally = np.bincount(judged.verdicts.outcomes[counted], minlength=len(OUTCOMES)).tolist()
         counts.update(dict(zip(OUTCOMES, tally, strict=True)))
         findings += _findings(trial, sample, judged, counted, fixed)
+        if judged.hidden:
+            findings += _findings(trial, sample, judged.hidden, counted, fixed)
         ulps += [judged.verdicts.ulps[np.isfinite(judged.verdicts.ulps)].max(initial=-1)]
         if sample.problem.length == shown_length:
             _show(cell, trial, sample, judged)

@@ -25,7 +25,7 @@ Progress = Callable[[int, int, CellKey], None]
 
 # A backend compiles a task's ops together, which pays most under Inductor.
 _OPS_IN_A_TASK = 4
-_OPS_IN_A_COMPILED_TASK = 16
+_OPS_IN_A_COMPILED_TASK = 25
 
 
 def cores() -> int:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,31 @@ class Judged:
     ways: NDArray[np.str_]
     verdicts: Verdicts
     regions: NDArray[np.int64]
+    # Where one way is `wrong` and another `nonfinite`, those are two faults. This is the second.
+    hidden: "Judged | None" = None
+
+    def with_way(self, way: str, chosen: NDArray[np.intp], got: Floats, new: Verdicts) -> "Judged":
+        """Take in another way's answers at some of the points."""
+        other = deepcopy(replace(self, hidden=None))
+        other.got[chosen], other.ways[chosen] = got, way
+        other.verdicts.outcomes[chosen], other.verdicts.entries[chosen] = new.outcomes, new.entries
+        other.verdicts.expected[chosen] = new.expected
+        other.verdicts.ulps[chosen] = np.fmax(self.verdicts.ulps[chosen], new.ulps)
+        is_worse = severity(other.verdicts.outcomes) > severity(self.verdicts.outcomes)
+        worst, best = other._or(self, ~is_worse), other._or(self, is_worse)
+        masks = (worst.verdicts.outcomes == Outcome.WRONG) & (
+            best.verdicts.outcomes == Outcome.NONFINITE
+        )
+        best.verdicts.outcomes[~masks] = Outcome.PASS
+        worst.hidden = best._or(self.hidden, ~masks) if self.hidden else best
+        return worst
+
+    def _or(self, other: "Judged", take: NDArray[np.bool_]) -> "Judged":
+        mixed = deepcopy(self)
+        mixed.got[take], mixed.ways[take] = other.got[take], other.ways[take]
+        for name in ("outcomes", "entries", "expected"):
+            getattr(mixed.verdicts, name)[take] = getattr(other.verdicts, name)[take]
+        return mixed
 
 
 @dataclass
@@ -92,20 +118,17 @@ class Trial:
         flushes = self.backend.flushes(key.dtype, key.device, key.compiled)
         (first, got), *others = ways.items()
         verdicts = self.referee.judge(points, key.mode, Answers(got, values, gradients), flushes)
-        worst_got, names = got.copy(), np.full(len(points), first, object)
+        regions = region_codes(problem, self.referee.fmt, points, verdicts.places)
+        judged = Judged(
+            points, got, np.full(len(points), first, f"U{max(map(len, ways))}"), verdicts, regions
+        )
         for way, other in others:
             changed = (other.view(np.int64) != got.view(np.int64)).reshape(len(points), -1)
             if len(chosen := np.flatnonzero(changed.any(axis=1))):
                 answers = Answers(other, values, gradients).at(chosen)
                 again = self.referee.judge(points[chosen], key.mode, answers, flushes)
-                is_worse = severity(again.outcomes) > severity(verdicts.outcomes[chosen])
-                worse = chosen[is_worse]
-                verdicts.outcomes[worse] = again.outcomes[is_worse]
-                verdicts.entries[worse] = again.entries[is_worse]
-                verdicts.ulps[chosen] = np.fmax(verdicts.ulps[chosen], again.ulps)
-                worst_got[worse], names[worse] = other[worse], way
-        regions = region_codes(problem, self.referee.fmt, points, verdicts.places)
-        return Judged(points, worst_got, names, verdicts, regions)
+                judged = judged.with_way(way, chosen, answers.numbers, again)
+        return judged
 
     def finding(self, judged: Judged, members: NDArray[np.intp], found_by: str) -> Finding:
         """For points of one outcome and region. The first is the witness."""

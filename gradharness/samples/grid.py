@@ -43,9 +43,9 @@ def distinct(points: Floats) -> Floats:
 
 def wanted(problem: Problem, points: Floats, where: str | None) -> NDArray[np.bool_]:
     """No NaN, an infinity only where the spec states a limit, and within the user's range."""
-    keep = ~np.isnan(points).any(axis=1)
+    keep = np.asarray(~np.isnan(points).any(axis=1))
     condition = None if where is None else problem.scope.condition(where)
-    infinite = np.isinf(points).any(axis=1)
+    infinite = np.asarray(np.isinf(points).any(axis=1))
     for index in np.flatnonzero(keep & (infinite | (condition is not None))):
         point = exact_point(points[index].tolist())
         try:

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from gradharness.floats import FORMATS
+from gradharness.judge.referee import Answers, Referee
+from gradharness.judge.rule import EXACT
+from gradharness.spec.catalogue import Catalogue
+from gradharness.spec.load import parse_spec
+from gradharness.spec.variants import one_problem
+from gradharness.vocabulary import ORDER, Outcome
+
+
+@pytest.fixture
+def formula():
+    """A user's smallest spec."""
+
+    def build(value, args=("x",), more=""):
+        return parse_spec(f'name = "f"\nargs = {list(args)}\nvalue = "{value}"\n{more}')
+
+    return build
+
+
+@pytest.fixture
+def verdict():
+    """The outcome of one answer at one point."""
+
+    def judge(
+        op, at, got, mode="reverse", dtype="float32", flushes=False, tolerance=EXACT, **params
+    ):
+        spec = Catalogue().get(op) if isinstance(op, str) else op
+        fmt, point = FORMATS[dtype], np.atleast_1d(at)
+        problem = one_problem(spec, params, len(point) // len(spec.args))
+        answers = Answers(fmt.round(got).reshape(1, *problem.shape(ORDER[mode])))
+        referee = Referee(problem, fmt, tolerance, persistent=False)
+        return Outcome(
+            referee.judge(fmt.round(point)[None], mode, answers, flushes).outcomes[0]
+        ).word
+
+    return judge
