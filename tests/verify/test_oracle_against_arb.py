@@ -2,13 +2,13 @@
 
 import math
 import random
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from gradharness.expr.evaluate import exact_point, to_float
 from gradharness.floats import FORMATS
-from gradharness.judge.geometry import on_sphere
 from gradharness.oracle.point import OUTSIDE, truth_at
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.variants import problems
@@ -49,7 +49,7 @@ def test_value_gradient_and_hessian_agree(name):
     spec, draw = CATALOGUE.get(name), random.Random(name)
     variants = problems(spec)
     compared = 0
-    for band in zip(BANDS, BANDS[1:], strict=False):
+    for band in pairwise(BANDS):
         for sign in (1, -1, 1, -1) if variants[0].n <= 2 else (draw.choice((1, -1)),):
             problem = draw.choice(variants)
             point = draw_point(problem, draw, band, sign)
