@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -79,8 +80,7 @@ def path_of(place: Place | None) -> Path | None:
 
 
 def _certify(function: Any, spec: Place, options: Options) -> tuple[Results, Conclusion]:
-    for name in options:
-        choose("option", name, Options.__annotations__)
+    _refuse_slips(dict(options))
     if not callable(function) or not isinstance(spec, str | PathLike):
         raise UsageError("pass the function first, then the name or path of its spec")
     gate = Gate(
@@ -107,3 +107,18 @@ def _certify(function: Any, spec: Place, options: Options) -> tuple[Results, Con
     )
     results = run_function(aimed_at(spec, request), function, options.get("backend"))
     return results, gate.conclude(results)
+
+
+def _refuse_slips(options: Mapping[str, Any]) -> None:
+    """What the command line's parser would catch."""
+    for name, value in options.items():
+        choose("option", name, Options.__annotations__)
+        if name in ("rtol", "atol") and not isinstance(value, Real):
+            raise UsageError(f"{name} must be a number")
+        if name in ("seed", "examples") and not isinstance(value, int):
+            raise UsageError(f"{name} must be a whole number")
+        if name in ("backend", "level", "where") and not isinstance(value, str | None):
+            raise UsageError(f"{name} must be a string, as on the command line")
+    params = options.get("params", {})
+    if not isinstance(params, Mapping) or not all(isinstance(x, Real) for x in params.values()):
+        raise UsageError('params must be a dict of numbers, such as {"eps": 1e-6}')

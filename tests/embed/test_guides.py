@@ -1,0 +1,74 @@
+"""The guides' files are written and their commands run, in order, and print what is shown."""
+
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+from gradharness.baseline.file import parse, render
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def blocks(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def without_numbers(text):
+    """The last digits depend on the processor."""
+    return re.sub(r"-?\d[\d.]*(e[+-]?\d+)?", "N", text)
+
+
+def follow(page, folder):
+    outputs = []
+    for language, text in blocks(page):
+        if language != "console":
+            if name := re.match(r"# (\S+)\n", text):
+                folder.write(name[1], text)
+            continue
+        for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+            line, *shown = step.splitlines()
+            command, _, status = line.partition("  # exits ")
+            done = folder.run(command, int(status or 0))
+            for expected in set(shown) - {"..."}:
+                assert without_numbers(expected) in without_numbers(done.stdout)
+            outputs.append(done.stdout + done.stderr)
+    return outputs
+
+
+def test_the_guide_to_checking_a_function(folder):
+    _, tests, _ = follow("check-a-function.md", folder)
+    assert "2 passed" in tests
+
+
+def test_the_guide_to_a_frameworks_ci(folder):
+    _, with_pytest, with_unittest, with_neither = follow("framework-ci.md", folder)
+    assert " xfailed" in with_pytest
+    assert "expected failures=" in with_unittest
+    assert ", 0 new" in with_neither
+    assert ElementTree.parse(folder.path / "gradients.xml").find(".//testcase") is not None
+
+    job = folder.read(".github/workflows/gradients.yml")
+    command = re.search(r"run: >-\n(.*?)\n +- ", job, re.DOTALL)[1]
+    folder.env["PYTEST_XDIST_AUTO_NUM_WORKERS"] = "0"  # each worker would import torch
+    narrow = "--gradharness-op=sinc --gradharness-dtype=float32 --gradharness-mode=reverse"
+    assert "1 xfailed" in folder.run(f"{command} {narrow} -k cpu").stdout
+
+
+def test_the_guide_to_adding_a_backend(folder):
+    example = Path("examples", "autograd_backend")
+    shutil.copytree(ROOT / example, folder.path / example)
+    # pip reads a 0 here as --no-build-isolation.
+    offline = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_DEPS": "1", "PIP_NO_INDEX": "1"}
+    folder.env |= offline | {"PIP_TARGET": str(folder.site)}
+    assert len(follow("adding-a-backend.md", folder)) == 2
+    (entry_point,) = (
+        text for language, text in blocks("adding-a-backend.md") if language == "toml"
+    )
+    assert entry_point in folder.read(example / "pyproject.toml")
+
+
+def test_the_baseline_shown_is_as_an_update_would_write_it():
+    ((_, text),) = blocks("baselines.md")
+    assert render(parse(text)) == text
