@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -21,7 +20,7 @@ Floats = NDArray[np.float64]
 @dataclass(frozen=True)
 class Format:
     name: str
-    numpy: Any
+    bits: int
     precision: int  # significant bits, the hidden one included
     min_exponent: int  # of the smallest normal number
     max_exponent: int
@@ -43,8 +42,12 @@ class Format:
         return (2 - self.eps) * 2.0**self.max_exponent
 
     @property
-    def bits(self) -> int:
-        return int(np.dtype(self.numpy).itemsize * 8)
+    def numpy(self) -> Any:
+        if self.name != "bfloat16":
+            return getattr(np, self.name)
+        import ml_dtypes  # slow to import, and only this format needs it
+
+        return ml_dtypes.bfloat16
 
     def ulp(self, x: ArrayLike) -> Floats:
         """The spacing of this format's numbers at x, as if its exponent had no upper limit."""
@@ -145,10 +148,10 @@ def widen(array: NDArray[Any]) -> Floats:
 
 
 FORMATS = {
-    "float16": Format("float16", np.float16, 11, -14, 15),
-    "bfloat16": Format("bfloat16", ml_dtypes.bfloat16, 8, -126, 127),
-    "float32": Format("float32", np.float32, 24, -126, 127),
-    "float64": Format("float64", np.float64, 53, -1022, 1023),
+    "float16": Format("float16", 16, 11, -14, 15),
+    "bfloat16": Format("bfloat16", 16, 8, -126, 127),
+    "float32": Format("float32", 32, 24, -126, 127),
+    "float64": Format("float64", 64, 53, -1022, 1023),
 }
 
 

@@ -87,7 +87,7 @@ def _ranges(cell: Cell, findings: list[Finding]) -> list[str]:
             bands.setdefault(BANDS.index(band), []).append(finding)
         elif finding.affects:
             note = f" ({place.replace(':', ' ')})" if place.startswith(("edge:", "outside")) else ""
-            texts.append(finding.affects + note)
+            texts.append("some " * (bool(note) and "<" in finding.affects) + finding.affects + note)
     for _, run in itertools.groupby(enumerate(sorted(bands)), lambda pair: pair[1] - pair[0]):
         members = [finding for _, band in run for finding in bands[band]]
         ((name, value),) = members[0].inputs.items()
@@ -120,6 +120,14 @@ def _totals(results: Results) -> Iterator[str]:
         if earned := [f"{levels[level]} {level}" for level in LEVELS if levels[level]]:
             version = backends.get(backend, {}).get("version", "")
             yield f"{backend} {version} {kind}: {', '.join(earned)}"
+    options = results.options
+    limits = [f"--where {options['where']!r}"] if options.get("where") else []
+    limits += [
+        f"--{name} {options[name]}" for name in ("rtol", "atol") if float(options.get(name, 0))
+    ]
+    limits += [f"--param {name}={value}" for name, value in options.get("params", {}).items()]
+    if limits:
+        yield f"these levels hold under {' '.join(limits)}"
     reasons = Counter(cell.not_run for cell in results.cells if cell.not_run)
     for reason, count in reasons.most_common(2):
         yield f"not run: {reason} ({count} cells)"

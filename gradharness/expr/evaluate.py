@@ -162,7 +162,9 @@ def to_float(x: Raw, to_odd: bool = False) -> float:
         return float(libmp.to_float(x))
     if exponent + size > 1024:
         return -math.inf if negative else math.inf
-    dropped = min(max(size - 53, -1074 - exponent), size + 1)
+    if exponent + size < -1074:
+        return -0.0 if negative else 0.0
+    dropped = max(size - 53, -1074 - exponent)
     if dropped > 0:
         kept, rest = divmod(mantissa, 1 << dropped)
         half = 1 << (dropped - 1)
