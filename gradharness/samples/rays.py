@@ -1,0 +1,96 @@
+"""The places along a ray where a vector spec's conditions change, or its angles come round."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradharness.expr import arithmetic
+from gradharness.expr import graph as g
+from gradharness.expr.evaluate import Evaluator, exact_point, holds
+from gradharness.expr.functions import PERIODIC
+from gradharness.expr.graph import Node
+from gradharness.floats import Floats, Format
+from gradharness.samples.shapes import on_unit_sphere
+from gradharness.spec.problem import Problem
+
+_MAX_WATCHED = 24
+_MAX_MARKS = 6
+
+
+def tested(roots: Sequence[Node]) -> list[Node]:
+    """The differences whose signs decide the conditions and clamps under the roots."""
+    pairs = [n.args for n in g.walk(roots) if n.op in ("compare", "max") and len(n.args) == 2]
+    differences = [g.sub(a, b) for a, b in pairs if "infinity" not in (a.op, b.op)]
+    return list(dict.fromkeys(differences))
+
+
+def periodic(problem: Problem) -> list[Node]:
+    nodes = g.walk(problem.formulas.nodes(0))
+    return [node for node in nodes if node.op == "call" and node.payload in PERIODIC]
+
+
+def satisfying(condition: Node, points: Floats) -> Floats:
+    def test(point: Floats) -> bool:
+        try:
+            return bool(np.isfinite(point).all()) and holds(condition, exact_point(point.tolist()))
+        except arithmetic.NoValue:
+            return False
+
+    return points[np.array([test(point) for point in points], bool)]
+
+
+@dataclass(frozen=True)
+class Ray:
+    """The points `origin + size × direction`, with unit vectors put back on their spheres."""
+
+    problem: Problem
+    fmt: Format
+    origin: Floats
+    direction: Floats
+
+    def at(self, sizes: ArrayLike) -> Floats:
+        points = self.origin + np.reshape(sizes, (-1, 1)) * self.direction
+        for name in self.problem.spec.unit:
+            columns = self.problem.columns[name]
+            points[:, columns] = on_unit_sphere(points[:, columns])
+        return points
+
+    def crossings(self, nodes: Sequence[Node], scan: ArrayLike) -> Floats:
+        """The sizes, between those of the scan, at which a node changes sign; nearest 1 first."""
+        moving = sum(1 << int(column) for column in np.flatnonzero(self.direction))
+        if not self.problem.spec.unit:
+            nodes = [node for node in nodes if node.variables & moving]
+        evaluators: dict[int, Evaluator] = {}
+
+        def sign(node: Node, rank: int) -> int | None:
+            if rank not in evaluators:
+                point = self.at(self.fmt.unrank(rank))[0]
+                evaluators[rank] = Evaluator(exact_point(point.tolist()))
+            try:
+                return arithmetic.sign(evaluators[rank](node))
+            except (arithmetic.NoValue, RecursionError):
+                return None
+
+        ranks, gaps = np.unique(self.fmt.rank(scan)).tolist(), []
+        for node in nodes[:_MAX_WATCHED]:
+            known = [(rank, s) for rank in ranks if (s := sign(node, rank))]
+            gaps += [(node, *a, b[0]) for a, b in itertools.pairwise(known) if a[1] != b[1]]
+        one = int(self.fmt.rank(1.0))
+        found: list[int] = []
+        for node, low, side, high in sorted(gaps, key=lambda gap: abs(gap[1] - one)):
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if sign(node, middle) == side else (low, middle)
+            if high not in found and len(found) < _MAX_MARKS:
+                found.append(high)
+        return self.fmt.unrank(np.array(found, np.int64))
+
+    def edges(self, nodes: Sequence[Node]) -> Floats:
+        """Where a condition changes. The scan holds the numbers that the conditions name."""
+        fmt = self.fmt
+        stated = [fmt.round_exact(abs(n.payload)) for n in g.walk(nodes) if n.op == "constant"]
+        scan = fmt.round([fmt.smallest_normal, 2**-8, 0.3, 0.7, 1.1, 3, 2**8, fmt.largest, *stated])
+        return self.crossings(nodes, scan[(scan > 0) & np.isfinite(scan)])
