@@ -156,7 +156,8 @@ class EdgePoint:
         if not len(limits) or len(limits) < len(self.around.sides):
             return
         if np.isinf(self.point).any():
-            if all(agree(limit, limits[0], self.tolerance) for limit in limits):
+            ends = ([side.value for side in self.around.sides], limits)
+            if all(agree(row, rows[0], self.tolerance) for rows in ends for row in rows):
                 yield f"the gradient has the limit {show(limits[0])}"
         elif np.isfinite(limits).all():
             yield "the gradient has a finite limit on every side: a jump, a kink or removable"

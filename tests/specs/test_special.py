@@ -134,3 +134,11 @@ def test_stated_limits_are_approached(name):
             assert (
                 far * mpmath.sign(limit) > 1000 if math.isinf(limit) else abs(far - limit) < 1e-99
             )
+
+
+@pytest.mark.parametrize("name", ["erfc", "erfcx", "digamma", "i0", "i1e"])
+@pytest.mark.parametrize("bits", [64, 140, 300])
+def test_both_series_hold_where_one_takes_over_from_the_other(name, bits):
+    for step in range(60):
+        x = math.sqrt(0.7 * bits + step) if "erf" in name else bits / 3 + 15 + step / 5
+        assert_accurate(name, mpf(x), bits)

@@ -53,12 +53,27 @@ MISTAKES = {
     "a pole's two signs": ("reciprocal", "copysign(inf, x)", "inf", "tends to -inf"),
     "a limit at infinity": ("sigmoid", 'value = "1"', 'value = "0"', "tends to 1"),
     "a slope at infinity": ("log_sigmoid", 'value = "x"', 'value = "2 * x"', "gradient is 2"),
+    "undefined for a limit": (
+        "exp",
+        "[[edges]]",
+        '[[edges]]\nname = "far"\nat = "x == -inf"\nkind = "undefined"\nwhy = "No."\n[[edges]]',
+        "has the limit 0",
+    ),
     "an argument left out": ("maximum", TIE, 'args = ["x"]\nhull = [0, 1]', "leaves out"),
     "an edge that is nowhere": ("sqrt", '"x == 0"', '"x == -1"', "no sample lies on it"),
     "an edge that is hidden": ("relu6", 'at = "x == 6"', 'at = "x == 0"', "'six': no sample"),
     "an undeclared kink": ("hardswish", '"x == 3"', '"x == -3"', "edges: kink: at x = 3"),
     "an undeclared pole": ("logit", '"x == 1"', '"x == 0"', "edges: pole: at x = 1"),
     "an undeclared cone": ("hypot", '"x == 0 and y == 0"', '"false"', "declare an edge"),
+    "a share for a loser": ("amax", '"d_v * (not leads) == 0", ', "", "no mixture"),
+    "a ball for a disc": ("std", '"sum(d_v) == 0", ', "", "no mixture"),
+    "a Jacobian's tangent part": (
+        "quat_to_rotvec",
+        "by_angle + half",
+        "by_angle - half",
+        "gradient: q",
+    ),
+    "a Jacobian's side": ("quat_to_rotvec", "- pi / 2 *", "- pi *", "not among"),
     "an empty domain": ("square", 'args = ["x"]', 'args = ["x"]\ndomain = "x > x"', "no sample"),
 }
 
