@@ -101,18 +101,37 @@ def _mentioned(function: Any, depth: int) -> list[Any]:
         return []
     if isinstance(function, partial):
         things: list[Any] = [function.func]
+    elif inspect.isfunction(getattr(function, "__wrapped__", None)):
+        things = [function.__wrapped__]
     elif inspect.ismethod(function):
         things = [function.__func__]
     elif inspect.isfunction(function):
         used = _names_in(function.__code__)
         things = [function.__globals__[name] for name in used if name in function.__globals__]
         things += inspect.getclosurevars(function).nonlocals.values()
+        things += _members_used(things, used)
         things += [ModuleType(name) for name in used if name in names()]  # a local import
     elif callable(function) and inspect.isfunction(type(function).__call__):
         things = [type(function).__call__]
     else:
         return []
     return things + [deeper for thing in things for deeper in _mentioned(thing, depth - 1)]
+
+
+def _members_used(things: list[Any], used: set[str]) -> list[Any]:
+    """What `package.module.function` stands for, as when a wrapper calls a library."""
+    members: list[Any] = []
+    pending = [thing for thing in things if isinstance(thing, ModuleType)]
+    seen = set(pending)
+    while pending:
+        scope = vars(pending.pop())
+        for member in (scope[name] for name in used if name in scope):
+            if not isinstance(member, ModuleType):
+                members.append(member)
+            elif member not in seen:
+                seen.add(member)
+                pending.append(member)
+    return members
 
 
 def _names_in(code: CodeType) -> set[str]:

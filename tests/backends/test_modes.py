@@ -103,6 +103,25 @@ def test_a_missing_rule_is_not_run(bench_for, name, op, mode, dtype, reason):
         bench_for(name).run(op, mode, {"x": [0.5]}, dtype)
 
 
+def test_warp_kernels_built_together_stay_apart_and_survive_a_bad_one(bench_for):
+    bench = bench_for("warp")
+    clip = {"params": {"lo": 0.0, "hi": 9.0}}
+    slopes = [
+        ("sqrt", {}, 0.25),
+        ("log2", {}, 0.25 / LN2),
+        ("clip", clip, 1),
+        (bench.implementation("log_cosh", "idiom.composed"), {}, math.tanh(4)),
+    ]
+    point = "forward", {"x": [4]}
+    calls = [bench.call(op, *point, **more) for op, more, _ in slopes]
+    bench.backend.prepare([*calls, bench.call("erfinv", *point)])
+    for op, more, slope in slopes:
+        bench.expect([[[slope]]], op, *point, **more)
+    assert len({bench.backend._kernels.get(call, "forward").module for call in calls}) == 1
+    with pytest.raises(NotRun):
+        bench.run("erfinv", *point)
+
+
 def test_torch_is_run_in_both_layouts(bench_for):
     bench = bench_for("torch")
     seen = set()

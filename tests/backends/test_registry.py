@@ -60,6 +60,12 @@ def test_a_function_without_a_framework_cannot_be_guessed():
         registry.guess(lambda x: x * x)
 
 
+def test_the_framework_is_guessed_through_a_library():
+    optax = pytest.importorskip("optax")
+    assert registry.guess(lambda v: optax.safe_norm(v, 0.0)) == "jax"
+    assert registry.guess(lambda x: optax.losses.huber_loss(x)) == "jax"
+
+
 def test_the_framework_is_guessed_from_what_the_code_uses():
     torch, jax, wp = (pytest.importorskip(name) for name in ("torch", "jax", "warp"))
     jnp = pytest.importorskip("jax.numpy")

@@ -1,4 +1,5 @@
 import inspect
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -102,6 +103,19 @@ def test_a_function_that_never_compiles_is_an_error(bench):
     assert not isinstance(caught.value, NotRun)
     with pytest.raises(TypeError, match=r"@wp\.func"):
         bench.run(bench.adopt(lambda x: x), "value", {"x": [1]})
+
+
+def test_an_edited_header_gets_a_kernel_cache_of_its_own(tmp_path, monkeypatch):
+    from gradharness.backends.warp.backend import _build_digest
+
+    assert list(Path(wp.__file__).parent.glob("native/builtin.h"))
+    header = tmp_path / "native" / "builtin.h"
+    header.parent.mkdir()
+    monkeypatch.setattr(wp, "__file__", str(tmp_path / "__init__.py"))
+    header.write_text("T(1) - ret*ret")
+    before = _build_digest()
+    header.write_text("T(2) - ret*ret")
+    assert _build_digest() != before
 
 
 def test_warps_settings_are_left_as_they_were(bench, capfd):

@@ -1,11 +1,13 @@
 """JAX: `vjp` for reverse mode and `jvp` for forward mode, op by op or under `jit`."""
 
+import hashlib
 import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from importlib.metadata import PackageNotFoundError, distribution
 from typing import Any
 
 import jax
@@ -101,12 +103,21 @@ class JaxBackend(Backend):
                 jax.clear_caches()
 
 
+def _build_digest() -> str:
+    """JAX keys its cache by program and version; a rebuilt XLA may keep its version."""
+    files = ""
+    with suppress(PackageNotFoundError):
+        files = distribution("jaxlib").read_text("RECORD") or ""
+    binaries = sorted(line for line in files.splitlines() if re.search(r"\.(so|pyd|dylib),", line))
+    return hashlib.sha256(repr(binaries).encode()).hexdigest()[:16]
+
+
 def _configure_worker() -> None:
     """XLA reads its environment when the first array is made, which is yet to come."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("PJRT_NPROC", "1")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    jax.config.update("jax_compilation_cache_dir", running.worker_cache("jax"))
+    jax.config.update("jax_compilation_cache_dir", running.worker_cache(f"jax/{_build_digest()}"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     # An entry that another worker is still writing is merely compiled again.

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +12,7 @@ from torch import Tensor
 from gradharness.backends.base import BadResult, Call, NotRun
 from gradharness.backends.running import Array, check_result
 from gradharness.errors import describe
+from gradharness.floats import FORMATS
 
 # The widest loop of a CPU kernel. In a multiple of it, no point falls into the scalar tail.
 LANES = 64
@@ -26,7 +26,7 @@ _NOT_OFFERED = re.compile(
 def to_torch(array: Array, device: str) -> Tensor:
     """On the CPU the tensor may share the array's memory."""
     array = np.require(array, requirements=["C", "W"])
-    if array.dtype == ml_dtypes.bfloat16:
+    if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
     return torch.from_numpy(array).to(device)
 
@@ -36,7 +36,7 @@ def to_numpy(tensor: Tensor) -> Array:
     if tensor._is_zerotensor():
         tensor = tensor.clone()
     if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return tensor.view(torch.int16).numpy().view(FORMATS["bfloat16"].numpy)
     return tensor.numpy()
 
 

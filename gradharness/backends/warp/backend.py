@@ -1,10 +1,12 @@
 """Warp: real kernels under a Tape for reverse mode, and jets for forward mode and second order."""
 
+import hashlib
 import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -30,7 +32,7 @@ class WarpBackend(Backend):
         self._kernels = Kernels()
         if running.in_worker():
             wp.config.log_level = wp.LOG_WARNING
-            wp.config.kernel_cache_dir = running.worker_cache("warp")
+            wp.config.kernel_cache_dir = running.worker_cache(f"warp/{_build_digest()}")
         with _without_banners(), captured_errors() as lines:
             wp.init()
         # The results say "no CUDA device" already.
@@ -62,17 +64,23 @@ class WarpBackend(Backend):
         lengths = signatures.lengths_of(function)
         return Implementation(op, user, name, "user", source, preamble, lengths=lengths)
 
+    def prepare(self, calls: Sequence[Call]) -> None:
+        ours = [call for call in calls if call.implementation.kind != "user" and not call.compiled]
+        with _without_banners():
+            self._kernels.prepare(
+                (call, source.kernel_kind(way)) for call in ours for way in source.ways_of(call)
+            )
+
     def evaluate(self, call: Call) -> dict[str, Array]:
         if call.compiled:
             raise NotRun("Warp is always compiled, so its other cells cover this")
-        ways = [source.FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
         with ExitStack() as stack:
             stack.enter_context(_without_banners())
             if call.implementation.kind == "user":
                 # Warp's hash misses a builtin that a closure captured, so no cache can be trusted.
                 folder = stack.enter_context(TemporaryDirectory(prefix="gradharness-"))
                 stack.enter_context(_configured(kernel_cache_dir=folder))
-            return running.run_ways(call, ways, lambda way: self._run(call, way))
+            return running.run_ways(call, source.ways_of(call), lambda way: self._run(call, way))
 
     def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
         return write_reproducer(call, way, output, row)
@@ -107,6 +115,16 @@ class WarpBackend(Backend):
             tape.backward(grads={out: wp.array(seed, dtype=real, device=call.device, copy=True)})
             np.concatenate([_read(x.grad, call) for x in arrays], axis=1, out=jacobian[:, output])
         return jacobian
+
+
+def _build_digest() -> str:
+    """Warp keys its cache by version, which stays the same while a maintainer edits an adjoint."""
+    root = Path(wp.__file__).parent
+    digest = hashlib.sha256()
+    for path in sorted([*root.glob("native/*.h"), *root.glob("_src/*.py")]):
+        digest.update(path.read_bytes())
+    digest.update(repr([path.stat().st_size for path in sorted(root.glob("bin/*.*"))]).encode())
+    return digest.hexdigest()[:16]
 
 
 def _read(array: Any, call: Call) -> Array:

@@ -5,8 +5,10 @@ import itertools
 import linecache
 import re
 import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from types import ModuleType
+from functools import cache
 from typing import Any
 
 import warp as wp
@@ -29,10 +31,39 @@ class DoesNotCompile(Exception):
 
 
 class Kernels:
-    """One module for each kernel: a bad one then breaks no other, and any run can reuse it."""
-
     def __init__(self) -> None:
-        self._built: dict[tuple[Any, ...], Any] = {}
+        # By `_key`: the function, kept so that no other can take its id, and its kernel or error.
+        self._built: dict[tuple[str, int, str], tuple[Any, Any]] = {}
+
+    def prepare(self, wanted: Iterable[tuple[Call, str]]) -> None:
+        """Compile many kernels in few modules, since each module has a fixed cost."""
+        groups: dict[tuple[Any, ...], dict[str, Call]] = {}
+        for call, kind in wanted:
+            with suppress(NotRun):
+                text = module_text(call, kind)
+                if _key(call, text) not in self._built:
+                    may_fail = kind != TAPE and call.implementation.kind != "safe"
+                    groups.setdefault((call.device, call.dtype, may_fail), {})[text] = call
+        for (device, *_), calls in groups.items():
+            self._build_together(calls, device)
+
+    def _build_together(self, calls: dict[str, Call], device: str) -> None:
+        """One bad kernel breaks its module. What is left out here is built alone when needed."""
+        texts = sorted(calls)
+        while texts:
+            kernels = _define_together(tuple(texts))
+            try:
+                _load(kernels[0], device)
+            except DoesNotCompile as error:
+                culprit = re.search(r'function "kernel_(\d+)"', str(error.__cause__))
+                if not culprit:
+                    return
+                del texts[int(culprit[1])]
+            else:
+                for text, kernel in zip(texts, kernels, strict=True):
+                    call = calls[text]
+                    self._built[_key(call, text)] = call.implementation.function, kernel
+                return
 
     def get(self, call: Call, kind: str) -> Any:
         kernel = self._attempt(call, kind)
@@ -50,36 +81,58 @@ class Kernels:
     def _attempt(self, call: Call, kind: str) -> Any:
         """The kernel, or the exception that says why there is none."""
         text = module_text(call, kind)
-        function = call.implementation.function
-        key = text, id(function), call.device
+        key = _key(call, text)
         if key not in self._built:
-            # The function is kept so that no other can take its id.
             try:
-                self._built[key] = function, _build(call, kind, text)
+                self._built[key] = call.implementation.function, _build_alone(call, kind, text)
             except Exception as error:
-                self._built[key] = function, error
+                self._built[key] = call.implementation.function, error
         return self._built[key][1]
 
 
-def _build(call: Call, kind: str, text: str) -> Any:
+def _key(call: Call, text: str) -> tuple[str, int, str]:
+    return text, id(call.implementation.function), call.device
+
+
+def _build_alone(call: Call, kind: str, text: str) -> Any:
     user = call.implementation.function
     if not isinstance(user, UserFunction):
-        name = f"gradharness_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-        module = sys.modules.get(name) or _execute(name, text, {})
-    elif isinstance(user.function, wp.Function):
-        module = _execute(f"gradharness_user{next(_serial_numbers)}", text, {"f": user.function})
-    else:
+        return _load(_define_together((text,))[0], call.device)
+    if not isinstance(user.function, wp.Function):
         raise TypeError("a function for Warp must be decorated with @wp.func")
+    kernel = _define(f"gradharness_user{next(_serial_numbers)}", 0, text, {"f": user.function})
+    try:
+        return _load(kernel, call.device)
+    finally:
+        if kind == TAPE:
+            _check_result(call, kernel)
+
+
+@cache
+def _define_together(texts: Sequence[str]) -> list[Any]:
+    """The module is named after its text, so that Warp's cache can never serve another's code."""
+    module = f"gradharness_{hashlib.sha256(repr(texts).encode()).hexdigest()[:16]}"
+    return [_define(module, place, text, {}) for place, text in enumerate(texts)]
+
+
+def _define(module: str, place: int, text: str, given: dict[str, Any]) -> Any:
+    """Warp reads a kernel's source through `inspect`, which looks in `linecache`."""
+    name, filename = f"kernel_{place}", f"<{module}.{place}>"
+    text = text.replace("def kernel(", f"def {name}(")
+    linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
+    scope: dict[str, Any] = {"__name__": module, **given}
+    exec(compile(text, filename, "exec"), scope)
+    return scope[name]
+
+
+def _load(kernel: Any, device: str) -> Any:
     try:
         with captured_errors() as output:
-            wp.load_module(module, device=call.device, block_dim=BLOCK_DIM[call.device])
+            wp.load_module(kernel.module, device=device, block_dim=BLOCK_DIM[device])
     except Exception as error:
         raise DoesNotCompile(_cause(error, output)) from error
-    finally:
-        if isinstance(user, UserFunction) and kind == TAPE:
-            _check_result(call, module.kernel)
     sys.stderr.writelines(output)
-    return module.kernel
+    return kernel
 
 
 def _cause(error: Exception, output: list[str]) -> str:
@@ -88,17 +141,6 @@ def _cause(error: Exception, output: list[str]) -> str:
     text = next(compiler, str(error).rpartition("\n;")[2]).strip()
     text = re.sub(r"<warp\.\S*Struct object at 0x\w+>", "struct", text)
     return re.sub(r"[\w.]*_make_jet_space\S*?(Jet[A-Za-z\d]+)(_[0-9a-f]{8})?", r"\1", text)[:250]
-
-
-def _execute(name: str, text: str, given: dict[str, Any]) -> ModuleType:
-    """Warp reads a kernel's source through `inspect`, which looks in `linecache`."""
-    filename = f"<{name}>"
-    linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
-    module = ModuleType(name)
-    vars(module).update(given)
-    exec(compile(text, filename, "exec"), vars(module))
-    sys.modules[name] = module
-    return module
 
 
 def _check_result(call: Call, kernel: Any) -> None:

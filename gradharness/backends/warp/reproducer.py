@@ -9,8 +9,7 @@ from gradharness.vocabulary import ORDER
 
 
 def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
-    method = source.FORWARD_OVER_FORWARD if call.mode == "second" else way
-    method = method or running.methods_of(call)[0]
+    method = way or source.ways_of(call)[0]
     kind = source.kernel_kind(method)
     taped = kind == source.TAPE and method != "value"
     names = scripts.argument_names(call)

@@ -24,6 +24,10 @@ TAPE = "tape"
 FORWARD_OVER_FORWARD = "forward-over-forward"
 
 
+def ways_of(call: Call) -> list[str]:
+    return [FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
+
+
 def kernel_kind(method: str) -> str:
     return TAPE if method in ("value", "reverse", running.ZERO_COTANGENT) else method
 
