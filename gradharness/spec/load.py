@@ -47,6 +47,7 @@ def parse_spec(source: str, origin: str = "spec") -> Spec:
             raise UsageError("nested too deeply") from None
         except ValueError as error:
             hint = "; use straight quotes" if re.search("[“”‘’]", source) else ""
+            hint += "; retype the no-break space" if re.search("[\xa0\u202f]", source) else ""
             raise UsageError(f"not valid TOML: {str(error)[:200]}{hint}") from None
         spec = _spec(table(document, _KEYS), origin)
     # Lowering is what finds unknown names and shapes that do not fit.
