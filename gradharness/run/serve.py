@@ -6,7 +6,7 @@ import queue
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
@@ -19,7 +19,8 @@ from gradharness.run.selection import chosen_specs
 from gradharness.run.target import load_target
 
 
-def serve() -> None:
+def channels() -> tuple["queue.SimpleQueue[Any]", Callable[..., None]]:
+    """The tasks as they arrive, and a function that sends a message."""
     # Whatever the code under test prints or reads must not touch the pipes.
     inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -31,6 +32,12 @@ def serve() -> None:
     def send(*message: Any) -> None:
         outbox.write(pickle.dumps(message))
         outbox.flush()
+
+    return tasks, send
+
+
+def serve() -> None:
+    tasks, send = channels()
 
     @contextmanager
     def watch(key: CellKey) -> Iterator[None]:

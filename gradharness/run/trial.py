@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,8 +89,13 @@ class Trial:
 
     def observe(self, points: Floats, mode: str | None = None) -> dict[str, Floats]:
         """Raises `NotRun` or `Raised`."""
-        call = self.call(points, mode)
-        shape = (len(points), *self.referee.problem.shape(ORDER[call.mode]))
+        ways = self.evaluate(self.call(points, mode))
+        return {way: widen(array) for way, array in ways.items()}
+
+    def evaluate(self, call: Call) -> dict[str, NDArray[Any]]:
+        """As `observe`, in the call's own dtype."""
+        count = len(next(iter(call.args.values())))
+        shape = (count, *self.referee.problem.shape(ORDER[call.mode]))
         try:
             with self.watch():
                 ways = self.backend.evaluate(call)
@@ -105,7 +111,7 @@ class Trial:
             raise Raised(" ".join(str(error).split())[:400]) from error
         except (Exception, SystemExit) as error:
             raise Raised(describe(error)) from error
-        return {way: widen(array) for way, array in ways.items()}
+        return ways
 
     def judge(self, points: Floats) -> Judged:
         problem, key = self.referee.problem, self.key

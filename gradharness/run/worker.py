@@ -15,9 +15,7 @@ from gradharness.errors import UsageError
 
 _ROOT = str(Path(__file__).resolve().parents[2])
 # The worker finds what this process finds. Unlike multiprocessing, it never reruns `__main__`.
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]; from gradharness.run.serve import serve; serve()"
-)
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from {} import serve; serve()"
 # The workers fill the cores between them.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -27,9 +25,10 @@ class Lost(Exception):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, server: str = "gradharness.run.serve") -> None:
+        """The process runs `serve` of the server module."""
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
+            [sys.executable, "-c", _BOOTSTRAP.format(server), *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=_ONE_THREAD | dict(os.environ) | {"GRADHARNESS_WORKER": "1"},
