@@ -1,0 +1,129 @@
+"""Inputs cut into pieces, each with a way to know its truth. Every backend shares them on disk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from gradharness.floats import Floats, Format
+from gradharness.oracle.claims import Claim
+from gradharness.oracle.table import Oracle
+from gradharness.spec.problem import Problem
+from gradharness.store import Slot
+from gradharness.sweep import curve, direct
+from gradharness.sweep.curve import Curve
+from gradharness.sweep.patterns import Indices, Span, binade_size, value_of
+from gradharness.sweep.survey import Terrain, survey
+
+_CODE = (
+    "oracle/*.py",
+    *(f"sweep/{name}.py" for name in ("atlas", "curve", "survey", "direct", "balls")),
+)
+
+_FEWEST = 32  # inputs that are worth a curve
+_MOST_PIECES = 64  # in a binade, if its formulas can be evaluated directly
+_MOST_SWING = 16  # radians that one curve can follow
+_CLEARANCE = 3  # ULPs from an edge, so that no hull is cut short
+_DIRECT_BITS = 8  # beyond the format's own
+
+
+class Method(IntEnum):
+    CURVE = 0
+    OUTSIDE = 1
+    SMOOTH = 2  # evaluated directly, with no edge to look out for
+    ROUGH = 3  # evaluated directly
+    UNDECIDED = 4  # the oracle makes no claim
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive inputs of one binade."""
+
+    span: Span
+    method: Method
+    curve: Curve | None = None
+
+
+def page_size(fmt: Format) -> int:
+    """How many patterns are charted, and stored, together."""
+    return min(1 << 24, 1 << (fmt.bits - 1))
+
+
+def chart(problem: Problem, fmt: Format, order: int, page: Span) -> list[Piece]:
+    def compute() -> Floats:
+        charter = _Charter(problem, fmt, order)
+        pieces = [
+            piece for binade in page.cut(binade_size(fmt)) for piece in charter.binade(binade)
+        ]
+        rows = np.zeros((len(pieces), 6 + curve.MAX_DEGREE))
+        for row, piece in zip(rows, pieces, strict=True):
+            row[:3] = *piece.span, piece.method
+            if piece.curve:
+                count = len(piece.curve.coefficients)
+                row[3 : 5 + count] = piece.curve.error, count, *piece.curve.coefficients
+        return rows
+
+    pieces = []
+    for row in Slot("atlas", _CODE, (problem.digest, fmt.name, order, page)).get(compute):
+        fitted = Curve(row[5 : 5 + int(row[4])], row[3]) if row[4] else None
+        pieces.append(Piece(Span(int(row[0]), int(row[1])), Method(int(row[2])), fitted))
+    return pieces
+
+
+class _Charter:
+    def __init__(self, problem: Problem, fmt: Format, order: int) -> None:
+        self._problem, self._fmt, self._order = problem, fmt, order
+
+    def binade(self, span: Span) -> list[Piece]:
+        if np.isinf(value_of(self._fmt, span.start)):
+            return [Piece(Span(span.start, span.start + 1), Method.ROUGH)]
+        self._oracle = Oracle(self._problem, self._fmt, persistent=False)
+        pieces: list[Piece] = []
+        for piece in self._pieces(span):
+            if pieces and not piece.curve and pieces[-1].method is piece.method:
+                piece = Piece(Span(pieces.pop().span.start, piece.span.stop), piece.method)
+            pieces.append(piece)
+        return pieces
+
+    def _pieces(self, span: Span) -> Iterator[Piece]:
+        fmt = self._fmt
+        first = float(value_of(fmt, span.start))
+        step = float(np.copysign(fmt.ulp(first), first))
+
+        def inputs(places: Indices) -> Floats:
+            return first + places * step
+
+        def truth(places: Indices) -> Floats:
+            known = self._oracle.truth(inputs(places)[:, None], self._order)
+            smooth = (known.claims.ravel() == Claim.SMOOTH) & (known.places == 0)
+            return np.where(smooth, known.numbers.ravel(), np.nan)
+
+        ends = first - _CLEARANCE * step, first + (span.size - 1 + _CLEARANCE) * step
+        terrain, swing = survey(self._problem, self._order, ends, abs(step))
+        smooth, finest = terrain is Terrain.SMOOTH, max(_FEWEST, binade_size(fmt) // _MOST_PIECES)
+        fits = smooth and swing <= _MOST_SWING
+        if terrain is Terrain.OUTSIDE:
+            yield Piece(span, Method.OUTSIDE)
+        elif fits and (fitted := curve.fit(fmt, span.size, truth)):
+            yield Piece(span, Method.CURVE, fitted)
+        elif span.size <= _FEWEST or (
+            (span.size <= finest or swing * finest > _MOST_SWING * span.size)
+            and self._is_direct(inputs(curve.nodes(span.size, 33, 0)), smooth)
+        ):
+            yield Piece(span, Method.SMOOTH if smooth else Method.ROUGH)
+        elif span.size <= finest and self._is_undecided(inputs(curve.nodes(span.size, 9, 0))):
+            yield Piece(span, Method.UNDECIDED)
+        else:
+            for half in span.cut(span.size // 2):
+                yield from self._pieces(half)
+
+    def _is_direct(self, x: Floats, smooth: bool) -> bool:
+        """Whether float64 keeps enough digits here. This chooses a method, and decides no point."""
+        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, smooth=smooth)
+        sharp = curve.is_sharp(self._fmt, np.abs(mid), radius, _DIRECT_BITS)
+        return bool(np.where(sites == direct.SMOOTH, sharp, sites != direct.UNSURE).mean() > 0.9)
+
+    def _is_undecided(self, x: Floats) -> bool:
+        truths = (self._oracle.truth(point, self._order) for point in x.reshape(-1, 1, 1))
+        return all(truth.claims.item() == Claim.UNSPECIFIED for truth in truths)

@@ -1,0 +1,150 @@
+"""The judge's rule on ranges: the best and the worst that it can say of anything within them.
+
+Between powers of two, an outcome can only worsen as answer and truth move apart or the hull
+narrows. So the rule is asked at the nearest and the farthest corners, on each side of such a power.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradharness.floats import Floats, Format
+from gradharness.judge import rule
+from gradharness.judge.rule import Outcomes
+from gradharness.sweep.patterns import Indices
+from gradharness.vocabulary import Outcome
+
+
+class Range(NamedTuple):
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def around(cls, mid: Floats, radius: Floats) -> "Range":
+        return cls(mid - radius, mid + radius)
+
+    def at(self, chosen: Indices) -> "Range":
+        return Range(self.low[chosen], self.high[chosen])
+
+    def flushed(self, fmt: Format) -> "Range":
+        return Range(fmt.flush(self.low), fmt.flush(self.high))
+
+
+class Hull(NamedTuple):
+    """Each end is known only to within a range."""
+
+    low: Range
+    high: Range
+
+    @classmethod
+    def of(cls, *rows: Range) -> "Hull":
+        lows, highs = [row.low for row in rows], [row.high for row in rows]
+        least, greatest = np.minimum.reduce, np.maximum.reduce
+        return cls(Range(least(lows), least(highs)), Range(greatest(lows), greatest(highs)))
+
+    def at(self, chosen: Indices) -> "Hull":
+        return Hull(self.low.at(chosen), self.high.at(chosen))
+
+
+class Bounds(NamedTuple):
+    best: Outcomes
+    worst: Outcomes
+
+    def improve(self, chosen: Indices, again: "Bounds", at_best: Outcome) -> None:
+        """By a second way of judging some points, which earns no better than `at_best`."""
+        for own, other in zip(self, again, strict=True):
+            own[chosen] = np.minimum(own[chosen], np.maximum(other, at_best.value))
+
+
+def outcome_bounds(fmt: Format, got: Range, truth: Range, hull: Hull, flushes: bool) -> Bounds:
+    """`flushes` is for normal inputs only, which flushing leaves where they are."""
+    with np.errstate(all="ignore"):
+        bounds = _bounds(fmt, got, truth, hull)
+        if flushes:
+            parts = (got, truth, *hull)
+            touched = np.logical_or.reduce([_meets_subnormals(fmt, part) for part in parts])
+            if len(chosen := np.flatnonzero(touched & (bounds.worst > Outcome.FLUSHED))):
+                got, truth, low, high = (part.at(chosen).flushed(fmt) for part in parts)
+                bounds.improve(chosen, _bounds(fmt, got, truth, Hull(low, high)), Outcome.FLUSHED)
+    return bounds
+
+
+def _meets_subnormals(fmt: Format, numbers: Range) -> rule.Mask:
+    return (numbers.low < fmt.smallest_normal) & (numbers.high > -fmt.smallest_normal)
+
+
+def _bounds(fmt: Format, got: Range, truth: Range, hull: Hull) -> Bounds:
+    outer_low, inner_low = _extremes(fmt, hull.low, -1)
+    outer_high, inner_high = _extremes(fmt, hull.high, 1)
+    inner, outer = Range(inner_low, inner_high), Range(outer_low, outer_high)
+    bounds = _corners(fmt, got, truth, inner, outer)
+    least, most = _spacings(fmt, truth)
+    if len(chosen := np.flatnonzero(least != most)):
+        got, truth, inner, outer = (part.at(chosen) for part in (got, truth, inner, outer))
+        # The spacing changes at the power itself, and at the size from which numbers round to it.
+        power = np.copysign(most[chosen] / fmt.eps, truth.low)
+        marks = np.array([power, power * (1 - fmt.eps / 4)])
+        cuts = np.sort(np.concatenate([marks, np.nextafter(marks, 0)]), axis=0)
+        cuts = [truth.low, *cuts.clip(*truth), truth.high]
+        parts = [_corners(fmt, got, Range(*cuts[i : i + 2]), inner, outer) for i in (0, 2, 4)]
+        simple = (most[chosen] == 2 * least[chosen]) & (truth.low * truth.high > 0)
+        bounds.best[chosen] = np.where(simple, np.min(parts, axis=0)[0], Outcome.PASS)
+        bounds.worst[chosen] = np.where(simple, np.max(parts, axis=0)[1], Outcome.WRONG)
+    return bounds
+
+
+def _spacings(fmt: Format, numbers: Range) -> tuple[Floats, Floats]:
+    """The least and the greatest ULP of the numbers, rounded or not."""
+    least = np.maximum(np.maximum(numbers.low, -numbers.high), 0)
+    greatest = np.maximum(-numbers.low, numbers.high)
+    return fmt.ulp(least), fmt.ulp(greatest * (1 + fmt.eps / 2))
+
+
+def _extremes(fmt: Format, end: Range, side: int) -> tuple[Floats, Floats]:
+    """Of a hull's end, the values that admit the most and the least once the rule widens it."""
+    most, least = (end.low, end.high) if side < 0 else (end.high, end.low)
+    if not len(chosen := np.flatnonzero(fmt.ulp(most) != fmt.ulp(least))):
+        return most, least
+    extremes = []
+    for sense, own in ((side, most.copy()), (-side, least.copy())):
+        below = np.copysign(fmt.ulp(own[chosen]) / fmt.eps, own[chosen])
+        powers = np.array([own[chosen], below, 2 * below])
+        options = np.concatenate([powers, np.nextafter(powers[1:], 0)]).clip(*end.at(chosen))
+        widened = fmt.round(options) + side * rule.ULPS * fmt.ulp(options)
+        own[chosen] = np.choose(np.argmax(sense * widened, axis=0), options)
+        extremes.append(own)
+    return extremes[0], extremes[1]
+
+
+def _corners(fmt: Format, got: Range, truth: Range, inner: Range, outer: Range) -> Bounds:
+    near_truth = np.fmax(np.fmin(got.low, truth.high), truth.low)
+    near_got = near_truth.clip(*got) if got.low is not got.high else got.low
+    best = rule.judge_numbers(fmt, near_got, near_truth, outer)
+    above = got.high > truth.low
+    far_got, far_truth = np.where(above, got.high, got.low), np.where(above, *truth)
+    worst = rule.judge_numbers(fmt, far_got, far_truth, inner)
+    if len(both := np.flatnonzero(above & (got.low < truth.high))):
+        other = rule.judge_numbers(fmt, got.low[both], truth.high[both], inner.at(both))
+        worst[both] = np.maximum(worst[both], other)
+    return Bounds(best, worst)
+
+
+def ulp_bounds(fmt: Format, got: Range, truth: Range) -> Range:
+    """The least and greatest finite ULP error; -1 for both where there surely is none."""
+    with np.errstate(all="ignore"):
+        rounded = Range(fmt.round(truth.low), fmt.round(truth.high))
+        up, down = (
+            rule.ulp_errors(fmt, got.high, rounded.low),
+            rule.ulp_errors(fmt, got.low, rounded.high),
+        )
+        least, most = np.minimum(up, down), np.maximum(up, down)
+        overlap = (got.high > rounded.low) & (got.low < rounded.high)
+        finest = fmt.ulp(np.maximum(np.maximum(rounded.low, -rounded.high), 0))
+        ratio = fmt.ulp(np.maximum(-rounded.low, rounded.high)) / finest
+        least = np.where(overlap | np.isinf(most), 0, least / ratio)
+        most = most * ratio
+        beyond = np.isinf(rounded.low) & (rounded.low == rounded.high)
+        reaches = (got.low == rounded.low) | (got.high == rounded.low)
+        most = np.where(beyond, np.where(reaches, 0, -1), most)
+        most[np.isnan(got.low)] = -1
+        return Range(np.where((most < 0) | (beyond & (got.low != got.high)), -1, least), most)

@@ -1,0 +1,113 @@
+"""One chunk of inputs: run the implementation on it, judge every answer, and tally."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.errors import UsageError
+from gradharness.floats import Floats, widen
+from gradharness.judge.referee import Verdicts
+from gradharness.results.model import Finding
+from gradharness.results.regions import region_codes
+from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.sweep.fast import FastJudge, Rulings
+from gradharness.sweep.patterns import Span, inputs_of, value_of
+from gradharness.sweep.screen import Singles
+from gradharness.sweep.tally import Group, Tally, groups
+from gradharness.vocabulary import OUTCOMES
+
+# Large enough to hide the cost of a call, and small enough to stay in the processor's cache.
+BATCH = 1 << 18
+_AUDITED_AT_ONCE = 1 << 15
+
+
+class Chunk:
+    def __init__(self, trial: Trial, judge: FastJudge, audit: bool) -> None:
+        self._trial, self._judge, self._audit = trial, judge, audit
+        self._fmt, self._problem = judge.fmt, judge.problem
+        self._tally = Tally()
+        self._groups: dict[tuple[int, int], Group] = {}
+
+    def run(self, span: Span) -> Tally:
+        """Raises `NotRun`. If the implementation raises, the tally holds that error alone."""
+        for batch in span.cut(BATCH):
+            try:
+                ways = self._observe(batch)
+            except Raised as error:
+                points = widen(inputs_of(self._fmt, batch))[:, None]
+                finding = replace(self._trial.error(points, str(error)), found_by="sweep", count=1)
+                return Tally({"error": 1}, [finding])
+            self._judge_batch(batch, ways)
+        counts: Counter[str] = Counter()
+        for (outcome, region), group in self._groups.items():
+            counts[OUTCOMES[outcome]] += group.count
+            self._tally.findings.append(self._finding(outcome, region, group))
+        self._tally.counts = dict(counts + Counter({"pass": span.size - counts.total()}))
+        return self._tally
+
+    def _observe(self, span: Span) -> dict[str, Singles]:
+        call = self._trial.call(np.zeros((1, 1)))
+        (name,) = call.args
+        ways = self._trial.evaluate(replace(call, args={name: inputs_of(self._fmt, span)}))
+        with np.errstate(invalid="ignore"):
+            return {way: got.astype(np.float32, copy=False).ravel() for way, got in ways.items()}
+
+    def _judge_batch(self, span: Span, ways: dict[str, Singles]) -> None:
+        (first, got), *others = ways.items()
+        rulings = self._rule_on(span, got, None)
+        earlier = [(first, got, rulings.outcomes)]
+        for way, other in others:
+            changed = other.view(np.int32) != got.view(np.int32)
+            if changed.any() and (changed := changed & ((got == got) | (other == other))).any():
+                again = self._rule_on(span, other, changed)
+                earlier.append((way, other, again.outcomes))
+                outcomes = np.maximum(rulings.outcomes, again.outcomes)
+                rulings = Rulings(outcomes, np.maximum(rulings.places, again.places))
+        for key, group in groups(self._problem, self._fmt, span, rulings):
+            for pattern in (group.first, group.last, group.witness):
+                index = pattern - span.start
+                way, answers, _ = next(each for each in earlier if each[2][index] == key[0])
+                group.seen[pattern] = way, float(answers[index])
+            if key in self._groups:
+                self._groups[key].take(group, self._fmt)
+            else:
+                self._groups[key] = group
+
+    def _rule_on(self, span: Span, got: Singles, wanted: NDArray[np.bool_] | None) -> Rulings:
+        rulings = self._judge.judge(span, got, self._tally.worst, wanted)
+        self._tally.by_mpmath += rulings.by_mpmath
+        if self._audit:
+            chosen = np.arange(span.size) if wanted is None else np.flatnonzero(wanted)
+            for start in range(0, len(chosen), _AUDITED_AT_ONCE):
+                part = chosen[start : start + _AUDITED_AT_ONCE]
+                self._confirm(span.start + part, widen(got[part]), rulings.outcomes[part])
+        return rulings
+
+    def _confirm(self, patterns: Any, got: Floats, outcomes: Any) -> Verdicts:
+        """mpmath's verdicts, which must be what the fast path said."""
+        x, worst = value_of(self._fmt, patterns), self._tally.worst
+        verdicts = self._judge.exactly(x, got)
+        missed = np.isfinite(verdicts.ulps) & (verdicts.ulps > max(worst.ulps, worst.at_most))
+        if len(differing := np.flatnonzero((verdicts.outcomes != outcomes) | missed)):
+            index = differing[0]
+            raise UsageError(
+                f"{self._trial.key.id}: the sweep's fast truth cannot be trusted: of the answer "
+                f"{float(got[index])!r} at {float(x[index])!r}, mpmath says "
+                f"{OUTCOMES[verdicts.outcomes[index]]} ({verdicts.ulps[index]:g} ULP), and it says "
+                f"{OUTCOMES[np.broadcast_to(outcomes, x.shape)[index]]}; "
+                "declare any narrow feature of the spec as an edge"
+            )
+        return verdicts
+
+    def _finding(self, outcome: int, region: int, group: Group) -> Finding:
+        patterns = [group.witness, group.first, group.last]
+        ways, answers = zip(*(group.seen[pattern] for pattern in patterns), strict=True)
+        verdicts = self._confirm(patterns, np.array(answers), outcome)
+        points = value_of(self._fmt, patterns)[:, None]
+        regions = region_codes(self._problem, self._fmt, points, verdicts.places)
+        got = self._judge.answers(np.array(answers)).numbers
+        judged = Judged(points, got, np.array(ways), verdicts, regions)
+        return replace(self._trial.finding(judged, np.arange(3), "sweep"), count=group.count)

@@ -1,0 +1,182 @@
+"""Running a sweep: plan the cells, hand out their chunks, and add up the certificates."""
+
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from gradharness.errors import UsageError, choose
+from gradharness.floats import FORMATS
+from gradharness.results.model import Cell, CellKey, Results
+from gradharness.results.notes import environment, op_note
+from gradharness.results.numbers import to_params
+from gradharness.run.engine import cores
+from gradharness.run.selection import chosen_backends
+from gradharness.run.trial import error_finding
+from gradharness.run.worker import Lost
+from gradharness.sweep.atlas import page_size
+from gradharness.sweep.cluster import DaskWorkers
+from gradharness.sweep.journal import Journal
+from gradharness.sweep.local import LocalWorkers
+from gradharness.sweep.patterns import Span, count_nans, spans_between, value_of
+from gradharness.sweep.request import Sweep, checked
+from gradharness.sweep.tally import Tally, total
+from gradharness.sweep.tasks import Planned, Setup, Task
+from gradharness.vocabulary import KINDS, OUTCOMES, level_of
+
+# Called with how many chunks are done, out of how many, and the latest cell.
+Progress = Callable[[int, int, CellKey], None]
+
+METHOD = (
+    "The truth comes from polynomials fitted to mpmath between the edges, or from the spec's "
+    "formulas in float64, each with its error. mpmath judged every input whose outcome that error "
+    "could change, and the witness and both ends of every finding."
+)
+_AUDITED = " mpmath then judged every input, and agreed."
+
+
+def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
+    sweep, specs = checked(sweep)
+    request = sweep.request
+    backends: Sequence[str | None] = [None]
+    if sweep.scheduler is not None and request.backends:
+        backends = list(dict.fromkeys(request.backends))  # the cluster has them, if not we
+    elif request.backends or not sweep.function:
+        backends = chosen_backends(request)
+    setups = [Setup(request, b, sweep.function, sweep.audit, uuid.uuid4().hex) for b in backends]
+    remote = sweep.scheduler is not None
+    workers = DaskWorkers(str(sweep.scheduler)) if remote else LocalWorkers(request.jobs or cores())
+    with closing(workers):
+        run = _Run(sweep, workers, progress)
+        plans = run.plan(setups)
+        cells = run.cells(setups, plans)
+    used = {(cell.op, cell.backend, cell.impl) for cell in cells}
+    notes = (note for each in plans for note in each.plan.implementations)
+    return Results(
+        seed=0,
+        environment=environment({each.plan.backend: each.plan.facts for each in plans}),
+        cells=cells,
+        options={"level": request.level, "params": to_params(request.params)},
+        ops={op: op_note(spec) for op, spec in specs.items()},
+        implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
+    )
+
+
+class _Run:
+    def __init__(
+        self, sweep: Sweep, workers: LocalWorkers | DaskWorkers, progress: Progress | None
+    ) -> None:
+        self._sweep, self._workers, self._progress = sweep, workers, progress
+        self._journals: list[Journal] = []
+        self._done = self._total = 0
+
+    def plan(self, setups: Sequence[Setup]) -> list[Planned]:
+        plans = []
+        for setup in setups:
+            ((_, planned),) = self._workers.map([Task(setup)])
+            if isinstance(planned, Lost):
+                raise UsageError(f"cannot load {setup.function or setup.backend}: {planned}")
+            plans.append(planned)
+            if len(setups) > 1:
+                self._workers.release()
+        for impl in self._sweep.request.impls:
+            choose("impl", impl, [*KINDS, *(n for each in plans for n in each.plan.impl_names)])
+        return plans
+
+    def cells(self, setups: Sequence[Setup], plans: Sequence[Planned]) -> list[Cell]:
+        chosen = [self._chosen(planned) for planned in plans]
+        runnable = [cell for cells in chosen for cell in cells if not cell.not_run]
+        self._total = sum(len(self._chunks(cell)) for cell in runnable)
+        finished = []
+        for setup, planned, cells in zip(setups, plans, chosen, strict=True):
+            finished += [c if c.not_run else self._sweep_cell(setup, planned, c) for c in cells]
+            self._workers.release()
+        for journal in self._journals:
+            journal.discard()
+        return finished
+
+    def _chosen(self, planned: Planned) -> list[Cell]:
+        """By default the framework's own op or, where it has none, the safe one."""
+        if self._sweep.request.impls or self._sweep.function:
+            return planned.plan.cells
+        return [
+            cell
+            for cell in planned.plan.cells
+            if cell.impl == ("native" if (cell.op, "native") in planned.params else "safe")
+        ]
+
+    def _chunks(self, cell: Cell) -> list[Span]:
+        fmt = FORMATS[cell.dtype]
+        spans = spans_between(fmt, *self._sweep.ends(fmt))
+        return [chunk for span in spans for chunk in span.cut(page_size(fmt))]
+
+    def _sweep_cell(self, setup: Setup, planned: Planned, cell: Cell) -> Cell:
+        chunks = self._chunks(cell)
+        journal = Journal(
+            (cell.key, planned.software, planned.mathematics, setup.function, setup.audit)
+        )
+        self._journals.append(journal)
+        tallies = {chunk: tally for chunk in chunks if (tally := journal.read(chunk))}
+        before, self._done = self._done, self._done + len(chunks)
+        self._report(before + len(tallies), cell)
+        tasks = [Task(setup, cell.key, chunk) for chunk in chunks if chunk not in tallies]
+        with closing(self._workers.map(tasks)) as results:
+            for task, done in results:
+                if isinstance(done, Lost):
+                    return _broken(cell, _lost(cell, task.span, done))
+                if done.software != planned.software:
+                    raise UsageError(
+                        "the workers differ in their framework, devices or gradharness"
+                    )
+                if isinstance(done.tally, str):
+                    return replace(cell, not_run=done.tally)
+                if "error" in done.tally.counts:
+                    return _broken(cell, done.tally)
+                tallies[task.span] = done.tally
+                journal.write(task.span, done.tally)
+                self._report(before + len(tallies), cell)
+        tally = total([tallies[chunk] for chunk in chunks], FORMATS[cell.dtype])
+        return self._certified(cell, tally, planned.params[cell.op, cell.impl])
+
+    def _report(self, done: int, cell: Cell) -> None:
+        if self._progress:
+            self._progress(done, self._total, cell.key)
+
+    def _certified(self, cell: Cell, tally: Tally, params: dict[str, float]) -> Cell:
+        fmt, worst = FORMATS[cell.dtype], tally.worst
+        lo, hi = self._sweep.ends(fmt)
+        whole, measured = (lo, hi) == (-math.inf, math.inf), worst.ulps >= 0
+        certificate = {
+            "lo": repr(lo),
+            "hi": repr(hi),
+            "inputs": sum(tally.counts.values()),
+            "nans": count_nans(fmt) if whole else 0,
+            "whole": whole,
+            "params": to_params(params),
+            "by_mpmath": tally.by_mpmath,
+            "audited": self._sweep.audit,
+            "worst_ulp_at": repr(float(value_of(fmt, worst.pattern))) if measured else None,
+            "max_ulp_at_most": repr(max(worst.ulps, worst.at_most)) if measured else None,
+            "method": METHOD + _AUDITED * self._sweep.audit,
+        }
+        return replace(
+            cell,
+            level=level_of(tally.counts),
+            counts={word: tally.counts[word] for word in OUTCOMES if word in tally.counts},
+            findings=tally.findings,
+            max_ulp=repr(worst.ulps) if measured else None,
+            sweep=certificate,
+        )
+
+
+def _lost(cell: Cell, span: Span, loss: Lost) -> Tally:
+    fmt = FORMATS[cell.dtype]
+    lo, hi = map(fmt.short, sorted(value_of(fmt, [span.start, span.stop - 1]).tolist()))
+    finding = replace(error_finding(f"{loss}, at an input from {lo} to {hi}"), found_by="sweep")
+    return Tally({"error": 1}, [finding])
+
+
+def _broken(cell: Cell, tally: Tally) -> Cell:
+    """An error ends the cell's sweep, so it has no certificate."""
+    return replace(cell, level="failing", counts=tally.counts, findings=tally.findings)

@@ -1,0 +1,118 @@
+"""The oracle's hull for arrays: it visits the same neighbours, and knows each to within a range."""
+
+from typing import Any
+
+import numpy as np
+
+from gradharness.floats import Floats, Format
+from gradharness.oracle import hull as oracle
+from gradharness.spec.locate import walls
+from gradharness.spec.problem import Problem
+from gradharness.sweep import direct
+from gradharness.sweep.bounds import Hull, Range
+from gradharness.sweep.curve import oracle_error
+from gradharness.sweep.patterns import Indices
+
+
+def is_coarse(problem: Problem, ulp: float) -> bool:
+    """Whether the truth can turn between the ends of a hull."""
+    return ulp >= oracle.COARSE and oracle.is_periodic(problem)
+
+
+class Neighbours:
+    """For inputs of one binade."""
+
+    def __init__(self, problem: Problem, fmt: Format, order: int, ulp: float, smooth: bool) -> None:
+        self._problem, self._fmt, self._order = problem, fmt, order
+        self._ulp, self._smooth = ulp, smooth
+        self.coarse = is_coarse(problem, ulp)
+
+    def hull(self, x: Floats, centre: Range, thorough: bool) -> Hull:
+        """Unless thorough, it leaves open how far the truth turns between the ends."""
+        with np.errstate(all="ignore"):
+            down, up = self._reaches(x)
+            rows = [centre, self._at(x, down), self._at(x, up)]
+            if self.coarse:
+                rows += self._inside(x, down, up) if thorough else [_anything(len(x))]
+            return Hull.of(*rows)
+
+    def _at(self, x: Floats, count: Any) -> Range:
+        shift = count * self._ulp
+        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, shift, self._smooth)
+        low, high = Range.around(mid, radius + oracle_error(self._fmt, np.abs(mid)))
+        if (unsure := (sites != direct.SMOOTH) & (count != 0)).any() or np.isnan(low).any():
+            unsure |= np.isnan(low)
+            low[unsure], high[unsure] = -np.inf, np.inf
+        return Range(low, high)
+
+    def _reaches(self, x: Floats) -> list[Any]:
+        """How many ULPs each point may move down and up; NaN where that is open."""
+        nodes = walls(self._problem)
+        if not nodes:
+            return [-oracle.REACHES[0], oracle.REACHES[0]]
+        centre = direct.Evaluator(x)
+        tests = centre.reached(nodes)
+        reaches = []
+        for side in (-1, 1):
+            reach, pending = np.zeros(len(x)), np.ones(len(x), bool)
+            for count in oracle.REACHES:
+                moved = direct.Evaluator(x, side * (count + oracle.CLEARANCE) * self._ulp)
+                crossed, unsure = np.zeros((2, len(x)), bool)
+                for node, reached in moved.reached(nodes).items():
+                    change = np.where(
+                        reached & tests[node], moved.ways[node] - centre.ways[node], 0
+                    )
+                    crossed |= np.abs(change) > 0
+                    unsure |= np.isnan(change)
+                np.copyto(reach, side * count, where=pending & ~crossed)
+                reach[pending & unsure] = np.nan
+                if not (pending := pending & crossed & ~unsure).any():
+                    break
+            reaches.append(reach)
+        return reaches
+
+    def _inside(self, x: Floats, down: Any, up: Any) -> list[Range]:
+        window = oracle.WINDOW / self._ulp
+        counts = np.linspace(np.maximum(down, -window), np.minimum(up, window), oracle.INSIDE)
+        rows = [self._at(x, count) for count in counts]
+        counts = np.broadcast_to(counts.reshape(len(counts), -1), (len(counts), len(x)))
+        lows, highs = np.array(rows).transpose(1, 0, 2)
+        peak = self._peak(x, counts, Range(lows, highs), 1)
+        trough = self._peak(x, counts, Range(-highs, -lows), -1)
+        return [*rows, peak, Range(-trough.high, -trough.low)]
+
+    def _peak(self, x: Floats, counts: Floats, heights: Range, sense: int) -> Range:
+        """Of `sense` times the truth. Where two starts tie, the oracle may have taken either."""
+        rivals = heights.high >= heights.low.max(axis=0)
+        first, last = rivals.argmax(axis=0), len(rivals) - 1 - rivals[::-1].argmax(axis=0)
+        peak = self._climb(x, counts, heights, first, sense)
+        if len(tied := np.flatnonzero(first != last)):
+            own = Range(heights.low[:, tied], heights.high[:, tied])
+            other = self._climb(x[tied], counts[:, tied], own, last[tied], sense)
+            peak.low[tied] = np.minimum(peak.low[tied], other.low)
+            peak.high[tied] = np.maximum(peak.high[tied], other.high)
+        unsure = rivals.sum(axis=0) > 2
+        peak.low[unsure], peak.high[unsure] = heights.low.max(axis=0)[unsure], np.inf
+        return peak
+
+    def _climb(
+        self, x: Floats, counts: Floats, heights: Range, start: Indices, sense: int
+    ) -> Range:
+        chosen = (start, np.arange(len(x)))
+        place, low, high = counts[chosen], heights.low[chosen], heights.high[chosen]
+        step, unsure = counts[1] - counts[0], np.zeros(len(x), bool)
+        for _ in range(oracle.REFINEMENTS):
+            step = step / 2
+            for count in (place - step, place + step):
+                new = self._at(x, count)
+                new = new if sense > 0 else Range(-new.high, -new.low)
+                visited = (counts[0] <= count) & (count <= counts[-1]) & ~unsure
+                higher = visited & (new.low > high)
+                unsure |= visited & ~higher & (new.high >= low)
+                place = np.where(higher, count, place)
+                low, high = np.where(higher, new, (low, high))
+        return Range(low, np.where(unsure, np.inf, high))
+
+
+def _anything(count: int) -> Range:
+    return Range(np.full(count, -np.inf), np.full(count, np.inf))

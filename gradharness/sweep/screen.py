@@ -1,0 +1,175 @@
+"""The quick stages on a fitted piece: whole tiles at a stroke, then the inputs within 4 ULP."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.floats import Floats, Format
+from gradharness.judge.rule import ULPS, Mask, Outcomes
+from gradharness.sweep import curve
+from gradharness.sweep.atlas import Piece
+from gradharness.sweep.bounds import Hull, Range, outcome_bounds, ulp_bounds
+from gradharness.sweep.curve import MARGIN, Curve, Tiles
+from gradharness.sweep.neighbours import Neighbours
+from gradharness.sweep.patterns import Indices, binade_size, value_of
+from gradharness.sweep.worst import WorstError
+from gradharness.vocabulary import Outcome
+
+Singles = NDArray[np.float32]
+
+_WIDEST_TILE = 4096
+IN_CACHE = 1 << 14  # inputs whose float64 temporaries stay in the processor's cache
+
+
+class Screen:
+    def __init__(self, fmt: Format, piece: Piece, neighbours: Neighbours) -> None:
+        assert piece.curve
+        self._fmt, self._span, self._neighbours = fmt, piece.span, neighbours
+        self.width = min(_WIDEST_TILE, binade_size(fmt) // 16, piece.span.size)
+        self.tiles = Tiles(fmt, piece.curve, piece.span.size, self.width)
+
+    @cached_property
+    def _hull_tiles(self) -> list[Tiles] | None:
+        """Where a hull spans whole periods, its two ends have curves of their own."""
+        fmt, size = self._fmt, self._span.size
+        seen: dict[int, Hull] = {}
+
+        def hull(places: Indices) -> Hull:
+            if len(places) not in seen:
+                x, (centre,) = (
+                    value_of(fmt, self._span.start + places),
+                    self.tiles.near(places, (0,)),
+                )
+                seen[len(places)] = self._neighbours.hull(x, centre, thorough=True)
+            return seen[len(places)]
+
+        tiles = []
+        for side in (0, 1):
+            fitted = curve.fit(fmt, size, lambda places: hull(places)[side].low, 0)  # noqa: B023
+            doubt = max(np.max(each[side].high - each[side].low) for each in seen.values())
+            if not fitted or not np.isfinite(doubt):
+                return None
+            tiles.append(
+                Tiles(fmt, Curve(fitted.coefficients, fitted.error + 2 * doubt), size, self.width)
+            )
+        return tiles
+
+    def truth_and_hull(self, places: Indices) -> tuple[Range, Hull | None]:
+        if not self._neighbours.coarse:
+            rows = self.tiles.near(places, (0, -MARGIN, MARGIN))
+            return rows[0], Hull.of(*rows)
+        (truth,), ends = self.tiles.near(places, (0,)), self._hull_tiles
+        return truth, Hull(*(end.near(places, (0,))[0] for end in ends)) if ends else None
+
+    def sift(
+        self,
+        first: int,
+        got: Singles,
+        outcomes: Outcomes,
+        worst: WorstError,
+        flushes: bool,
+        final: Outcome,
+    ) -> tuple[Mask, Mask] | None:
+        """For whole tiles, in rows, from tile `first` on. It sets no outcome worse than `final`.
+
+        Gives the inputs whose outcome is still open, and those whose ULP error is; None if none is.
+        """
+        rows = np.arange(first, first + len(got))
+        truth = self.tiles.range.at(rows)
+        answers = Range(got.min(axis=1).astype(np.float64), got.max(axis=1).astype(np.float64))
+        ulps = ulp_bounds(self._fmt, answers, truth)
+        mixed = np.isnan(answers.low)
+        if mixed.any():
+            mixed &= ~np.isnan(got).all(axis=1)
+            ulps.high[mixed] = np.inf
+        measure = (ulps.high > worst.ulps) & (ulps.high >= ulps.low.max())
+        unsettled = (ulps.high > ULPS) | (ulps.low < 0) | mixed
+        if not (measure | unsettled).any():
+            return None
+        pending, doubtful = np.zeros((2, *got.shape), bool)
+        pending[unsettled] = True
+        # One answer tells whether a tile is likely to lie beyond the reach of the second stage.
+        if len(chosen := np.flatnonzero(unsettled & ~mixed)):
+            middle = self._fmt.round(self.tiles.terms[rows[chosen], 0])
+            (start,) = self.tiles.near(rows[chosen] * self.width, (0,))
+            with np.errstate(invalid="ignore"):
+                chosen = chosen[
+                    ~(np.abs(got[chosen, 0] - start.low) < ULPS * self._fmt.ulp(middle))
+                    | np.isinf(middle)
+                ]
+        if len(chosen):
+            window, outcome = self._windows(rows[chosen], answers.at(chosen), flushes)
+            whole = np.isnan(window.low) | (np.array(window) == answers.at(chosen)).all(axis=0)
+            sure = outcome <= final
+            outcomes[chosen[sure & whole]] = outcome[sure & whole, None]
+            pending[chosen[sure & whole]] = unsettled[chosen[sure & whole]] = False
+            for index in np.flatnonzero(sure & ~whole):
+                row, (low, high) = (
+                    chosen[index],
+                    np.float32([window.low[index], window.high[index]]),
+                )
+                pending[row] = (got[row] < low) | (got[row] > high)
+                np.multiply(~pending[row], outcome[index], out=outcomes[row])
+        self._measure(rows, np.flatnonzero(measure | unsettled), got, pending, doubtful, worst)
+        return pending, doubtful
+
+    def _windows(self, rows: Indices, answers: Range, flushes: bool) -> tuple[Range, Outcomes]:
+        """For each tile, a range of answers and the outcome that they all have, else `ERROR`."""
+        fmt, truth = self._fmt, self.tiles.range.at(rows)
+        hull = Hull(truth, truth)
+        if self._neighbours.coarse:
+            if not self._hull_tiles:
+                return answers, np.full(len(rows), Outcome.ERROR, np.uint8)
+            hull = Hull(*(end.range.at(rows) for end in self._hull_tiles))
+            low = fmt.round(np.maximum(answers.low, hull.low.high))
+            high = fmt.round(np.minimum(answers.high, hull.high.low))
+            answers = Range(*np.where(low < high, (low, high), answers))
+        best, worst = outcome_bounds(fmt, answers, truth, hull, flushes)
+        return answers, np.where(best == worst, best, np.uint8(Outcome.ERROR))
+
+    def _measure(
+        self,
+        rows: Indices,
+        chosen: Indices,
+        got: Singles,
+        pending: Mask,
+        doubtful: Mask,
+        worst: WorstError,
+    ) -> None:
+        """The rule's ULP error in a few passes, for tiles whose truths all have one spacing."""
+        fmt = self._fmt
+        low, high = (fmt.round(end) for end in self.tiles.range.at(rows[chosen]))
+        spacing = fmt.ulp(np.maximum(np.maximum(low, -high), 0))
+        regular = (
+            (spacing == fmt.ulp(np.maximum(-low, high))) & np.isfinite(low) & np.isfinite(high)
+        )
+        doubtful[chosen[~regular]] = True
+        chosen, factors = chosen[regular], 1 / spacing[regular, None]
+        clear = 0.5 - self.tiles.error[rows[chosen], None] * factors
+        step = 2 * IN_CACHE // self.width
+        for start in range(0, len(chosen), step):
+            group, part = chosen[start : start + step], slice(start, start + step)
+            truth = self.tiles.whole(rows[group], factors[part])
+            rounded = np.rint(truth)
+            truth -= rounded
+            close = np.abs(truth, out=truth) >= clear[part]
+            errors = np.multiply(got[group], factors[part], out=truth)
+            errors -= rounded
+            np.abs(errors, out=errors)
+            top = int(errors.argmax())
+            within = errors.flat[top] <= ULPS
+            if not np.isfinite(errors.flat[top]) or close.any():
+                close |= np.isinf(errors)
+                doubtful[group] = close
+                pending[group] &= close | ~(errors <= ULPS)
+                errors[close | np.isnan(errors)] = -1
+                top = int(errors.argmax())
+            elif within:
+                pending[group] = False
+            else:
+                pending[group] &= errors > ULPS
+            if errors.flat[top] > worst.ulps:
+                row, column = divmod(top, self.width)
+                worst.ulps = float(errors.flat[top])
+                worst.pattern = self._span.start + int(rows[group[row]]) * self.width + column
