@@ -1,0 +1,1 @@
+"""Speed and detection, each measured beside its alternative in one run."""
