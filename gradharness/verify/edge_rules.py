@@ -1,5 +1,6 @@
 """What each kind of edge promises, held against the limits around one of its points."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -106,10 +107,10 @@ class EdgePoint:
         limits = self.around.gradients
         step = np.abs(limits).max() / 16 or 1 / 16
         outward = [limit + (limit - limits.mean(axis=0)) / 16 for limit in limits[:4]]
-        axes = np.eye(limits.shape[1])[:6] * step
-        nudged = [
-            limit + sense * axis for limit in limits[:2] for axis in axes for sense in (-1, 1)
-        ]
+        axes = np.eye(limits.shape[1])[:4] * step
+        # Moving weight between two entries keeps their sum, which many sets fix.
+        moves = [*axes, *-axes, *(a - b for a, b in itertools.permutations(axes, 2))]
+        nudged = [limits[0] + move for move in moves]
         return [self.around.own_part(self._placed(part)) for part in outward + nudged]
 
     def _kink(self) -> Faults:

@@ -141,7 +141,7 @@ class _Audit:
                 self._check_off_edges(problem, point, derived)
         for point in _in_turn(census.on_edges.values(), count // 4):
             self._check_invariants(problem, point)
-        share = _POINTS_PER_EDGE if problem.n <= 2 else 2
+        share = _POINTS_PER_EDGE if problem.n <= 3 else 2
         tried: dict[LoweredEdge | None, int] = defaultdict(int)
         for owners, group_points in census.on_edges.items():
             if any(tried[owner] < 3 * share for owner in owners):
