@@ -124,6 +124,9 @@ class _Typesetter:
                 ends = (self.show(end) if end else "" for end in (lower, upper))
                 index = "<mtext>:</mtext>".join(ends)
                 return f"<msub>{self.show(vector, ATOM)}<mrow>{index}</mrow></msub>", ATOM
+            case ast.Subscript(ast.Subscript(matrix, ast.Constant() as row), column):
+                index = self.listed([row, column])
+                return f"<msub>{self.show(matrix, ATOM)}<mrow>{index}</mrow></msub>", ATOM
             case ast.Subscript(vector, place):
                 return f"<msub>{self.show(vector, ATOM)}{self.show(place)}</msub>", ATOM
         raise ValueError
@@ -151,7 +154,9 @@ class _Typesetter:
                 )
                 # Side by side, 2 and 3 would read as 23, and 2 and 1/3 as a mixed number.
                 numeric = re.match(r"(<(mrow|msup|mfrac)>)*<mn>", second)
-                return first + (_mo("⋅") if numeric else _THIN) + second, PRODUCT
+                # And a word before a bracket would read as a function.
+                word = isinstance(left, ast.Name) and len(_LETTERS.get(left.id, left.id)) > 1
+                return first + (_mo("⋅") if numeric or word else _THIN) + second, PRODUCT
             case ast.Div():
                 return f"<mfrac>{self.show(left)}{self.show(right)}</mfrac>", FRACTION
             case ast.Pow():

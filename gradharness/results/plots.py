@@ -24,6 +24,7 @@ _CURVE_POINTS = 57
 _CURVE_STEPS = 4
 _SAMPLES = 40
 _MAP_BINS = 5
+_ORDINARY_BINADES = 6
 
 Indices = NDArray[np.int64]
 
@@ -108,10 +109,15 @@ def _axes(args: dict[str, Floats], unit: tuple[str, ...]) -> list[tuple[str, lis
     (name, first), *others = vectors.items()
     if name in unit and first.shape[1] == 4 and not others:
         return [("angle", [name], _length(first[:, :3]) / np.abs(first[:, 3]))]
-    axes = [("length", [name], _length(first))]
+    lengths = np.array([_length(values) for values in vectors.values()])
+    remoteness = np.abs(np.log2(lengths))
+    axes = [("length", list(vectors), lengths[remoteness.argmax(axis=0), np.arange(len(first))])]
     if others and others[0][1].shape == first.shape:
         a, b = _direction(first), _direction(others[0][1])
-        axes.append(("angle", [name, others[0][0]], _length(a - b) / _length(a + b)))
+        # A fault of huge or tiny vectors is not one of their angle.
+        ordinary = remoteness.max(axis=0) <= _ORDINARY_BINADES
+        tangent = np.where(ordinary, _length(a - b) / _length(a + b), np.nan)
+        axes.append(("angle", [name, others[0][0]], tangent))
     return axes
 
 

@@ -44,6 +44,7 @@ def read(node):
         ("1 if x > 0 else 2 if x < 0 else 3", "{1ifx>0;2ifx<0;3otherwise;"),
         ("dot(a, b) * c", "(a⋅b)c"),
         ("v[0] / norm(v[:3])", "{v_{0}}/{‖v_{:3}‖}"),
+        ("R[0][1]", "R_{0,1}"),
         ("np.log(x)", "log(x)"),
     ],
 )

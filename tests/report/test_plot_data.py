@@ -63,10 +63,10 @@ def test_a_map_has_the_first_argument_across_and_the_second_up():
 
 
 def test_parallel_and_opposite_vectors_lie_at_the_ends_of_the_angle_axis():
-    a, b = [[1e30, 0]] * 4, [[1e-30, 0], [0, 5], [-2, 0], [0, 0]]
+    a, b = [[1, 0]] * 4, [[0.5, 0], [0, 5], [-2, 0], [1e-30, 0]]
     length, angle = plot({"a": a, "b": b}, [1, 2, 3, 4])["profiles"]
     edges = bin_edges(FLOAT32)
-    assert length["along"] == "length"
+    assert next(iter(filled(length["outcomes"]).values())) == "4"
     assert filled(angle["outcomes"]) == {0: "1", edges.index(0) + 1: "2", len(edges): "3"}
 
 

@@ -1,11 +1,12 @@
 // What each backend returns at the edges, and where admissible answers differ.
 "use strict";
 
-const POINTS_SHOWN = 2;
 const DIFFERENCES_SHOWN = 6;
 
 /** Results keep no answers at edges for `second` and `masked`. */
 const answeredMode = (mode) => (["second", "masked"].includes(mode) ? "reverse" : mode);
+
+const folded = (summary, content) => html("details", { class: "more" }, html("summary", {}, summary), content);
 
 /** The first few items, and the rest behind a summary. */
 function firstFew(items, count, noun, wrap = (some) => some) {
@@ -13,14 +14,15 @@ function firstFew(items, count, noun, wrap = (some) => some) {
   if (rest.length < 2) return [wrap(items)];
   return [
     wrap(items.slice(0, count)),
-    html("details", { class: "more" }, html("summary", {}, plural(rest.length, `more ${noun}`)), wrap(rest)),
+    folded(plural(rest.length, `more ${noun}`), wrap(rest)),
   ];
 }
 
-function answerTable(edge, at, cells, backends) {
+function answerTable({ edge, kind }, at, cells, backends) {
   const answerOf = (cell) => cell?.answers?.find((answer) => answer.edge === edge && answer.at === at);
   const answered = cells.filter(answerOf);
-  const expected = answered.map((cell) => answerOf(cell).expected).find(Boolean);
+  // At a pole either sign is right, so no one number is expected.
+  const expected = kind !== "pole" && answered.map((cell) => answerOf(cell).expected).find(Boolean);
   const entry = (backend, impl) => {
     const cell = cells.find((found) => found.backend === backend && found.impl === impl);
     const answer = answerOf(cell);
@@ -43,12 +45,15 @@ function drawEdges({ dtype, mode: chosen, device, compiled }) {
   for (const holder of document.querySelectorAll(".answers")) {
     const { edge } = holder.dataset;
     const answers = cells.flatMap((cell) => cell.answers ?? []).filter((answer) => answer.edge === edge);
-    const tables = unique(answers.map((answer) => answer.at)).map((at) => answerTable(edge, at, cells, backends));
+    const worstAt = (at) => Math.max(...answers.filter((answer) => answer.at === at).map(({ outcome }) => outcomeRank(outcome)));
+    const [first, ...rest] = unique(answers.map((answer) => answer.at))
+      .sort((a, b) => worstAt(b) - worstAt(a))
+      .map((at) => answerTable(holder.dataset, at, cells, backends));
     const why = cells.some((cell) => cell.level)
-      ? "No sample of this dtype lies on this edge."
+      ? "In this dtype its points, if it has any, stand under an earlier edge."
       : `Not run: ${cells[0]?.reason ?? "not in these results"}.`;
-    holder.replaceChildren(tables.length
-      ? html("div", {}, firstFew(tables, tables.length > POINTS_SHOWN ? 1 : POINTS_SHOWN, "point"))
+    holder.replaceChildren(first
+      ? html("div", {}, first, rest.length > 0 && folded(plural(rest.length, "more point"), rest))
       : html("p", { class: "muted small" }, why));
   }
 }

@@ -8,8 +8,8 @@ const WIDEST_MAP = 440;
 function axisWords({ along, of }) {
   if (along === "value") return of[0];
   if (along === "size") return `the largest of ${of.map((name) => `|${name}|`).join(", ")}`;
-  if (along === "length") return `the length of ${of[0]}`;
-  return of.length === 1 ? `the rotation angle of ${of[0]}` : `the angle between ${of.join(" and ")}`;
+  if (along === "length") return `the length of ${of.join(" or ")}${of.length > 1 ? ", whichever is further from 1" : ""}`;
+  return of.length === 1 ? `the rotation angle of ${of[0]}` : `the angle between ${of.join(" and ")}, at ordinary lengths`;
 }
 
 const keyEntry = (shape, text, tone = null) =>

@@ -54,8 +54,8 @@ function groupElement(cell) {
         cell.reason || counts.map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`).join(" · "))),
     (cell.leftOut ?? []).map((part) => html("p", { class: "muted small" }, `Not run in part: ${part}`)),
     firstFew(elements(inTurns(findings.filter(isFault))), FAULTS_SHOWN, "fault"),
-    mild.length > 0 && html("details", { class: "more" },
-      html("summary", {}, `${plural(mild.length, "mild finding")}: ${unique(mild.map((found) => found.outcome)).join(", ")}`),
+    mild.length > 0 && folded(
+      `${plural(mild.length, "mild finding")}: ${unique(mild.map((found) => found.outcome)).join(", ")}`,
       elements(mild)));
 }
 

@@ -66,7 +66,8 @@ function drawPage(state) {
 const ran = data.cells.filter((cell) => cell.level);
 const { dtype, mode, device, compiled } = highest(ran.length ? ran : data.cells, (cell) =>
   8 * (cell.mode === "reverse") + 4 * (cell.dtype === "float32") + 2 * (cell.device === "cpu") + (cell.compiled === "no"));
-const loadFilters = bindFilters(document.getElementById("filters"), drawPage, { dtype, mode, device, compiled });
+const impl = data.choices.impl.find((name) => ran.some((cell) => cell.impl === name));
+const loadFilters = bindFilters(document.getElementById("filters"), drawPage, { dtype, mode, device, compiled, impl });
 
 /** Links within the page change the filters without loading it again. */
 document.addEventListener("click", (event) => {
