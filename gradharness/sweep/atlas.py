@@ -120,7 +120,7 @@ class _Charter:
 
     def _is_direct(self, x: Floats, smooth: bool) -> bool:
         """Whether float64 keeps enough digits here. This chooses a method, and decides no point."""
-        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, smooth=smooth)
+        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, smooth)
         sharp = curve.is_sharp(self._fmt, np.abs(mid), radius, _DIRECT_BITS)
         return bool(np.where(sites == direct.SMOOTH, sharp, sites != direct.UNSURE).mean() > 0.9)
 

@@ -6,6 +6,7 @@ A radius that is infinite or NaN means that nothing is known. Callers silence nu
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import mpmath
@@ -24,7 +25,7 @@ class Ball(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        return np.ndim(self.radius) == 0 and self.radius == 0
+        return self.radius.ndim == 0 and self.radius == 0
 
 
 UNKNOWN = Ball(np.float64(np.nan), np.float64(np.inf))
@@ -60,6 +61,8 @@ def add(a: Ball, b: Ball) -> Ball:
 
 
 def mul(a: Ball, b: Ball) -> Ball:
+    if a.mid.ndim == 0 and b.is_exact and a.mid:
+        return _rounded(a.mid * b.mid, _UNDERFLOW, ROUNDING + a.radius / abs(a.mid))
     inherited = _UNDERFLOW
     if not a.is_exact:
         inherited = inherited + a.radius * (np.abs(b.mid) + b.radius)
@@ -141,6 +144,18 @@ def call(name: str, a: Ball, shift: Any = None) -> Ball:
     reach = a.radius + ROUNDING * np.abs(a.mid)
     rise = np.maximum(np.abs(function(a.mid + reach) - mid), np.abs(function(a.mid - reach) - mid))
     return _rounded(mid, 2 * rise + _UNDERFLOW, 3 * _LIBRARY)
+
+
+def on_lattice(name: str, x: Floats, spacing: float, shift: float | None) -> Ball:
+    """sinpi or cospi, from a table of one period, at multiples of a spacing below 1."""
+    mids, radii = _period(name, spacing, shift)
+    places = (x * (1 / spacing)).astype(np.int64) & (len(mids) - 1)
+    return Ball(mids.take(places), radii.take(places))
+
+
+@lru_cache(maxsize=32)
+def _period(name: str, spacing: float, shift: float | None) -> Ball:
+    return call(name, Ball(np.arange(0, 2, spacing)), shift)
 
 
 def _sine(name: str, a: Ball) -> Ball:

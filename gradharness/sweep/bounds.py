@@ -85,11 +85,13 @@ def _bounds(fmt: Format, got: Range, truth: Range, hull: Hull) -> Bounds:
         power = np.copysign(most[chosen] / fmt.eps, truth.low)
         marks = np.array([power, power * (1 - fmt.eps / 4)])
         cuts = np.sort(np.concatenate([marks, np.nextafter(marks, 0)]), axis=0)
-        cuts = [truth.low, *cuts.clip(*truth), truth.high]
-        parts = [_corners(fmt, got, Range(*cuts[i : i + 2]), inner, outer) for i in (0, 2, 4)]
+        cuts = np.array([truth.low, *cuts.clip(*truth), truth.high])
+        got, inner, outer = (Range(*np.tile(part, 3)) for part in (got, inner, outer))
+        parts = _corners(fmt, got, Range(cuts[::2].ravel(), cuts[1::2].ravel()), inner, outer)
+        best, worst = parts.best.reshape(3, -1).min(axis=0), parts.worst.reshape(3, -1).max(axis=0)
         simple = (most[chosen] == 2 * least[chosen]) & (truth.low * truth.high > 0)
-        bounds.best[chosen] = np.where(simple, np.min(parts, axis=0)[0], Outcome.PASS)
-        bounds.worst[chosen] = np.where(simple, np.max(parts, axis=0)[1], Outcome.WRONG)
+        bounds.best[chosen] = np.where(simple, best, Outcome.PASS)
+        bounds.worst[chosen] = np.where(simple, worst, Outcome.WRONG)
     return bounds
 
 
@@ -127,6 +129,18 @@ def _corners(fmt: Format, got: Range, truth: Range, inner: Range, outer: Range) 
         other = rule.judge_numbers(fmt, got.low[both], truth.high[both], inner.at(both))
         worst[both] = np.maximum(worst[both], other)
     return Bounds(best, worst)
+
+
+def is_close(fmt: Format, got: Floats, truth: Range) -> rule.Mask:
+    """Whether an answer passes, if only it lies in the hull."""
+    return np.maximum(got - truth.low, truth.high - got) <= rule.ULPS * fmt.eps
+
+
+def ulp_ceiling(fmt: Format, got: Floats, truth: Range) -> Floats:
+    """A quick bound on the ULP error; infinite or NaN where there is none."""
+    distance = np.maximum(got - truth.low, truth.high - got)
+    distance[(truth.low < -fmt.largest) | (truth.high > fmt.largest)] = np.inf
+    return distance / fmt.ulp(np.maximum(np.maximum(truth.low, -truth.high), 0)) + 0.5
 
 
 def ulp_bounds(fmt: Format, got: Range, truth: Range) -> Range:

@@ -20,7 +20,8 @@ from gradharness.sweep.tally import Group, Tally, groups
 from gradharness.vocabulary import OUTCOMES
 
 # Large enough to hide the cost of a call, and small enough to stay in the processor's cache.
-BATCH = 1 << 18
+_CALL = 1 << 18
+_BATCH = 1 << 20  # judged together
 _AUDITED_AT_ONCE = 1 << 15
 
 
@@ -28,19 +29,22 @@ class Chunk:
     def __init__(self, trial: Trial, judge: FastJudge, audit: bool) -> None:
         self._trial, self._judge, self._audit = trial, judge, audit
         self._fmt, self._problem = judge.fmt, judge.problem
+        self._call = trial.call(np.zeros((1, 1)))
         self._tally = Tally()
         self._groups: dict[tuple[int, int], Group] = {}
 
     def run(self, span: Span) -> Tally:
         """Raises `NotRun`. If the implementation raises, the tally holds that error alone."""
-        for batch in span.cut(BATCH):
-            try:
-                ways = self._observe(batch)
-            except Raised as error:
-                points = widen(inputs_of(self._fmt, batch))[:, None]
-                finding = replace(self._trial.error(points, str(error)), found_by="sweep", count=1)
-                return Tally({"error": 1}, [finding])
-            self._judge_batch(batch, ways)
+        for batch in span.cut(_BATCH):
+            answers = []
+            for part in batch.cut(_CALL):
+                try:
+                    answers.append(self._observe(part))
+                except Raised as error:
+                    points = widen(inputs_of(self._fmt, part))[:, None]
+                    finding = self._trial.error(points, str(error))
+                    return Tally({"error": 1}, [replace(finding, found_by="sweep", count=1)])
+            self._judge_batch(batch, _joined(answers))
         counts: Counter[str] = Counter()
         for (outcome, region), group in self._groups.items():
             counts[OUTCOMES[outcome]] += group.count
@@ -49,9 +53,8 @@ class Chunk:
         return self._tally
 
     def _observe(self, span: Span) -> dict[str, Singles]:
-        call = self._trial.call(np.zeros((1, 1)))
-        (name,) = call.args
-        ways = self._trial.evaluate(replace(call, args={name: inputs_of(self._fmt, span)}))
+        (name,) = self._call.args
+        ways = self._trial.evaluate(replace(self._call, args={name: inputs_of(self._fmt, span)}))
         with np.errstate(invalid="ignore"):
             return {way: got.astype(np.float32, copy=False).ravel() for way, got in ways.items()}
 
@@ -61,7 +64,7 @@ class Chunk:
         earlier = [(first, got, rulings.outcomes)]
         for way, other in others:
             changed = other.view(np.int32) != got.view(np.int32)
-            if changed.any() and (changed := changed & ((got == got) | (other == other))).any():
+            if (changed := changed & ~(np.isnan(got) & np.isnan(other))).any():
                 again = self._rule_on(span, other, changed)
                 earlier.append((way, other, again.outcomes))
                 outcomes = np.maximum(rulings.outcomes, again.outcomes)
@@ -111,3 +114,14 @@ class Chunk:
         got = self._judge.answers(np.array(answers)).numbers
         judged = Judged(points, got, np.array(ways), verdicts, regions)
         return replace(self._trial.finding(judged, np.arange(3), "sweep"), count=group.count)
+
+
+def _joined(parts: list[dict[str, Singles]]) -> dict[str, Singles]:
+    """The answers of several calls as one, without the ways that only repeat the first."""
+    first = next(iter(parts[0]))
+    return {
+        way: np.concatenate([part[way] for part in parts])
+        for way in parts[0]
+        if way == first
+        or any((part[way].view(np.int32) != part[first].view(np.int32)).any() for part in parts)
+    }

@@ -18,12 +18,15 @@ Mask = NDArray[np.bool_]
 # Where a point lies. Numbers from 0 up are places in `Problem.edges`.
 SMOOTH, OUTSIDE, UNSURE = -1, -2, -3
 
+_FINEST_TABLE = 2.0**-15
+
 
 class Evaluator:
     """At x + shift. A condition is 1, 0 or, where it is open, NaN."""
 
-    def __init__(self, x: Floats, shift: Any = None) -> None:
-        self._x, self._shift = x, shift
+    def __init__(self, x: Floats, shift: Any = None, spacing: float = 0.0) -> None:
+        """With a spacing, every x is a multiple of it."""
+        self._x, self._shift, self._spacing = x, shift, spacing
         self._known: dict[Node, Any] = {}
         self.ways: dict[Node, Any] = {}  # which way each test went; 0 on its boundary
 
@@ -73,6 +76,11 @@ class Evaluator:
         return np.where(self(first) == deciding, deciding, np.nan)
 
     def _number(self, node: Node) -> Ball:
+        if node.op == "call" and node.args[0].op == "variable":
+            repeats = node.payload in ("sinpi", "cospi") and _FINEST_TABLE <= self._spacing <= 1
+            if repeats and np.ndim(self._shift) == 0:
+                return balls.on_lattice(node.payload, self._x, self._spacing, self._shift)
+            return balls.call(node.payload, Ball(self._x), self._shift)
         args = [self(arg) for arg in node.args]
         match node.op:
             case "variable":
@@ -90,8 +98,6 @@ class Evaluator:
                 return balls.integer_power(args[0], node.payload)
             case "pow":
                 return balls.call("exp", balls.mul(args[1], balls.call("log", args[0])))
-            case "call" if node.args[0].op == "variable":
-                return balls.call(node.payload, Ball(self._x), self._shift)
             case "call":
                 return balls.call(node.payload, args[0])
             case "select":
@@ -124,11 +130,11 @@ def _contest(candidates: list[Ball]) -> Any:
 
 
 def evaluate(
-    problem: Problem, order: int, x: Floats, shift: Any = None, smooth: bool = False
+    problem: Problem, order: int, x: Floats, smooth: bool, shift: Any = None, spacing: float = 0.0
 ) -> tuple[NDArray[np.int16], Ball]:
     """Where each point lies, and its truth. `smooth` says that a survey has shown where."""
     with np.errstate(all="ignore"):
-        evaluator = Evaluator(x, shift)
+        evaluator = Evaluator(x, shift, spacing)
         truth = evaluator(problem.formulas.nodes(order)[0])
         sites = np.full(len(x), SMOOTH, np.int16)
         if not smooth:

@@ -16,8 +16,14 @@ from gradharness.oracle.point import OUTSIDE, UNDECIDED, places
 from gradharness.spec.problem import LoweredEdge, Problem
 from gradharness.sweep import direct
 from gradharness.sweep.atlas import Method, Piece, chart, page_size
-from gradharness.sweep.bounds import Bounds, Hull, Range, outcome_bounds, ulp_bounds
-from gradharness.sweep.curve import oracle_error
+from gradharness.sweep.bounds import (
+    Bounds,
+    Range,
+    is_close,
+    outcome_bounds,
+    ulp_bounds,
+    ulp_ceiling,
+)
 from gradharness.sweep.neighbours import Neighbours
 from gradharness.sweep.patterns import Indices, Span, value_of
 from gradharness.sweep.screen import IN_CACHE, Screen, Singles
@@ -191,9 +197,7 @@ class _PieceJudge:
         if method in (Method.OUTSIDE, Method.UNDECIDED):
             site = direct.OUTSIDE if method is Method.OUTSIDE else direct.UNSURE
             return np.full(len(patterns), site, np.int16), Range(*np.zeros((2, len(patterns))))
-        x = value_of(self._fmt, patterns)
-        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, None, self._smooth)
-        return sites, Range.around(mid, radius + oracle_error(self._fmt, np.abs(mid)))
+        return self._neighbours.truth(value_of(self._fmt, patterns))
 
     def _places(self, sites: NDArray[np.int16]) -> Places:
         edges = [f"edge:{edge.edge.name}" for edge in self._problem.edges]
@@ -215,10 +219,13 @@ class _PieceJudge:
         off[numbered] = True
         if len(chosen := np.flatnonzero(off & measure)):
             own = self._locate(patterns[chosen])[1] if truth is None else _part(truth, chosen)
-            answers = got[chosen]
-            ulps = ulp_bounds(self._fmt, Range(answers, answers), own)
-            state.unsure[chosen] = worst.consider(patterns[chosen], ulps)
-            off[chosen] = (ulps.high > rule.ULPS) | (ulps.high < 0)
+            ceiling = ulp_ceiling(self._fmt, got[chosen], own)
+            off[chosen] = ~(ceiling <= rule.ULPS)
+            if len(finer := np.flatnonzero(~(ceiling <= worst.ulps) & ~np.isnan(got[chosen]))):
+                chosen, answers = chosen[finer], got[chosen[finer]]
+                ulps = ulp_bounds(self._fmt, Range(answers, answers), own.at(finer))
+                state.unsure[chosen] = worst.consider(patterns[chosen], ulps)
+                off[chosen] = (ulps.high > rule.ULPS) | (ulps.high < 0)
         if len(chosen := np.flatnonzero(off)):
             own = None if truth is None else truth.at(chosen)
             bounds.best[chosen], bounds.worst[chosen] = self._by_rule(
@@ -232,18 +239,24 @@ class _PieceJudge:
         return state
 
     def _by_rule(self, patterns: Indices, got: Floats, truth: Range | None) -> Bounds:
-        def bounds_of(got: Floats, truth: Range, hull: Hull) -> Bounds:
-            return outcome_bounds(self._fmt, Range(got, got), truth, hull, self._flushes)
-
+        fmt, neighbours, hull = self._fmt, self._neighbours, None
+        x = value_of(fmt, patterns)
         if truth is None:
             truth, hull = self._screen.truth_and_hull(patterns - self.span.start)
-            if hull:
-                return bounds_of(got, truth, hull)
-        x = value_of(self._fmt, patterns)
-        bounds = bounds_of(got, truth, self._neighbours.hull(x, truth, thorough=False))
-        if self._neighbours.coarse and len(left := np.flatnonzero(bounds.best != bounds.worst)):
-            hull = self._neighbours.hull(x[left], truth.at(left), thorough=True)
-            bounds.best[left], bounds.worst[left] = bounds_of(got[left], truth.at(left), hull)
+        passes = is_close(fmt, got, truth)
+        if hull:
+            passes &= (hull.low.high <= got) & (got <= hull.high.low)
+        elif len(close := np.flatnonzero(passes)):
+            passes[close] = neighbours.surely_hold(x[close], truth.at(close), got[close])
+        bounds = Bounds(np.zeros(len(got), np.uint8), np.zeros(len(got), np.uint8))
+        left = np.flatnonzero(~passes)
+        for thorough in (False, True) if neighbours.coarse and not hull else (True,):
+            if len(left):
+                answers, own = got[left], _part(truth, left)
+                ends = hull.at(left) if hull else neighbours.hull(x[left], own, thorough)
+                best, worst = outcome_bounds(fmt, Range(answers, answers), own, ends, self._flushes)
+                bounds.best[left], bounds.worst[left] = best, worst
+                left = left[best != worst]
         return bounds
 
     def _off_pieces(

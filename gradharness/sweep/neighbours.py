@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
+from gradharness.judge.rule import Mask
 from gradharness.oracle import hull as oracle
 from gradharness.spec.locate import walls
 from gradharness.spec.problem import Problem
@@ -36,10 +38,35 @@ class Neighbours:
                 rows += self._inside(x, down, up) if thorough else [_anything(len(x))]
             return Hull.of(*rows)
 
+    def surely_hold(self, x: Floats, centre: Range, got: Floats) -> Mask:
+        """Whether each answer lies between its centre and one of the neighbours tried first."""
+        held = np.zeros(len(x), bool)
+        if walls(self._problem):
+            return held
+        reach = oracle.REACHES[0]
+        counts = [-reach, reach]
+        if self.coarse:
+            window = min(reach, oracle.WINDOW / self._ulp)
+            inside = np.linspace(-window, window, oracle.INSIDE).tolist()
+            counts = sorted({*counts, *inside} - {0}, key=lambda c: abs(abs(c * self._ulp) - 1))
+        left, above, below = np.arange(len(x)), got >= centre.high, got <= centre.low
+        for count in counts:
+            low, high = self._at(x, count)
+            found = (above & (got <= low)) | (below & (got >= high))
+            held[left[found]] = True
+            rest = np.flatnonzero(~found)
+            left, x, got, above, below = (part[rest] for part in (left, x, got, above, below))
+        return held
+
+    def truth(self, x: Floats, shift: Any = None) -> tuple[NDArray[np.int16], Range]:
+        """Where each point lies, and what the oracle would give there."""
+        sites, (mid, radius) = direct.evaluate(
+            self._problem, self._order, x, self._smooth, shift, self._ulp
+        )
+        return sites, Range.around(mid, radius + oracle_error(self._fmt, np.abs(mid)))
+
     def _at(self, x: Floats, count: Any) -> Range:
-        shift = count * self._ulp
-        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, shift, self._smooth)
-        low, high = Range.around(mid, radius + oracle_error(self._fmt, np.abs(mid)))
+        sites, (low, high) = self.truth(x, np.float64(self._ulp) * count)
         if (unsure := (sites != direct.SMOOTH) & (count != 0)).any() or np.isnan(low).any():
             unsure |= np.isnan(low)
             low[unsure], high[unsure] = -np.inf, np.inf
@@ -56,7 +83,7 @@ class Neighbours:
         for side in (-1, 1):
             reach, pending = np.zeros(len(x)), np.ones(len(x), bool)
             for count in oracle.REACHES:
-                moved = direct.Evaluator(x, side * (count + oracle.CLEARANCE) * self._ulp)
+                moved = direct.Evaluator(x, np.float64(count + oracle.CLEARANCE) * side * self._ulp)
                 crossed, unsure = np.zeros((2, len(x)), bool)
                 for node, reached in moved.reached(nodes).items():
                     change = np.where(

@@ -28,6 +28,9 @@ class Screen:
         self._fmt, self._span, self._neighbours = fmt, piece.span, neighbours
         self.width = min(_WIDEST_TILE, binade_size(fmt) // 16, piece.span.size)
         self.tiles = Tiles(fmt, piece.curve, piece.span.size, self.width)
+        low, high = self._rounded = Range(*map(fmt.round, self.tiles.range))
+        self._spacing = fmt.ulp(np.maximum(np.maximum(low, -high), 0))
+        self._regular = (self._spacing == fmt.ulp(np.maximum(-low, high))) & np.isfinite(high - low)
 
     @cached_property
     def _hull_tiles(self) -> list[Tiles] | None:
@@ -76,9 +79,14 @@ class Screen:
         Gives the inputs whose outcome is still open, and those whose ULP error is; None if none is.
         """
         rows = np.arange(first, first + len(got))
-        truth = self.tiles.range.at(rows)
         answers = Range(got.min(axis=1).astype(np.float64), got.max(axis=1).astype(np.float64))
-        ulps = ulp_bounds(self._fmt, answers, truth)
+        rounded = self._rounded.at(rows)
+        if (
+            worst.ulps >= 0
+            and ((answers.low == rounded.high) & (answers.high == rounded.low)).all()
+        ):
+            return None
+        ulps = ulp_bounds(self._fmt, answers, rounded)
         mixed = np.isnan(answers.low)
         if mixed.any():
             mixed &= ~np.isnan(got).all(axis=1)
@@ -91,13 +99,9 @@ class Screen:
         pending[unsettled] = True
         # One answer tells whether a tile is likely to lie beyond the reach of the second stage.
         if len(chosen := np.flatnonzero(unsettled & ~mixed)):
-            middle = self._fmt.round(self.tiles.terms[rows[chosen], 0])
-            (start,) = self.tiles.near(rows[chosen] * self.width, (0,))
-            with np.errstate(invalid="ignore"):
-                chosen = chosen[
-                    ~(np.abs(got[chosen, 0] - start.low) < ULPS * self._fmt.ulp(middle))
-                    | np.isinf(middle)
-                ]
+            error = np.abs(got[chosen, self.width // 2] - self.tiles.terms[rows[chosen], 0])
+            near = (error < 2 * ULPS * self._spacing[rows[chosen]]) & (ulps.low[chosen] <= ULPS)
+            chosen = chosen[~(near & self._regular[rows[chosen]])]
         if len(chosen):
             window, outcome = self._windows(rows[chosen], answers.at(chosen), flushes)
             whole = np.isnan(window.low) | (np.array(window) == answers.at(chosen)).all(axis=0)
@@ -112,7 +116,7 @@ class Screen:
                 pending[row] = (got[row] < low) | (got[row] > high)
                 np.multiply(~pending[row], outcome[index], out=outcomes[row])
         self._measure(rows, np.flatnonzero(measure | unsettled), got, pending, doubtful, worst)
-        return pending, doubtful
+        return (pending, doubtful) if pending.any() or doubtful.any() else None
 
     def _windows(self, rows: Indices, answers: Range, flushes: bool) -> tuple[Range, Outcomes]:
         """For each tile, a range of answers and the outcome that they all have, else `ERROR`."""
@@ -138,14 +142,10 @@ class Screen:
         worst: WorstError,
     ) -> None:
         """The rule's ULP error in a few passes, for tiles whose truths all have one spacing."""
-        fmt = self._fmt
-        low, high = (fmt.round(end) for end in self.tiles.range.at(rows[chosen]))
-        spacing = fmt.ulp(np.maximum(np.maximum(low, -high), 0))
-        regular = (
-            (spacing == fmt.ulp(np.maximum(-low, high))) & np.isfinite(low) & np.isfinite(high)
-        )
+        regular = self._regular[rows[chosen]]
         doubtful[chosen[~regular]] = True
-        chosen, factors = chosen[regular], 1 / spacing[regular, None]
+        chosen = chosen[regular]
+        factors = 1 / self._spacing[rows[chosen], None]
         clear = 0.5 - self.tiles.error[rows[chosen], None] * factors
         step = 2 * IN_CACHE // self.width
         for start in range(0, len(chosen), step):
