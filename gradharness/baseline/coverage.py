@@ -14,7 +14,8 @@ from gradharness.spec.problem import Problem
 
 def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     # An error hides whatever else is wrong with the points of its batch.
-    if entry.outcome != "error" and cell.counts.get("error"):
+    errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
+    if errors and entry.outcome != "error":
         return False
     chosen, where = results.options.get("params") or {}, results.options.get("where")
     if any(float(chosen.get(name, x)) != float(x) for name, x in entry.witness.params.items()):

@@ -26,7 +26,9 @@ def record(results: Results, old: Baseline, level: str | None) -> Update:
         if judged(cell):
             devices.setdefault(cell.backend, set()).add(cell.device)
         for finding in verdict.failing + verdict.searched + verdict.unrecorded:
-            added.append(Entry(cell.key, finding.outcome, finding.region, _witness(finding)))
+            # A crash that the search caused has no witness, so no later run would meet it.
+            if finding.inputs or finding.found_by != "search":
+                added.append(Entry(cell.key, finding.outcome, finding.region, _witness(finding)))
         for entry in verdict.gone:
             # Its witness is mended, but the search may have met the fault elsewhere in the region.
             moved = next(filter(entry.describes, cell.findings), None)

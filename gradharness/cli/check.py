@@ -79,6 +79,7 @@ def command(
         rtol=rtol,
         atol=atol,
         witnesses=gate.witnesses,
+        has_baseline=baseline is not None,
         timeout=timeout,
     )
     framework = backend[0] if backend else None

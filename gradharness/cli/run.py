@@ -56,6 +56,7 @@ def command(
         spec_paths=tuple(specs or ()),
         params=o.parse_params(param),
         witnesses=gate.witnesses,
+        has_baseline=baseline is not None,
         timeout=timeout,
         jobs=jobs,
     )

@@ -36,7 +36,7 @@ def fill_cell(
         if not len(points):
             continue
         try:
-            judged = trial.judge(points)
+            judged, search_error = _judge(trial, points, fixed)
         except NotRun as reason:
             reasons.append(str(reason))
             cell.left_out.append(f"{_label(sample.problem)}: {reason}")
@@ -45,6 +45,10 @@ def fill_cell(
             counts["error"] += len(points)
             findings.append(trial.error(points, str(error)))
             continue
+        if search_error:
+            counts["error"] += search_error.count
+            findings.append(search_error)
+            points = judged.points
         # `masked` makes no claim at infinity, which is no gap in the spec.
         counted = np.asarray(np.isfinite(points).all(axis=1) | (cell.mode != "masked"))
         tally = np.bincount(judged.verdicts.outcomes[counted], minlength=len(OUTCOMES)).tolist()
@@ -63,6 +67,17 @@ def fill_cell(
     if not cell.counts:
         cell.not_run, cell.left_out = next(iter(reasons), "no sample is left to try"), []
     return cell
+
+
+def _judge(trial: Trial, points: Floats, fixed: int) -> tuple[Judged, Finding | None]:
+    """An error that only a drawn point causes must not change the verdict on the fixed ones."""
+    try:
+        return trial.judge(points), None
+    except Raised as error:
+        if fixed in (0, len(points)):
+            raise
+        judged = trial.judge(points[:fixed])
+        return judged, replace(trial.error(points[fixed:], str(error)), found_by="search")
 
 
 def _label(problem: Problem) -> str:

@@ -3,9 +3,12 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from gradharness.errors import UsageError
+from gradharness.floats import FORMATS
+from gradharness.results.findings import joined
 from gradharness.results.model import Cell, CellKey
 from gradharness.run.certifier import Plan
 from gradharness.run.request import Request
@@ -50,9 +53,25 @@ class Pool:
             except Lost as loss:
                 if pending and (prepared or not prepare):
                     cell = pending.pop(calling or next(iter(pending)))
-                    findings = [error_finding(str(loss))]
-                    deliver(replace(cell, level="failing", counts={"error": 1}, findings=findings))
+                    deliver(self._after_loss(cell, str(loss)))
                 prepare = prepare and prepared
+
+    def _after_loss(self, cell: Cell, cause: str) -> Cell:
+        """A baseline's verdict may not hang on a drawn point, so try once more without any."""
+        finding = error_finding(cause)
+        if self._request.has_baseline and self._request.examples:
+            worker, _ = self._start(cell.backend, replace(self._request, examples=0))
+            worker.send([cell.key], False)
+            with suppress(Lost), closing(worker):
+                limit = None
+                while (message := worker.receive(limit))[0] != "cell":
+                    limit = self._request.timeout if message[0] == "calling" else None
+                if not message[1].counts.get("error"):
+                    finding.found_by = "search"
+                cell = message[1]
+        counts = cell.counts | {"error": cell.counts.get("error", 0) + 1}
+        findings = joined([finding, *cell.findings], FORMATS[cell.dtype])
+        return replace(cell, level="failing", not_run=None, counts=counts, findings=findings)
 
     def shrink(self, backend: str, keep: int) -> None:
         """Give back the memory of idle workers."""
@@ -72,12 +91,12 @@ class Pool:
                 return self._idle[backend].pop()
         return self._start(backend)[0]
 
-    def _start(self, backend: str | None) -> tuple[Worker, Plan]:
+    def _start(self, backend: str | None, request: Request | None = None) -> tuple[Worker, Plan]:
         with self._lock:
             if self._closed:
                 raise InterruptedError("the run was stopped")
             self._all.append(worker := Worker())
-        worker.send(self._request, backend, self._target)
+        worker.send(request or self._request, backend, self._target)
         try:
             return worker, worker.receive(self._request.timeout + _STARTING_SECONDS)[1]
         except Lost as loss:

@@ -38,6 +38,7 @@ class Request:
     rtol: float = 0.0
     atol: float = 0.0
     witnesses: Mapping[CellKey, tuple[Witness, ...]] = field(default_factory=dict)
+    has_baseline: bool = False  # then a crash is traced to the grid or to the search
     timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
     jobs: int | None = None  # worker processes; None for one a core
     point: Witness | None = None  # judge this point alone

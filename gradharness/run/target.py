@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError, describe, unknown
+from gradharness.run.quoting import file_lines, quote
 
 
 def split_target(target: str) -> tuple[str, str]:
@@ -72,35 +74,16 @@ def _import_file(path: Path) -> tuple[ModuleType, str]:
         raise ImportError("it is not a Python file")
     module = sys.modules["checked"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module, _path_line(root) + _file_lines(path)
-
-
-def _file_lines(path: Path) -> str:
-    return (
-        "import importlib.util\n"
-        f"found = importlib.util.spec_from_file_location('checked', {str(path)!r})\n"
-        "module = sys.modules['checked'] = importlib.util.module_from_spec(found)\n"
-        "found.loader.exec_module(module)"
-    )
+    return module, _path_line(root) + file_lines(path)
 
 
 def adopt_function(function: Any, op: str, backend: str | None) -> tuple[Backend, Implementation]:
-    """A callable of this process. A reproducer imports it, if it has an importable name."""
-    inner = getattr(function, "func", function) if hasattr(function, "native_func") else function
+    """A callable of this process."""
+    inner = getattr(function, "func", function)  # of a partial, or of a Warp function
     name = str(getattr(inner, "__name__", None) or type(function).__name__)
-    qualified = str(getattr(inner, "__qualname__", name))
-    module = sys.modules.get(getattr(inner, "__module__", None) or "")
-    file = getattr(module, "__file__", None)
-    if module is None or getattr(module, qualified.partition(".")[0], None) is None:
-        source, preamble = "function", "function = ...  # it has no importable name: paste it here"
-    elif file and (module.__name__ == "__main__" or not module.__package__):
-        source, preamble = (
-            f"module.{qualified}",
-            _path_line(Path(file).parent) + _file_lines(Path(file)),
-        )
-    else:
-        source, preamble = f"module.{qualified}", f"import {module.__name__} as module"
-    return _adopt(function, op, backend, name, source, preamble)
+    if inspect.ismethod(function) and isinstance(function.__self__, type):
+        name = f"{function.__self__.__name__}.{name}"
+    return _adopt(function, op, backend, name, *quote(function))
 
 
 def _adopt(

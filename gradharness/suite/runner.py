@@ -56,6 +56,7 @@ class Runner:
             examples=settings.examples,
             timeout=settings.timeout,
             witnesses=self._gate.witnesses,
+            has_baseline=settings.baseline is not None,
         )
         self._shares_work = shares_work
         self._session: Session | None = None

@@ -29,7 +29,7 @@ def test_huber_loss_loses_a_small_slope_beside_a_large_delta(capsys):
 
 
 def test_safe_norm_has_no_slope_at_a_tiny_vector():
-    options = {"backend": "jax", "dtype": "float32", "mode": "reverse", "device": "cpu"}
+    options = {"dtype": "float32", "mode": "reverse", "device": "cpu"}
     (cell,) = gradharness.check(lambda v: optax.safe_norm(v, 0.0), "norm", **options).cells
     (finding,) = (f for f in cell.findings if (f.outcome, f.region) == ("wrong", "tiny"))
     least, greatest = map(float, finding.extent["v"])

@@ -45,6 +45,7 @@ import gradharness
 class Test(gradharness.ConformanceCase, op=["sinc", "tanh"], baseline="known.txt", **{FILTERS}):
     pass
 """
+OFF_GRID = "~np.isin(getattr(x, '_value', x), np.load('grid.npy'))"
 SINC, TANH = "sinc-toy-native-cpu-float32-reverse", "tanh-toy-native-cpu-float32-reverse"
 
 
@@ -57,13 +58,16 @@ def build(folder):
 @pytest.fixture(scope="module")
 def recorded(new_folder):
     folder = build(new_folder())
-    folder.run(f"{RUN} --update-baseline")
-    return folder.path / "known.txt"
+    # The grid's inputs are kept, so that a planted fault can avoid them all.
+    plant(folder, tanh="np.save('grid', getattr(x, '_value', x)); return np.tanh(x)")
+    folder.run(f"{RUN} --update-baseline --examples 0")
+    return [folder.path / "known.txt", folder.path / "grid.npy"]
 
 
 @pytest.fixture
 def repository(folder, recorded):
-    shutil.copy(recorded, folder.path)
+    for file in recorded:
+        shutil.copy(file, folder.path)
     # Only the plugins under test, which saves a second a run.
     folder.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     return build(folder)
@@ -124,12 +128,15 @@ def test_only_the_selected_cells_run_and_reasons_are_shown(repository):
     assert not (repository.path / "tanh was called").exists()
 
 
+@pytest.mark.parametrize("failure", ["1 / 0", "__import__('os')._exit(1)"])
+def test_an_error_that_only_the_search_meets_is_reported_and_does_not_fail(repository, failure):
+    plant(repository, tanh=f"return {failure} if ({OFF_GRID}).any() else np.tanh(x)")
+    printed = repository.run(f"{RUN} --strict-baseline").stdout
+    assert f"New from random search, not failed (1):\n  {TANH} error" in printed
+
+
 def test_a_fault_that_only_the_search_meets_is_reported_and_then_kept_by_its_witness(repository):
-    # The grid's inputs are collected first, so that the planted faults can avoid them all.
-    plant(repository, tanh="np.save('grid', getattr(x, '_value', x)); return np.tanh(x)")
-    repository.run(f"{RUN} --examples 0")
-    off_grid = "~np.isin(getattr(x, '_value', x), np.load('grid.npy'))"
-    plant(repository, tanh=f"return np.tanh(x) + x * ({off_grid})")
+    plant(repository, tanh=f"return np.tanh(x) + x * ({OFF_GRID})")
     assert "New from random search" in repository.run(SUITE).stdout
     repository.run(f"{RUN} --update-baseline")
     assert f"{TANH} wrong" in repository.read("known.txt")

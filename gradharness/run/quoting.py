@@ -1,0 +1,159 @@
+"""Code that gives a callable of this process again in another, for reproducers."""
+
+import ast
+import inspect
+import linecache
+import sys
+import textwrap
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
+
+
+class _Unquotable(Exception):
+    pass
+
+
+def quote(function: Any) -> tuple[str, str]:
+    """An expression for the function, and the statements that it needs."""
+    for imports_caller in (False, True):
+        with suppress(_Unquotable, RecursionError):
+            lines = _Script(imports_caller).define("checked", function)
+            # A scope of its own keeps the user's names apart from those of the reproducer.
+            body = textwrap.indent("\n".join([*lines, "return checked"]), "    ")
+            return "load()", f"def load():\n{body}\n"
+    return "checked", "checked = ...  # it has no importable name: paste it here"
+
+
+def file_lines(path: Path) -> str:
+    """Statements that load a file, whatever its name, as `module`. They need `sys`."""
+    return (
+        "import importlib.util\n"
+        f"found = importlib.util.spec_from_file_location('checked', {str(path)!r})\n"
+        "module = sys.modules['checked'] = importlib.util.module_from_spec(found)\n"
+        "found.loader.exec_module(module)"
+    )
+
+
+class _Script:
+    def __init__(self, imports_caller: bool) -> None:
+        """Importing the file that calls the harness is a last resort: it may run the check."""
+        self._imports_caller = imports_caller
+        self._bound: dict[str, Any] = {}
+
+    def define(self, name: str, thing: Any) -> list[str]:
+        """Statements after which the name is the thing."""
+        if name in self._bound:
+            if self._bound[name] is not thing:
+                raise _Unquotable
+            return []
+        self._bound[name] = thing
+        if isinstance(thing, ModuleType):
+            return _import(thing, name)
+        if _is_literal(thing):
+            return [f"{name} = {thing!r}"]
+        if (place := _find(thing)) and (self._imports_caller or not _is_caller(place[0])):
+            return [*_import(place[0], "_module"), f"{name} = _module.{place[1]}"]
+        if inspect.ismethod(thing):
+            lines = self.define(f"_{name}", thing.__self__)
+            return [*lines, f"{name} = _{name}.{thing.__name__}"]
+        if isinstance(thing, partial) and _is_literal((thing.args, thing.keywords)):
+            call = f"functools.partial(_{name}, *{thing.args}, **{thing.keywords})"
+            return ["import functools", *self.define(f"_{name}", thing.func), f"{name} = {call}"]
+        if isinstance(thing, FunctionType):
+            return self._copy(name, thing)
+        raise _Unquotable
+
+    def _copy(self, name: str, function: FunctionType) -> list[str]:
+        node = _syntax_of(function)
+        if not _is_literal((function.__defaults__, function.__kwdefaults__)):
+            raise _Unquotable
+        # Defaults and annotations were evaluated in a scope that is gone.
+        node.args.defaults = [_literal(value) for value in function.__defaults__ or ()]
+        node.args.kw_defaults = [
+            default and _literal((function.__kwdefaults__ or {})[arg.arg])
+            for arg, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+        ]
+        for part in ast.walk(node):
+            if isinstance(part, ast.arg):
+                part.annotation = None
+        scope = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+        used = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+        free = sorted((used & scope.keys()) - set(function.__code__.co_varnames))
+        lines = [line for each in free for line in self.define(each, scope[each])]
+        if isinstance(node, ast.Lambda):
+            return [*lines, f"{name} = {ast.unparse(node)}"]
+        node.name, node.returns = name, None
+        return [*lines, ast.unparse(node)]
+
+
+def _syntax_of(function: FunctionType) -> ast.Lambda | ast.FunctionDef:
+    code = function.__code__
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except SyntaxError:
+        raise _Unquotable from None
+    found = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Lambda | ast.FunctionDef)
+        and (node.lineno, getattr(node, "name", "<lambda>")) == (code.co_firstlineno, code.co_name)
+    ]
+    if len(found) != 1:  # no source, a decorator, or two lambdas on a line
+        raise _Unquotable
+    return found[0]
+
+
+def _find(thing: Any) -> tuple[ModuleType, str] | None:
+    """A module and a dotted name in it that give this very object."""
+    owners = (thing, getattr(thing, "func", None), getattr(thing, "__objclass__", None))
+    for owner in owners:
+        module = sys.modules.get(getattr(owner, "__module__", None) or "")
+        if module is None:
+            continue
+        for path in (str(getattr(thing, "__qualname__", "")), *vars(module)):
+            with suppress(AttributeError):
+                if attrgetter(path)(module) is thing:
+                    return module, path
+    return None
+
+
+def _is_caller(module: ModuleType) -> bool:
+    return not vars(module).keys().isdisjoint({"gradharness", "assert_conforms"}) or (
+        module.__name__ == "__main__"
+    )
+
+
+def _import(module: ModuleType, name: str) -> list[str]:
+    has_name = module.__name__ != "__main__" and module.__name__.replace(".", "_").isidentifier()
+    line = f"import {module.__name__}" + f" as {name}" * (name != module.__name__)
+    if not getattr(module, "__file__", None):
+        if not has_name:
+            raise _Unquotable
+        return [line]
+    file = Path(str(module.__file__)).absolute()
+    if not has_name:
+        folder = f"sys.path.insert(0, {str(file.parent)!r})"
+        return ["import sys", folder, file_lines(file), f"{name} = module"]
+    if any(file.is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix)):
+        return [line]
+    depth = module.__name__.count(".") + (file.stem == "__init__")
+    root = file.parents[min(depth, len(file.parents) - 1)]
+    return ["import sys", f"sys.path.insert(0, {str(root)!r})", line]
+
+
+def _is_literal(thing: Any) -> bool:
+    if type(thing) in (tuple, list):
+        return all(map(_is_literal, thing))
+    if type(thing) is dict:
+        return _is_literal(list(thing.items()))
+    if type(thing) is float:
+        return thing - thing == 0  # an infinity or a NaN has no literal
+    return thing is None or type(thing) in (bool, int, str)
+
+
+def _literal(value: Any) -> ast.expr:
+    return ast.parse(repr(value), mode="eval").body
