@@ -7,7 +7,7 @@ from pathlib import Path
 from gradharness.results.model import CellKey, Numbers
 
 DEFAULT_EXAMPLES = 128
-DEFAULT_TIMEOUT = 300.0
+DEFAULT_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True)
