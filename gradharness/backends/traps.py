@@ -20,4 +20,4 @@ UNSHIFTED_EXPS = "The exponentials overflow, or all underflow, long before the r
 ROOT_OF_VARIANCE = "For equal entries an infinite slope meets a zero. The squares also overflow."
 DIVIDES_BY_ANGLE = "At the identity the axis is 0 / 0, and near it the derivatives cancel."
 ACOS_OF_W = "Near the identity w rounds to 1, which loses the angle and makes the axis 0 / 0."
-WARP_ACOS_OF_COSINE = "The cosine of a small angle rounds to 1, which loses the angle and its slope."
+WARP_ACOS_OF_COSINE = "The cosine of a small angle rounds to 1, which loses the angle."

@@ -1,0 +1,117 @@
+"""Reductions over a vector of any length."""
+
+import math
+
+from gradharness.safe._formulas.geometry_parts import (
+    frexp,
+    ldexp,
+    length_of,
+    only,
+    polar_of_scaled,
+    scaled_difference,
+)
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.registry import ANY, op
+
+
+@op(v=ANY)
+def amax(v: Node) -> Node:
+    """The largest entry. Ties share the gradient equally."""
+    return xp.amax(v)
+
+
+def _logsumexp_and_softmax(v: Node) -> tuple[Node, Node]:
+    top = xp.amax(v)
+    leads = v == top
+    weights = xp.where(leads, 1, xp.exp(v - top))
+    rest = xp.sum(xp.where(leads, 0, weights)) + (xp.sum(xp.indicator(leads)) - 1)
+    # Changes are measured from the leader's, so that its slope p (1 - p) does not cancel.
+    leader = only(leads)
+    relative = xp.where(leader, 0, v - xp.sum(xp.where(leader, v, 0)))
+    average = xp.with_slopes(top, (relative, lambda: shares))
+    value = xp.where(top == -math.inf, 0, weights / (1 + rest))
+    shares: Node = xp.with_slopes(value, (relative - average, lambda: shares))
+    return xp.with_slopes(top + xp.log1p(rest), (v, shares)), shares
+
+
+@op(v=ANY)
+def logsumexp(v: Node) -> Node:
+    """log(sum(exp(v))). Entries may be -inf; if all are, so is the result, with the gradient 0."""
+    return _logsumexp_and_softmax(v)[0]
+
+
+@op(v=ANY)
+def softmax(v: Node) -> Node:
+    """exp(v) / sum(exp(v)). An entry of -inf gets 0, even if all entries are -inf."""
+    return _logsumexp_and_softmax(v)[1]
+
+
+@op(v=ANY)
+def std(v: Node, *, correction: Operand = 0.0) -> Node:
+    """The standard deviation, with the divisor n - correction. Equal entries give gradient 0."""
+    count = length_of(v)
+    # Differences from one entry are exact where those from the rounded mean are all error.
+    offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)))
+    root, _, direction = polar_of_scaled(offsets - xp.sum(offsets) / count, scale)
+    divisor = xp.nan_at(count <= correction, xp.sqrt(count - correction))
+    return xp.with_slopes(root / divisor / scale, (v, direction / divisor))
+
+
+def _product_of_mantissas(mantissas: Node) -> tuple[Node, Node]:
+    """Again as a mantissa and an exponent, since enough of them leave the range too."""
+    logarithm = xp.sum(xp.log2(abs(mantissas)))
+    exponent = xp.rint(logarithm)
+    plain = xp.prod(mantissas) * xp.exp2(-exponent)
+    by_logarithms = xp.prod(xp.sign(mantissas)) * xp.exp2(logarithm - exponent)
+    return xp.where(
+        abs(logarithm) < xp.by_precision(exponent, 100, 900), plain, by_logarithms
+    ), exponent
+
+
+@op(v=ANY)
+def prod(v: Node) -> Node:
+    """The product of the entries. No partial product overflows or underflows.
+
+    Where an entry is zero, derivatives are right up to the second.
+    """
+    mantissas, exponents = frexp(v)
+    # A zero counts as a power of two so small that no other entries make up for it.
+    negligible = -2 * xp.sum(abs(exponents)) - 8 * v.precision.max_exponent
+    mantissas = xp.where(v == 0, xp.copysign(1, v), mantissas)
+    exponents = xp.where(v == 0, negligible, exponents)
+    mantissa, carried = _product_of_mantissas(mantissas)
+    exponent = xp.sum(exponents) + carried
+    logs = xp.with_slopes(v, (v, xp.where(v == 0, 0, 1 / v)))
+
+    def monomial(value: Node, logarithm: Node) -> Node:
+        result: Node = xp.with_slopes(value, (logarithm, lambda: result))
+        return result
+
+    # The Hessian is prod(v) / (v[i] v[j]) off its diagonal: an outer product, less its own
+    # diagonal. The smallest entry has its row apart, as its term would drown all the others.
+    smallest = only(abs(v) == -xp.amax(-abs(v)))
+    without_each = mantissa / mantissas
+    row = ldexp(
+        without_each / xp.sum(xp.where(smallest, mantissas, 0)),
+        exponent - exponents - xp.sum(xp.where(smallest, exponents, 0)),
+    )
+    row = monomial(row, xp.sum(xp.where(smallest, 0, logs)) - logs)
+    row = xp.where(smallest | (xp.sum(xp.indicator(smallest)) == 0), 0, row)
+    half = xp.floor(exponent / 2)
+    left, right = (
+        xp.where(smallest, 0, monomial(xp.finite(factor), xp.sum(logs) / 2 - logs))
+        for factor in (
+            ldexp(without_each, exponent - half - exponents),
+            ldexp(1 / mantissas, half - exponents),
+        )
+    )
+    weighted = xp.with_slopes(v, (v, right))
+    gradient = xp.with_slopes(
+        ldexp(without_each, exponent - exponents),
+        (xp.sum(weighted) - weighted, left),
+        (xp.sum(xp.where(smallest, v, 0)), row),
+        (xp.with_slopes(exponent, (v, row)), xp.indicator(smallest)),
+    )
+    value = xp.where(xp.amax(abs(v)) < math.inf, ldexp(mantissa, exponent), xp.prod(v))
+    return xp.with_slopes(value, (v, gradient))
