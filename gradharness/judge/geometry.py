@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 
-from gradharness.floats import Floats
+from gradharness.floats import Floats, Format
 from gradharness.oracle.claims import Claim
+from gradharness.oracle.hull import COARSE, INSIDE, WINDOW, is_periodic
 from gradharness.oracle.table import Truth
 from gradharness.spec.problem import Problem
 
@@ -30,6 +31,32 @@ def scales(problem: Problem, truth: Truth, numbers: Floats, order: int) -> Float
                 scale = np.minimum(np.fmax(scale, stated), largest)
             result[index] = scale.reshape(-1, *(1,) * (order + 1))
     return result
+
+
+def cancelled_curvature(problem: Problem, values: Floats, gradients: Floats) -> Floats:
+    """A scale for a Hessian that is exactly zero, as that of |x - y| is: slope² / value.
+
+    A formula that is curved at other lengths reaches that zero by cancelling terms of this size.
+    """
+    slopes = np.zeros((len(values), 1, problem.n))
+    for columns in problem.columns.values():
+        slopes[..., columns] = np.abs(gradients[..., columns]).max(axis=(1, 2), keepdims=True)
+    size = np.abs(values).max(axis=1).reshape(-1, 1, 1, 1)
+    with np.errstate(all="ignore"):
+        scale = slopes[..., None] / size * slopes[..., None, :]
+    return np.where(size > 0, np.nan_to_num(scale), 0)
+
+
+def with_peaks(
+    problem: Problem, fmt: Format, points: Floats, low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """Where a ULP spans much of a turn, a hull is only sampled, and falls short of the peaks."""
+    if low[0].size == 1 or not problem.has_vectors or not is_periodic(problem):
+        return low, high
+    missed = (1 - np.cos(WINDOW / (INSIDE - 1))) * (fmt.ulp(points).max(axis=1) >= COARSE)
+    with np.errstate(all="ignore"):
+        margin = np.nan_to_num((high - low) * missed.reshape(-1, *(1,) * (low.ndim - 1)), posinf=0)
+        return low - margin, high + margin
 
 
 def on_sphere(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
 from gradharness.judge import geometry, rule
+from gradharness.judge.close_calls import CloseCalls
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
 from gradharness.oracle.claims import Claim
 from gradharness.oracle.table import Oracle, Truth
@@ -55,6 +56,10 @@ class Referee:
         problem = with_rounded_edges(self.problem, self.fmt)
         return Referee(problem, self.fmt, self.tolerance, self._persistent) if problem else None
 
+    @cached_property
+    def _close_calls(self) -> CloseCalls:
+        return CloseCalls(self.problem, self.fmt)
+
     def save(self) -> None:
         self.oracle.save()
         if rounded := vars(self).get("rounded"):
@@ -75,7 +80,22 @@ class Referee:
         failing = verdicts.outcomes > Outcome.HAZARD
         if failing.any() and self.rounded:
             _take_better(verdicts, failing, with_rounded_edge)
+        if failing.any() and self.problem.has_vectors:
+            self._across_close_edges(points, order, answers, flushes, verdicts)
         return verdicts
+
+    def _across_close_edges(
+        self, points: Floats, order: int, answers: Answers, flushes: bool, verdicts: Verdicts
+    ) -> None:
+        failing = verdicts.outcomes > Outcome.HAZARD
+        across = np.full_like(points, np.nan)
+        across[failing] = self._close_calls.across(points[failing])
+
+        def on_the_other_side(chosen: NDArray[np.intp]) -> Outcomes:
+            again = self._with_flushing(across[chosen], order, answers.at(chosen), flushes)
+            return np.maximum(again.outcomes, Outcome.CONVENTION.value)
+
+        _take_better(verdicts, ~np.isnan(across).any(axis=1), on_the_other_side)
 
     def _masked(self, points: Floats, got: Floats) -> Verdicts:
         outcomes, entries = rule.worst(rule.judge_masked(got))
@@ -100,6 +120,9 @@ class Referee:
         fmt, truth = self.fmt, self.oracle.truth(points, order)
         got, numbers, signs = self._comparable(points, order, answers, truth)
         scale = geometry.scales(self.problem, truth, numbers, order)
+        if order == 2 and scale is not None and self.problem.has_vectors:
+            lower = (self.oracle.truth(points, k).numbers for k in (0, 1))
+            scale = np.where(scale == 0, geometry.cancelled_curvature(self.problem, *lower), scale)
         numbered = truth.claims <= Claim.SET
         if flush:
             got, numbers = fmt.flush(got), fmt.flush(numbers)
@@ -136,6 +159,9 @@ class Referee:
         values = answers.values if order else got
         if self.problem.either_sign and values is not None:
             signs = geometry.result_signs(self.oracle.truth(points, 0), values).reshape(signs.shape)
+            if order:
+                # At a jump the other sign is the other side, whose derivative the spec lists.
+                signs[_any_in_point(truth.claims == Claim.SET)] = 1
             got = got * signs
             gradients = None if gradients is None else gradients * signs.reshape(-1, 1, 1)
         if order and self.problem.spec.unit:
@@ -160,6 +186,7 @@ class Referee:
         needed = _any_in_point(smooth & ~np.isnan(got))
         if len(needed):
             ends = self.oracle.hull(points[needed], order)
+            ends = geometry.with_peaks(self.problem, self.fmt, points[needed], *ends)
             if order and self.problem.spec.unit:
                 shift = numbers[needed] - truth.numbers[chosen][needed]
                 ends = (ends[0] + shift, ends[1] + shift)
