@@ -19,7 +19,18 @@ def _number(text: str, dtype: str) -> str:
         return text
     # The truth need not be a number of the dtype.
     shown = fmt.short(x) if fmt.round(x) == x else f"{x:.{7 if fmt.bits == 32 else 5}g}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", shown)
+    return tidy(shown)
+
+
+def tidy(text: str) -> str:
+    """With long whole numbers as powers of ten, and no padding in exponents."""
+
+    def scientific(whole: re.Match[str]) -> str:
+        digits = whole[0].rstrip("0")
+        return f"{digits[0]}.{digits[1:]}".rstrip(".") + f"e{len(whole[0]) - 1}"
+
+    text = re.sub(r"(?<![\w.])[1-9]\d{7,}(?![\w.])", scientific, text)
+    return re.sub(r"(?<=\d)e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
 def numbers(values: Numbers | None, dtype: str) -> str:

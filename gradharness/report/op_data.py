@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gradharness.diff.wording import numbers, point, table, unsigned_zeros
+from gradharness.diff.wording import numbers, point, table, tidy, unsigned_zeros
 from gradharness.floats import FORMATS
 from gradharness.report.cells import implementations_of, reason_not_run
 from gradharness.report.matrix import choices
@@ -60,7 +60,7 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
     return {
         "outcome": finding.outcome,
         "region": finding.region,
-        "affects": re.sub(r"e\+?(-?)0*(?=\d)", r"e\1", finding.affects.replace("<=", "≤")),
+        "affects": tidy(finding.affects).replace("<=", "≤"),
         "count": finding.count,
         "at": point(finding.inputs, finding.params, dtype),
         "got": numbers(finding.got, dtype),

@@ -25,6 +25,8 @@ def weight(found: Found) -> float:
         - 0.1 * (cell.compiled + (cell.device != "cpu"))
         - math.log1p(_remoteness(finding))
         - 2 * _near_miss(finding)
+        - 2 * any(map(math.isinf, _floats([finding.expected])))
+        + 0.7 * math.log10(min(max(finding.count, 1), 300))
     )
 
 
@@ -47,6 +49,11 @@ def _near_miss(finding: Finding) -> bool:
     return finding.outcome == "wrong" and all(math.isclose(*pair, rel_tol=0.1) for pair in pairs)
 
 
+def _has_unusual_parameters(results: Results, cell: Cell, finding: Finding) -> bool:
+    note = results.ops.get(cell.op)
+    return note is not None and finding.params not in (*note.params[:1], {})
+
+
 def worst_findings(results: Results, limit: int) -> list[Found]:
     """One for each op at most, spread over backends, families and outcomes."""
     best: dict[tuple[str, str, str], tuple[float, Found]] = {}
@@ -54,6 +61,7 @@ def worst_findings(results: Results, limit: int) -> list[Found]:
         for finding in cell.findings if cell.kind != "idiom" else ():
             if finding.outcome in _OUTCOME_WEIGHTS:
                 key, score = (cell.op, cell.backend, finding.outcome), weight((cell, finding))
+                score -= 2 * _has_unusual_parameters(results, cell, finding)
                 if key not in best or score > best[key][0]:
                     best[key] = score, (cell, finding)
 
@@ -61,7 +69,13 @@ def worst_findings(results: Results, limit: int) -> list[Found]:
         cell, finding = found
         note = results.ops.get(cell.op)
         family = note.family if note else ""
-        return [("backend", cell.backend), ("family", family), ("outcome", finding.outcome)]
+        place = "edge" if finding.region.startswith("edge:") else "range"
+        return [
+            ("backend", cell.backend),
+            ("family", family),
+            ("outcome", finding.outcome),
+            ("place", place),
+        ]
 
     candidates, chosen = list(best.values()), list[Found]()
     used = Counter[tuple[str, str]]()

@@ -140,7 +140,7 @@ def test_the_plot_marks_sincs_failing_region_near_zero_and_none_for_the_safe_op(
         for box in chart.locator('.fault[data-tone="failing"] rect').all()
     ]
     assert any(left <= ticks["1e-4"] <= left + width for left, width in spans)
-    assert not any(left <= ticks["100"] <= left + width for left, width in spans)
+    assert not any(left <= ticks["1e10"] <= left + width for left, width in spans)
     page.get_by_label("Implementation").select_option("safe")
     assert chart.locator(".bar").count() > 100
     assert chart.locator(".fault").count() == 0

@@ -30,7 +30,7 @@ function drawFigures({ dtype, device, compiled, impl }) {
   const shown = cells.filter((cell) => cell.level);
   const bins = data.bins[dtype];
   const room = Math.max(holder.clientWidth, NARROWEST_PANEL);
-  const across = Math.min(Math.floor((room + PANEL_GAP) / (NARROWEST_PANEL + PANEL_GAP)), Math.max(shown.length, 2));
+  const across = Math.min(Math.floor((room + PANEL_GAP) / (NARROWEST_PANEL + PANEL_GAP)), shown.length);
 
   /** A panel for each backend. `draw` gives nothing for a plot that lacks this figure's data. */
   function figure(name, title, key, columns, draw) {
@@ -50,7 +50,8 @@ function drawFigures({ dtype, device, compiled, impl }) {
     keyEntry("line", "true"),
     keyEntry("ring", "true, where apart"),
     keyEntry("dot", "observed"),
-    keyEntry("cross", "observed fault", "failing"),
+    keyEntry("dot", "mild", "safe"),
+    keyEntry("cross", "fault", "failing"),
   ];
   const ulpFigure = (profile, i) => {
     const all = plots.map((plot) => plot.profiles[i]).filter(Boolean);

@@ -26,11 +26,18 @@ function findingBody(cell, finding) {
     finding.reproducer.length > 0 && codeBlock(`${finding.reproducer.join("\n")}\n`, "the reproducer"));
 }
 
+/** A band of sizes needs no name beside its extent, but an edge and its parameters do. */
+function placeName(region) {
+  const [place, ...parameters] = region.split(";");
+  const names = [...(/^(edge:|outside)/.test(place) ? [place.replace("edge:", "")] : []), ...parameters];
+  return names.length > 0 && html("span", { class: "place" }, names.join(", "));
+}
+
 function findingElement(cell, finding) {
   return html("details", { class: "finding", "data-outcome": finding.outcome, "data-region": finding.region },
     html("summary", {},
       outcomeTag(finding.outcome),
-      html("samp", {}, finding.affects || finding.region || finding.about.message),
+      html("samp", {}, placeName(finding.region), finding.affects || finding.about.message || finding.region),
       html("span", { class: "muted small" }, plural(finding.count, cell.sweep ? "input" : "point"))),
     findingBody(cell, finding));
 }

@@ -83,7 +83,7 @@ function drawHead(columns, startsGroup) {
     html("tr", {},
       columns.map(({ kind }, i) => html("th", { scope: "col", class: startsGroup(i) && "group" }, kind))),
   );
-  matrix.style.setProperty("--op-width", `${Math.max(16, 100 - 13 * columns.length)}%`);
+  matrix.style.setProperty("--op-width", `${Math.min(Math.max(16, 100 - 13 * columns.length), 60)}%`);
   matrix.classList.toggle("crowded", columns.length > 6);
 }
 
