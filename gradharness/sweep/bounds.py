@@ -4,6 +4,7 @@ Between powers of two, an outcome can only worsen as answer and truth move apart
 narrows. So the rule is asked at the nearest and the farthest corners, on each side of such a power.
 """
 
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Range(NamedTuple):
         return cls(mid - radius, mid + radius)
 
     def at(self, chosen: Indices) -> "Range":
-        return Range(self.low[chosen], self.high[chosen])
+        return Range(self.low.take(chosen), self.high.take(chosen))
 
     def flushed(self, fmt: Format) -> "Range":
         return Range(fmt.flush(self.low), fmt.flush(self.high))
@@ -39,7 +40,7 @@ class Hull(NamedTuple):
     @classmethod
     def of(cls, *rows: Range) -> "Hull":
         lows, highs = [row.low for row in rows], [row.high for row in rows]
-        least, greatest = np.minimum.reduce, np.maximum.reduce
+        least, greatest = partial(reduce, np.minimum), partial(reduce, np.maximum)
         return cls(Range(least(lows), least(highs)), Range(greatest(lows), greatest(highs)))
 
     def at(self, chosen: Indices) -> "Hull":

@@ -19,9 +19,7 @@ from gradharness.sweep.screen import Singles
 from gradharness.sweep.tally import Group, Tally, groups
 from gradharness.vocabulary import OUTCOMES
 
-# Large enough to hide the cost of a call, and small enough to stay in the processor's cache.
-_CALL = 1 << 18
-_BATCH = 1 << 20  # judged together
+_BATCH = 1 << 20  # the fewest inputs that are judged together
 _AUDITED_AT_ONCE = 1 << 15
 
 
@@ -35,9 +33,10 @@ class Chunk:
 
     def run(self, span: Span) -> Tally:
         """Raises `NotRun`. If the implementation raises, the tally holds that error alone."""
-        for batch in span.cut(_BATCH):
+        call = self._trial.backend.sweep_batch
+        for batch in span.cut(max(call, _BATCH)):
             answers = []
-            for part in batch.cut(_CALL):
+            for part in batch.cut(call):
                 try:
                     answers.append(self._observe(part))
                 except Raised as error:
@@ -118,6 +117,8 @@ class Chunk:
 
 def _joined(parts: list[dict[str, Singles]]) -> dict[str, Singles]:
     """The answers of several calls as one, without the ways that only repeat the first."""
+    if len(parts) == 1:
+        return parts[0]
     first = next(iter(parts[0]))
     return {
         way: np.concatenate([part[way] for part in parts])

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
 from gradharness.oracle.claims import Accuracy
@@ -75,8 +77,9 @@ def fit(
 
 
 @cache
-def _basis(width: int, count: int) -> Floats:
-    return chebyshev.chebvander(_scaled(np.arange(width), width), count - 1).T.copy()
+def _basis(width: int, count: int, dtype: type = np.float64) -> NDArray[Any]:
+    columns = chebyshev.chebvander(_scaled(np.arange(width), width), count - 1)
+    return np.ascontiguousarray(columns.T, dtype)
 
 
 class Tiles:
@@ -97,6 +100,7 @@ class Tiles:
         tails = np.cumsum(np.abs(terms[:, ::-1]), axis=1)[:, ::-1]
         kept = max(1, int((tails > error[:, None]).any(axis=0).sum()))
         self.terms = terms[:, :kept].copy()
+        self._by_term = self.terms.T.copy()
         self.error = error + (tails[:, kept] if kept < count else 0)
         reach = np.abs(self.terms[:, 1:]).sum(axis=1) + self.error
         self.range = Range.around(self.terms[:, 0], reach)  # of each tile, with its margins
@@ -107,10 +111,15 @@ class Tiles:
         basis = _basis(self.width, terms.shape[1])
         return terms @ basis if len(basis) > 1 else terms * basis
 
+    def roughly(self, rows: Indices, factors: Floats) -> NDArray[np.float32]:
+        """As `whole`, in float32 and without each tile's first term."""
+        terms = (self.terms[rows, 1:] * factors).astype(np.float32)
+        return terms @ _basis(self.width, terms.shape[1] + 1, np.float32)[1:]
+
     def near(self, places: Indices, shifts: tuple[int, ...]) -> list[Range]:
         """The truth at each shift, in ULPs, from the places."""
         rows, columns = np.divmod(places, self.width)
-        terms, error = self.terms.T.take(rows, axis=1), self.error[rows]
+        terms, error = self._by_term.take(rows, axis=1), self.error.take(rows)
         return [
             Range.around(
                 chebyshev.chebval(_scaled(columns + shift, self.width), terms, tensor=False), error

@@ -18,6 +18,7 @@ from gradharness.sweep import direct
 from gradharness.sweep.atlas import Method, Piece, chart, page_size
 from gradharness.sweep.bounds import (
     Bounds,
+    Hull,
     Range,
     is_close,
     outcome_bounds,
@@ -32,6 +33,7 @@ from gradharness.vocabulary import ORDER, Outcome
 
 Places = NDArray[np.int16]
 
+_THREE_SHIFTS = ((0, -4), (2, -2), (4, None))
 _REMEMBERED = 1 << 17  # points that one referee may hold in memory
 
 
@@ -226,6 +228,11 @@ class _PieceJudge:
                 ulps = ulp_bounds(self._fmt, Range(answers, answers), own.at(finer))
                 state.unsure[chosen] = worst.consider(patterns[chosen], ulps)
                 off[chosen] = (ulps.high > rule.ULPS) | (ulps.high < 0)
+        if truth and self._smooth and patterns[-1] - patterns[0] == count - 1 > 4 and off.any():
+            # Of consecutive inputs, each has the ends of its hull two places away.
+            ends = Hull.of(*(Range(truth.low[i:j], truth.high[i:j]) for i, j in _THREE_SHIFTS))
+            held = (ends.low.high <= got[2:-2]) & (got[2:-2] <= ends.high.low)
+            off[2:-2] &= ~(held & is_close(self._fmt, got, truth)[2:-2])
         if len(chosen := np.flatnonzero(off)):
             own = None if truth is None else truth.at(chosen)
             bounds.best[chosen], bounds.worst[chosen] = self._by_rule(

@@ -41,7 +41,7 @@ class Neighbours:
     def surely_hold(self, x: Floats, centre: Range, got: Floats) -> Mask:
         """Whether each answer lies between its centre and one of the neighbours tried first."""
         held = np.zeros(len(x), bool)
-        if walls(self._problem):
+        if not self._smooth:
             return held
         reach = oracle.REACHES[0]
         counts = [-reach, reach]
@@ -75,7 +75,7 @@ class Neighbours:
     def _reaches(self, x: Floats) -> list[Any]:
         """How many ULPs each point may move down and up; NaN where that is open."""
         nodes = walls(self._problem)
-        if not nodes:
+        if self._smooth or not nodes:
             return [-oracle.REACHES[0], oracle.REACHES[0]]
         centre = direct.Evaluator(x)
         tests = centre.reached(nodes)

@@ -93,6 +93,10 @@ class Screen:
             ulps.high[mixed] = np.inf
         measure = (ulps.high > worst.ulps) & (ulps.high >= ulps.low.max())
         unsettled = (ulps.high > ULPS) | (ulps.low < 0) | mixed
+        if worst.ulps >= 1:
+            likely = np.flatnonzero((measure | unsettled) & (ulps.low <= ULPS) & ~mixed)
+            done = self._within(rows, likely, got, min(int(worst.ulps), ULPS))
+            measure[done] = unsettled[done] = False
         if not (measure | unsettled).any():
             return None
         pending, doubtful = np.zeros((2, *got.shape), bool)
@@ -117,6 +121,32 @@ class Screen:
                 np.multiply(~pending[row], outcome[index], out=outcomes[row])
         self._measure(rows, np.flatnonzero(measure | unsettled), got, pending, doubtful, worst)
         return (pending, doubtful) if pending.any() or doubtful.any() else None
+
+    def _within(self, rows: Indices, chosen: Indices, got: Singles, limit: int) -> Indices:
+        """The tiles in which no error exceeds `limit` ULPs. Their small offsets fit in float32."""
+        spacing = self._spacing[rows[chosen]]
+        chosen = chosen[self._regular[rows[chosen]] & (spacing > 2.0**-126)]
+        if not len(chosen) or self.tiles.terms.shape[1] < 3:
+            return chosen[:0]
+        own = rows[chosen]
+        factors, terms = 1 / self._spacing[own, None], self.tiles.terms[own]
+        bases, scales = self._fmt.round(terms[:, :1]).astype(np.float32), factors.astype(np.float32)
+        least, most = np.empty((2, len(chosen)), np.float32)
+        step = 4 * IN_CACHE // self.width
+        for part in (slice(start, start + step) for start in range(0, len(chosen), step)):
+            errors = got[chosen[part]]
+            errors -= bases[part]
+            errors *= scales[part]
+            errors -= self.tiles.roughly(own[part], factors[part])
+            errors.min(axis=1, out=least[part])
+            errors.max(axis=1, out=most[part])
+        offsets = (terms[:, 0] - bases[:, 0]) * factors[:, 0]
+        sizes = np.abs(terms[:, 1:]).sum(axis=1) * factors[:, 0] + 2 * ULPS
+        doubt = sizes * (terms.shape[1] + 4) * 2.0**-24 + self.tiles.error[own] * factors[:, 0]
+        farthest = np.maximum(most - offsets, offsets - least) + doubt
+        # Only an answer of the truth's own binade, or above, is a whole number of ULPs away.
+        smallest = np.maximum(self._rounded.low[own], -self._rounded.high[own]) * factors[:, 0]
+        return chosen[(farthest < limit + 0.5) & (smallest > 1 / self._fmt.eps + limit)]
 
     def _windows(self, rows: Indices, answers: Range, flushes: bool) -> tuple[Range, Outcomes]:
         """For each tile, a range of answers and the outcome that they all have, else `ERROR`."""

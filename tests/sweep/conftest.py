@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -35,31 +37,39 @@ def faulty_answers(fmt, truth, rng):
     return fmt.round(np.choose(draw(np.arange(len(faults))), faults))
 
 
-def compare(problem, dtype, mode, spans, flushing=(False, True)):
+def sound_answers(fmt, truth, rng):
+    """Errors of a ULP at most, with a rare one of up to six that the screens must not lose."""
+    count = len(truth)
+    steps = np.where(rng.random(count) < 2e-3, rng.integers(-6, 7, count), rng.integers(-1, 2, count))
+    return np.where(np.isnan(truth), np.nan, fmt.step(np.nan_to_num(truth), steps))
+
+
+def compare(problem, dtype, mode, spans):
     """Holds the fast path to mpmath at every input. Gives the share that it left to mpmath."""
     fmt, order, rng = FORMATS[dtype], ORDER[mode], np.random.default_rng(0)
     referee = Referee(problem, fmt, persistent=False)
     asked = judged = 0
-    for flushes in flushing:
-        judge = FastJudge(problem, fmt, mode, flushes)
-        for span in spans:
-            x = value_of(fmt, np.arange(*span))[:, None]
-            got = faulty_answers(fmt, referee.oracle.truth(x, order).numbers.ravel(), rng)
-            answers = Answers(got.reshape(-1, *problem.shape(order)))
-            exact, worst = referee.judge(x, mode, answers, flushes), WorstError()
-            fast = judge.judge(span, got.astype(np.float32), worst)
-            differing = np.flatnonzero(
-                (fast.outcomes != exact.outcomes)
-                | ((fast.places != exact.places) & (exact.outcomes > 0))
-            )
-            assert not [
-                (x[i, 0], got[i], OUTCOMES[fast.outcomes[i]], OUTCOMES[exact.outcomes[i]], flushes)
-                for i in differing[:5]
-            ]
-            largest = exact.ulps[np.isfinite(exact.ulps)].max(initial=-1)
-            assert worst.ulps <= largest <= max(worst.ulps, worst.at_most)
-            assert worst.ulps < 0 or exact.ulps[worst.pattern - span.start] == worst.ulps
-            asked, judged = asked + fast.by_mpmath, judged + span.size
+    trials = [(faulty_answers, False), (faulty_answers, True), (sound_answers, False)]
+    for span, (answer, flushes) in itertools.product(spans, trials):
+        x = value_of(fmt, np.arange(*span))[:, None]
+        got = answer(fmt, referee.oracle.truth(x, order).numbers.ravel(), rng)
+        exact = referee.judge(x, mode, Answers(got.reshape(-1, *problem.shape(order))), flushes)
+        judge, worst = FastJudge(problem, fmt, mode, flushes), WorstError()
+        parts = [
+            judge.judge(part, np.float32(got[part.start - span.start :][: part.size]), worst)
+            for part in span.cut(8192)
+        ]
+        outcomes = np.concatenate([part.outcomes for part in parts])
+        misplaced = np.concatenate([part.places for part in parts]) != exact.places
+        differing = (outcomes != exact.outcomes) | (misplaced & (outcomes > 0))
+        assert not [
+            (x[i, 0], got[i], OUTCOMES[outcomes[i]], OUTCOMES[exact.outcomes[i]], flushes)
+            for i in np.flatnonzero(differing)[:5]
+        ]
+        largest = exact.ulps[np.isfinite(exact.ulps)].max(initial=-1)
+        assert worst.ulps <= largest <= max(worst.ulps, worst.at_most)
+        assert worst.ulps < 0 or exact.ulps[worst.pattern - span.start] == worst.ulps
+        asked, judged = asked + sum(part.by_mpmath for part in parts), judged + span.size
     return asked / judged
 
 

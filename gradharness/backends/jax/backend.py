@@ -32,6 +32,7 @@ _CALLS_BETWEEN_CLEARINGS = 1000
 
 class JaxBackend(Backend):
     name = "jax"
+    sweep_batch = batching.SWEEP
 
     def __init__(self) -> None:
         self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str, bool]] = {}

@@ -15,7 +15,8 @@ from gradharness.backends.jax.modes import Function
 from gradharness.backends.running import Array
 
 # XLA compiles again for every shape, so batches come in these sizes only.
-SCALARS, VECTORS, SWEEP = 4096, 1024, 2**18
+SCALARS, VECTORS, SWEEP = 4096, 1024, 2**21
+_SHORT_SWEEP = 2**15
 
 
 def form_of(call: Call) -> str:
@@ -42,7 +43,7 @@ def block_size(call: Call, form: str) -> int:
         return 1
     if any(running.point_shapes(call)):
         return VECTORS
-    return SWEEP if count > SWEEP // 4 else SCALARS
+    return next((size for size in (SWEEP, _SHORT_SWEEP) if count > size * 3 // 4), SCALARS)
 
 
 def batched(call: Call, form: str) -> Function:
