@@ -246,7 +246,8 @@ class _Witness:
         for column, side in itertools.product(np.flatnonzero(np.isfinite(point)), (1, -1)):
             step = np.eye(len(point))[column] * side * self.fmt.ulp(point[column])
             for count in (1, 2):
-                if self.site.at(point + (count + 1) * step).piece() != piece:
+                beyond = point + (count + 1) * step
+                if np.isinf(beyond[column]) or self.site.at(beyond).piece() != piece:
                     break
                 yield self._numbers(self.site.at(point + count * step))
 

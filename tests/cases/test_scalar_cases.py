@@ -196,6 +196,13 @@ def judged(case):
     return result, region_name(problem, int(result.regions[0]), referee.oracle.places)
 
 
+def covers(finding, case):
+    return all(
+        float(finding.extent[name][0]) <= np.abs(numbers).max() <= float(finding.extent[name][1])
+        for name, numbers in case.problem.split(case.point[0]).items()
+    )
+
+
 def needs_vector_units(case):
     """torch's sinh overflows early only in its vectorised code."""
     if case.op == "sinh":
@@ -222,9 +229,7 @@ def test_the_grid_finds_it_unaided(case):
     cell = certified(case.key, tuple(case.params.items()))
     found = [f for f in cell.findings if (f.outcome, f.region) == (case.outcome, region)]
     assert found, [(f.outcome, f.region) for f in cell.findings]
-    for name, numbers in case.problem.split(case.point[0]).items():
-        least, greatest = map(float, found[0].extent[name])
-        assert least <= np.abs(numbers).max() <= greatest
+    assert covers(found[0], case)
     if case.outcome in ("wrong", "nonfinite"):
         assert cell.level == "failing"
 
@@ -233,6 +238,8 @@ def test_the_grid_finds_it_unaided(case):
 def test_what_is_no_fault_fails_no_cell(case):
     _, region = judged(case)
     cell = certified(case.key, tuple(case.params.items()))
-    faults = [f for f in cell.findings if f.outcome in ("wrong", "nonfinite", "error")]
+    faults = [f for f in cell.findings if f.outcome in ("wrong", "nonfinite")]
     assert cell.level is not None
-    assert [f for f in faults if f.region in (region, "all")] == []
+    assert "error" not in cell.counts
+    # pow has real faults elsewhere on the same edge, such as a lost sign where y - 1 rounds.
+    assert [f for f in faults if f.region == region and covers(f, case)] == []

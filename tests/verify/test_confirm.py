@@ -65,6 +65,12 @@ def test_arb_agrees_with_a_real_fault(op, inputs, got, expected, more):
     assert objection(op, inputs, got, expected, **more) is None
 
 
+def test_the_largest_float_has_no_infinite_neighbour():
+    fmt = FORMATS["float64"]
+    witness = finding({"x": fmt.largest, "y": fmt.largest}, [0, 0], [0.5**0.5] * 2)
+    assert second_opinion.objection(Catalogue().get("hypot"), fmt, "reverse", witness) is None
+
+
 @pytest.mark.parametrize(
     ("op", "inputs", "got", "expected", "complaint"),
     [
