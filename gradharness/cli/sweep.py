@@ -49,6 +49,7 @@ def command(
 ) -> None:
     """Judge every value of a dtype: by default every float32, in reverse mode on the CPU."""
     from gradharness.cli.gate import Gate
+    from gradharness.sweep.certificate import describe_certificate
     from gradharness.sweep.engine import run_sweep
     from gradharness.sweep.request import Sweep
 
@@ -71,4 +72,7 @@ def command(
     )
     with progress_bar() as progress:
         results = run_sweep(Sweep(request, ends, function, scheduler, audit), progress)
+    for cell in () if as_json else results.cells:
+        if cell.sweep:
+            print(describe_certificate(cell))
     raise typer.Exit(gate.finish(results))

@@ -24,7 +24,14 @@ class Range(NamedTuple):
     def around(cls, mid: Floats, radius: Floats) -> "Range":
         return cls(mid - radius, mid + radius)
 
+    @classmethod
+    def exactly(cls, numbers: Floats) -> "Range":
+        return cls(numbers, numbers)
+
     def at(self, chosen: Indices) -> "Range":
+        """The indices rise, so as many as there are numbers must be all of them."""
+        if len(chosen) == len(self.low):
+            return self
         return Range(self.low.take(chosen), self.high.take(chosen))
 
     def flushed(self, fmt: Format) -> "Range":
@@ -46,10 +53,17 @@ class Hull(NamedTuple):
     def at(self, chosen: Indices) -> "Hull":
         return Hull(self.low.at(chosen), self.high.at(chosen))
 
+    def surely_holds(self, got: Floats) -> rule.Mask:
+        return (self.low.high <= got) & (got <= self.high.low)
+
 
 class Bounds(NamedTuple):
     best: Outcomes
     worst: Outcomes
+
+    @classmethod
+    def passes(cls, count: int) -> "Bounds":
+        return cls(*np.zeros((2, count), np.uint8))
 
     def improve(self, chosen: Indices, again: "Bounds", at_best: Outcome) -> None:
         """By a second way of judging some points, which earns no better than `at_best`."""

@@ -91,7 +91,7 @@ class Chunk:
     def _confirm(self, patterns: Any, got: Floats, outcomes: Any) -> Verdicts:
         """mpmath's verdicts, which must be what the fast path said."""
         x, worst = value_of(self._fmt, patterns), self._tally.worst
-        verdicts = self._judge.exactly(x, got)
+        verdicts = self._judge.exact.judge(x, got)
         missed = np.isfinite(verdicts.ulps) & (verdicts.ulps > max(worst.ulps, worst.at_most))
         if len(differing := np.flatnonzero((verdicts.outcomes != outcomes) | missed)):
             index = differing[0]
@@ -110,9 +110,12 @@ class Chunk:
         verdicts = self._confirm(patterns, np.array(answers), outcome)
         points = value_of(self._fmt, patterns)[:, None]
         regions = region_codes(self._problem, self._fmt, points, verdicts.places)
-        got = self._judge.answers(np.array(answers)).numbers
+        got = self._judge.exact.answers(np.array(answers)).numbers
         judged = Judged(points, got, np.array(ways), verdicts, regions)
-        return replace(self._trial.finding(judged, np.arange(3), "sweep"), count=group.count)
+        finding = replace(self._trial.finding(judged, np.arange(3), "sweep"), count=group.count)
+        if finding.outcome == "unspecified" and np.isinf(points).all():
+            finding.message = "no claim is made at infinity"
+        return finding
 
 
 def _joined(parts: list[dict[str, Singles]]) -> dict[str, Singles]:

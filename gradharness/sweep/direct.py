@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from gradharness.expr import graph as g
 from gradharness.expr.graph import COMPARISONS, Node
 from gradharness.floats import Floats
+from gradharness.judge.rule import Mask
 from gradharness.spec.problem import Problem
 from gradharness.sweep import balls
 from gradharness.sweep.balls import Ball
 
-Mask = NDArray[np.bool_]
-
-# Where a point lies. Numbers from 0 up are places in `Problem.edges`.
+# Where points lie. Numbers from 0 up are places in `Problem.edges`.
+Sites = NDArray[np.int16]
 SMOOTH, OUTSIDE, UNSURE = -1, -2, -3
 
 _FINEST_TABLE = 2.0**-15
@@ -131,7 +131,7 @@ def _contest(candidates: list[Ball]) -> Any:
 
 def evaluate(
     problem: Problem, order: int, x: Floats, smooth: bool, shift: Any = None, spacing: float = 0.0
-) -> tuple[NDArray[np.int16], Ball]:
+) -> tuple[Sites, Ball]:
     """Where each point lies, and its truth. `smooth` says that a survey has shown where."""
     with np.errstate(all="ignore"):
         evaluator = Evaluator(x, shift, spacing)
@@ -144,7 +144,7 @@ def evaluate(
     return sites, Ball(mid, radius)
 
 
-def _locate(problem: Problem, evaluator: Evaluator, sites: NDArray[np.int16]) -> None:
+def _locate(problem: Problem, evaluator: Evaluator, sites: Sites) -> None:
     def mark(where: Any, site: int) -> None:
         np.copyto(sites, site, where=where)
 

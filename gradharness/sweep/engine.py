@@ -1,6 +1,5 @@
 """Running a sweep: plan the cells, hand out their chunks, and add up the certificates."""
 
-import math
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -16,24 +15,18 @@ from gradharness.run.selection import chosen_backends
 from gradharness.run.trial import error_finding
 from gradharness.run.worker import Lost
 from gradharness.sweep.atlas import page_size
+from gradharness.sweep.certificate import certified
 from gradharness.sweep.cluster import DaskWorkers
 from gradharness.sweep.journal import Journal
 from gradharness.sweep.local import LocalWorkers
-from gradharness.sweep.patterns import Span, count_nans, spans_between, value_of
+from gradharness.sweep.patterns import Span, spans_between, value_of
 from gradharness.sweep.request import Sweep, checked
 from gradharness.sweep.tally import Tally, total
 from gradharness.sweep.tasks import Planned, Setup, Task
-from gradharness.vocabulary import KINDS, OUTCOMES, level_of
+from gradharness.vocabulary import KINDS
 
 # Called with how many chunks are done, out of how many, and the latest cell.
 Progress = Callable[[int, int, CellKey], None]
-
-METHOD = (
-    "The truth comes from polynomials fitted to mpmath between the edges, or from the spec's "
-    "formulas in float64, each with its error. mpmath judged every input whose outcome that error "
-    "could change, and the witness and both ends of every finding."
-)
-_AUDITED = " mpmath then judged every input, and agreed."
 
 
 def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
@@ -137,37 +130,11 @@ class _Run:
                 journal.write(task.span, done.tally)
                 self._report(before + len(tallies), cell)
         tally = total([tallies[chunk] for chunk in chunks], FORMATS[cell.dtype])
-        return self._certified(cell, tally, planned.params[cell.op, cell.impl])
+        return certified(cell, self._sweep, tally, planned.params[cell.op, cell.impl])
 
     def _report(self, done: int, cell: Cell) -> None:
         if self._progress:
             self._progress(done, self._total, cell.key)
-
-    def _certified(self, cell: Cell, tally: Tally, params: dict[str, float]) -> Cell:
-        fmt, worst = FORMATS[cell.dtype], tally.worst
-        lo, hi = self._sweep.ends(fmt)
-        whole, measured = (lo, hi) == (-math.inf, math.inf), worst.ulps >= 0
-        certificate = {
-            "lo": repr(lo),
-            "hi": repr(hi),
-            "inputs": sum(tally.counts.values()),
-            "nans": count_nans(fmt) if whole else 0,
-            "whole": whole,
-            "params": to_params(params),
-            "by_mpmath": tally.by_mpmath,
-            "audited": self._sweep.audit,
-            "worst_ulp_at": repr(float(value_of(fmt, worst.pattern))) if measured else None,
-            "max_ulp_at_most": repr(max(worst.ulps, worst.at_most)) if measured else None,
-            "method": METHOD + _AUDITED * self._sweep.audit,
-        }
-        return replace(
-            cell,
-            level=level_of(tally.counts),
-            counts={word: tally.counts[word] for word in OUTCOMES if word in tally.counts},
-            findings=tally.findings,
-            max_ulp=repr(worst.ulps) if measured else None,
-            sweep=certificate,
-        )
 
 
 def _lost(cell: Cell, span: Span, loss: Lost) -> Tally:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Mask
@@ -58,7 +57,7 @@ class Neighbours:
             left, x, got, above, below = (part[rest] for part in (left, x, got, above, below))
         return held
 
-    def truth(self, x: Floats, shift: Any = None) -> tuple[NDArray[np.int16], Range]:
+    def truth(self, x: Floats, shift: Any = None) -> tuple[direct.Sites, Range]:
         """Where each point lies, and what the oracle would give there."""
         sites, (mid, radius) = direct.evaluate(
             self._problem, self._order, x, self._smooth, shift, self._ulp

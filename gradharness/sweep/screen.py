@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.floats import Floats, Format
+from gradharness.floats import Format
 from gradharness.judge.rule import ULPS, Mask, Outcomes
 from gradharness.sweep import curve
 from gradharness.sweep.atlas import Piece

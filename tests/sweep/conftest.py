@@ -40,7 +40,9 @@ def faulty_answers(fmt, truth, rng):
 def sound_answers(fmt, truth, rng):
     """Errors of a ULP at most, with a rare one of up to six that the screens must not lose."""
     count = len(truth)
-    steps = np.where(rng.random(count) < 2e-3, rng.integers(-6, 7, count), rng.integers(-1, 2, count))
+    steps = np.where(
+        rng.random(count) < 2e-3, rng.integers(-6, 7, count), rng.integers(-1, 2, count)
+    )
     return np.where(np.isnan(truth), np.nan, fmt.step(np.nan_to_num(truth), steps))
 
 

@@ -1,0 +1,174 @@
+"""Inputs of one piece, one by one: the best and worst outcome that the truth's error allows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.floats import Floats
+from gradharness.judge import rule
+from gradharness.judge.rule import Mask
+from gradharness.oracle.claims import Claim
+from gradharness.oracle.point import OUTSIDE, UNDECIDED
+from gradharness.sweep import direct, edges
+from gradharness.sweep.atlas import Method, Piece
+from gradharness.sweep.bounds import (
+    Bounds,
+    Hull,
+    Range,
+    is_close,
+    outcome_bounds,
+    ulp_bounds,
+    ulp_ceiling,
+)
+from gradharness.sweep.direct import Sites
+from gradharness.sweep.exact import ExactJudge
+from gradharness.sweep.neighbours import Neighbours
+from gradharness.sweep.patterns import Indices, value_of
+from gradharness.sweep.screen import Screen
+from gradharness.sweep.worst import WorstError
+from gradharness.vocabulary import Outcome
+
+Places = NDArray[np.int16]  # into `Oracle.places`
+
+
+@dataclass
+class Opinion:
+    bounds: Bounds
+    places: Places
+    unsure: Mask  # only mpmath can place the input, or measure its error
+
+
+class PointJudge:
+    def __init__(self, exact: ExactJudge, piece: Piece) -> None:
+        self._exact, self._fmt, self.piece = exact, exact.fmt, piece
+        self.first = float(value_of(exact.fmt, piece.span.start))
+        self.smooth = piece.method in (Method.CURVE, Method.SMOOTH)
+        # Flushing moves a subnormal input to zero. Of any other, it changes only the numbers.
+        self.moves = exact.flushes and abs(self.first) < exact.fmt.smallest_normal
+        self.flushes = exact.flushes and not self.moves
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        ulp = float(self._fmt.ulp(self.first))
+        return Neighbours(self._exact.problem, self._fmt, self._exact.order, ulp, self.smooth)
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self._fmt, self.piece, self._neighbours)
+
+    def locate(self, patterns: Indices) -> tuple[Sites, Range]:
+        """Where each input lies, and its truth if that is on a smooth piece."""
+        method, count = self.piece.method, len(patterns)
+        if method is Method.CURVE:
+            (truth,) = self.screen.tiles.near(patterns - self.piece.span.start, (0,))
+            return np.full(count, direct.SMOOTH, np.int16), truth
+        if method in (Method.OUTSIDE, Method.UNDECIDED):
+            site = direct.OUTSIDE if method is Method.OUTSIDE else direct.UNSURE
+            return np.full(count, site, np.int16), Range(*np.zeros((2, count)))
+        return self._neighbours.truth(value_of(self._fmt, patterns))
+
+    def places(self, sites: Sites) -> Places:
+        names = [f"edge:{edge.edge.name}" for edge in self._exact.problem.edges]
+        every = [*names, UNDECIDED, OUTSIDE, None]  # the other sites count from the end
+        return np.array([self._exact.places.index(name) for name in every], np.int16).take(sites)
+
+    def judge(self, patterns: Indices, got: Floats, measure: Mask, worst: WorstError) -> Opinion:
+        """As the referee does before it rounds any edge. `measure` marks ULP errors to record."""
+        count = len(patterns)
+        opinion = Opinion(Bounds.passes(count), np.zeros(count, np.int16), np.zeros(count, bool))
+        pending, truth = np.ones(count, bool), None
+        if not self.piece.curve:
+            sites, truth = self.locate(patterns)
+            if (sites != direct.SMOOTH).any():
+                opinion.places = self.places(sites)
+                pending = self._judge_elsewhere(patterns, got, sites, opinion, worst)
+        if len(chosen := np.flatnonzero(pending & measure)):
+            own = self.locate(patterns[chosen])[1] if truth is None else truth.at(chosen)
+            pending[chosen], opinion.unsure[chosen] = self._measure(
+                patterns[chosen], got[chosen], own, worst
+            )
+        consecutive = patterns[-1] - patterns[0] == count - 1 > 4
+        if truth and self.smooth and consecutive and pending.any():
+            pending[2:-2] &= ~self._pass_by_neighbours(got, truth)
+        if len(chosen := np.flatnonzero(pending)):
+            best, last = opinion.bounds
+            best[chosen], last[chosen] = self._by_rule(
+                patterns[chosen], got[chosen], truth.at(chosen) if truth else None
+            )
+            on_edge = chosen[opinion.places[chosen] != 0]  # where a hull has rules of its own
+            best[on_edge], last[on_edge] = Outcome.PASS, Outcome.UNSPECIFIED
+        chosen = np.flatnonzero(opinion.bounds.worst > Outcome.FLUSHED) if self.moves else ()
+        if len(chosen) and self.piece.method is not Method.UNDECIDED:
+            again = self._exact.judge_flushed(self.first, got[chosen])
+            opinion.bounds.improve(chosen, Bounds(again, again), Outcome.FLUSHED)
+        return opinion
+
+    def _judge_elsewhere(
+        self, patterns: Indices, got: Floats, sites: Sites, opinion: Opinion, worst: WorstError
+    ) -> Mask:
+        """Deals with what is on no smooth piece. Gives the inputs whose truth is the formula's."""
+        exact, (best, last) = self._exact, opinion.bounds
+        numbered = sites == direct.SMOOTH
+        for site in range(int(sites.min()), int(sites.max()) + 1):
+            if site == direct.SMOOTH or not len(chosen := np.flatnonzero(sites == site)):
+                continue
+            edge = exact.problem.edges[site] if site >= 0 else None
+            if site == direct.OUTSIDE:
+                outcomes = rule.judge_without_number(got[chosen], np.uint8(Claim.OUTSIDE))
+                best[chosen] = last[chosen] = outcomes
+            elif self.piece.method is Method.UNDECIDED:
+                best[chosen] = last[chosen] = Outcome.UNSPECIFIED
+            elif edge and edges.follows_formula(exact.problem, edge, exact.order):
+                numbered[chosen] = True
+            elif (
+                edge
+                and not (exact.rounded or self.moves)
+                and edges.is_uniform(exact.problem, edge, exact.order)
+            ):
+                x = float(value_of(self._fmt, patterns[chosen[0]]))
+                outcomes, ulps = exact.judge_at(x, got[chosen])
+                best[chosen] = last[chosen] = outcomes
+                worst.offer(patterns[chosen], ulps)
+            else:
+                last[chosen], opinion.unsure[chosen] = Outcome.UNSPECIFIED, True
+        return numbered
+
+    def _measure(
+        self, patterns: Indices, got: Floats, truth: Range, worst: WorstError
+    ) -> tuple[Mask, Mask]:
+        """Which answers may be more than 4 ULP off, and which errors mpmath must settle."""
+        ceiling = ulp_ceiling(self._fmt, got, truth)
+        off, unsure = ~(ceiling <= rule.ULPS), np.zeros(len(got), bool)
+        if len(chosen := np.flatnonzero(~(ceiling <= worst.ulps) & ~np.isnan(got))):
+            ulps = ulp_bounds(self._fmt, Range.exactly(got[chosen]), truth.at(chosen))
+            unsure[chosen] = worst.consider(patterns[chosen], ulps)
+            off[chosen] = (ulps.high > rule.ULPS) | (ulps.high < 0)
+        return off, unsure
+
+    def _pass_by_neighbours(self, got: Floats, truth: Range) -> Mask:
+        """Of consecutive inputs, all but the outer two have their hull's ends two places away."""
+        shifts = (slice(0, -4), slice(2, -2), slice(4, None))
+        hull = Hull.of(*(Range(truth.low[shift], truth.high[shift]) for shift in shifts))
+        return hull.surely_holds(got[2:-2]) & is_close(self._fmt, got, truth)[2:-2]
+
+    def _by_rule(self, patterns: Indices, got: Floats, truth: Range | None) -> Bounds:
+        fmt, neighbours, hull = self._fmt, self._neighbours, None
+        x = value_of(fmt, patterns)
+        if truth is None:
+            truth, hull = self.screen.truth_and_hull(patterns - self.piece.span.start)
+        passes = is_close(fmt, got, truth)
+        if hull:
+            passes &= hull.surely_holds(got)
+        elif len(close := np.flatnonzero(passes)):
+            passes[close] = neighbours.surely_hold(x[close], truth.at(close), got[close])
+        bounds, left = Bounds.passes(len(got)), np.flatnonzero(~passes)
+        for thorough in (False, True) if neighbours.coarse and not hull else (True,):
+            if len(left):
+                own = truth.at(left)
+                ends = hull.at(left) if hull else neighbours.hull(x[left], own, thorough)
+                best, last = outcome_bounds(fmt, Range.exactly(got[left]), own, ends, self.flushes)
+                bounds.best[left], bounds.worst[left] = best, last
+                left = left[best != last]
+        return bounds
