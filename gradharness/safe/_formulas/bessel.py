@@ -2,13 +2,13 @@
 
 import math
 
-from gradharness.safe._formulas.fits import I0E_SLOPE_TIMES_POWER, I0E_TIMES_ROOT, I1E_TIMES_ROOT
+from gradharness.safe._formulas import fits
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
 
 # The power series serve below this, and the fits above.
-SWITCH = I0E_TIMES_ROOT.start
+SWITCH = fits.I0E_TIMES_SQRT.start
 
 
 def _term(k: int, order: int) -> float:
@@ -27,17 +27,17 @@ def _small_i1_slope(x: Node) -> Node:
     return xp.series(x * x, lambda k: (2 * k + 1) * _term(k, 1), SWITCH**2)
 
 
-def _grown(times_root: Node, size: Node) -> Node:
-    """times_root × exp(size) / sqrt(size)."""
+def _grown(times_sqrt: Node, size: Node) -> Node:
+    """times_sqrt × exp(size) / sqrt(size)."""
     near = xp.minimum(size, 1000)
-    return xp.times_exp(times_root / xp.sqrt(near), near)
+    return xp.times_exp(times_sqrt / xp.sqrt(near), near)
 
 
 @op(skip=("warp",))
 def i0(x: Node) -> Node:
     """The modified Bessel function of order 0."""
     size = abs(x)
-    value = xp.where(size < SWITCH, _small_i0(x), _grown(I0E_TIMES_ROOT(size), size))
+    value = xp.where(size < SWITCH, _small_i0(x), _grown(fits.I0E_TIMES_SQRT(size), size))
     return xp.with_slopes(value, (x, lambda: i1(x)))
 
 
@@ -46,8 +46,10 @@ def i1(x: Node) -> Node:
     """The modified Bessel function of order 1."""
     size = abs(x)
     is_small = size < SWITCH
-    value = xp.where(is_small, _small_i1(x), xp.sign(x) * _grown(I1E_TIMES_ROOT(size), size))
-    large_slope = _grown(I0E_TIMES_ROOT(size) - I1E_TIMES_ROOT(size) / size, size)
+    value = xp.where(is_small, _small_i1(x), xp.sign(x) * _grown(fits.I1E_TIMES_SQRT(size), size))
+    zeroth, first = fits.I0E_TIMES_SQRT(size), fits.I1E_TIMES_SQRT(size)
+    bend = xp.sign(x) * _grown(first - (zeroth - 2 * first / size) / size, size)
+    large_slope = xp.with_slopes(_grown(zeroth - first / size, size), (x, bend))
     return xp.with_slopes(value, (x, xp.where(is_small, _small_i1_slope(x), large_slope)))
 
 
@@ -56,9 +58,9 @@ def i0e(x: Node) -> Node:
     """exp(-|x|) i0(x). The gradient at 0 is 0."""
     size = abs(x)
     is_small, decay, root = size < SWITCH, xp.exp(-size), xp.sqrt(size)
-    value = xp.where(is_small, _small_i0(size) * decay, I0E_TIMES_ROOT(size) / root)
+    value = xp.where(is_small, _small_i0(size) * decay, fits.I0E_TIMES_SQRT(size) / root)
     small_slope = (_small_i1(size) - _small_i0(size)) * decay
-    slope = xp.where(is_small, small_slope, I0E_SLOPE_TIMES_POWER(size) / root / size)
+    slope = xp.where(is_small, small_slope, fits.I0E_SLOPE_TIMES_POWER(size) / root / size)
     return xp.with_slopes(value, (x, xp.sign(x) * slope))
 
 
@@ -67,7 +69,11 @@ def i1e(x: Node) -> Node:
     """exp(-|x|) i1(x)."""
     size = abs(x)
     is_small, decay, root = size < SWITCH, xp.exp(-size), xp.sqrt(size)
-    value = xp.where(is_small, _small_i1(x) * decay, xp.sign(x) * I1E_TIMES_ROOT(size) / root)
+    value = xp.where(is_small, _small_i1(x) * decay, xp.sign(x) * fits.I1E_TIMES_SQRT(size) / root)
     small_slope = (_small_i1_slope(size) - _small_i1(size)) * decay
-    large_slope = -(I0E_SLOPE_TIMES_POWER(size) + I1E_TIMES_ROOT(size)) / root / size
-    return xp.with_slopes(value, (x, xp.where(is_small, small_slope, large_slope)))
+    # The same difference cancels further out, so there its zero is factored out.
+    shifted = xp.finite(size) + 1
+    over_power = fits.I1E_SLOPE(size) / xp.sqrt(shifted) / shifted
+    large_slope = fits.I1E_ROOT.offset(xp.finite(size)) / shifted * over_power
+    slope = xp.where(size < fits.I1E_SLOPE.start, small_slope, large_slope)
+    return xp.with_slopes(value, (x, slope))

@@ -71,10 +71,11 @@ def log1mexp(x: Node) -> Node:
 
 @op()
 def logaddexp(x: Node, y: Node) -> Node:
-    """log(exp(x) + exp(y)). Equal arguments share the gradient, even infinite ones."""
+    """log(exp(x) + exp(y)). Where both are the same infinity, the gradient is 0."""
     lead = xp.with_slopes(xp.where(x == y, 0, x - y), (x, 1), (y, -1))
     value = xp.maximum(x, y) + xp.log1p(xp.exp(-abs(lead)))
-    return xp.with_slopes(value, (x, sigmoid(lead)), (y, sigmoid(-lead)))
+    defined = xp.indicator((x != y) | ~xp.is_infinite(x))
+    return xp.with_slopes(value, (x, defined * sigmoid(lead)), (y, defined * sigmoid(-lead)))
 
 
 @op()

@@ -4,13 +4,13 @@ import math
 from fractions import Fraction
 from functools import cache
 
+from gradharness.safe._formulas import fits
+from gradharness.safe._formulas.trigonometric import sin_and_cos_pi
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
 
-# The positive zero of digamma, and what float64 loses of it.
-ROOT = 1.4616321449683622
-ROOT_REST = 9.549995429965697e-17
+ROOT = fits.DIGAMMA_ROOT.nearest
 
 
 @cache
@@ -36,14 +36,13 @@ def _even_orders(x: Node) -> range:
 
 def _positive_digamma(x: Node) -> Node:
     """Summed as digamma(x) - digamma(ROOT), so that every term vanishes at the root."""
-    offset = xp.minus(x, ROOT) - ROOT_REST
+    offset = xp.finite(fits.DIGAMMA_ROOT.offset(x))
     count = _shift(x)
     coefficients = [float(_bernoulli(n) / n) for n in _even_orders(x)]
     inverse, inverse_at_root = 1 / (x + count), 1 / (ROOT + count)
     square = inverse * inverse
     at_root = sum(c * inverse_at_root ** (2 * k + 2) for k, c in enumerate(coefficients))
     total = at_root - square * xp.polynomial(square, coefficients)
-    offset = xp.finite(offset)
     total = total + offset / (x + count) * (0.5 * inverse_at_root)
     for k in reversed(range(1, count)):
         total = total + offset / (x + k) * (1 / (ROOT + k))
@@ -80,7 +79,25 @@ def digamma(x: Node) -> Node:
     return xp.with_slopes(value, (x, xp.flat_at(_is_pole(x), slope)))
 
 
+def _positive_lgamma(x: Node) -> Node:
+    """Stirling's formula, arranged about whichever zero is nearer."""
+    is_small, is_near_one = x < 0.5, x < 1.5
+    z = xp.where(is_small, x + 1, xp.finite(x))
+    offset = xp.where(is_small, x, z - xp.where(is_near_one, 1, 2))
+    logarithm = xp.log1p(offset * xp.where(is_near_one, 1, 0.5))
+    rest = xp.where(is_near_one, fits.LGAMMA_AROUND_ONE(z), fits.LGAMMA_AROUND_TWO(z))
+    # Halved, since the first product overflows before the sum does.
+    value = 2 * ((0.5 * z - 0.25) * logarithm + (0.5 * offset) * rest)
+    return xp.where(is_small, value - xp.log(x), value)
+
+
 @op(skip=("warp",))
 def lgamma(x: Node) -> Node:
     """log |gamma(x)|."""
-    return xp.with_slopes(xp.lgamma(x), (x, xp.flat_at(_is_pole(x), digamma(x))))
+    # gamma(x) gamma(-x) = -π / (x sin(πx)). For a small x that product would underflow.
+    size = abs(x)
+    sine = abs(sin_and_cos_pi(xp.finite(x))[0])
+    product = xp.where(size < 1e-10, 2 * xp.log(size), xp.log(size * (sine / math.pi)))
+    positive = _positive_lgamma(size)
+    value = xp.where(_is_pole(x), math.inf, xp.where(x < 0, -product - positive, positive))
+    return xp.with_slopes(value, (x, xp.flat_at(_is_pole(x), digamma(x))))

@@ -2,7 +2,7 @@
 
 import math
 
-from gradharness.safe._formulas.fits import ERFC_TAIL
+from gradharness.safe._formulas.fits import ERFC_TAIL, GELU_ROOT, GELU_TAIL
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
@@ -29,7 +29,7 @@ def _scaled_erfc(x: Node) -> Node:
 def _bell(height: float, x: Node, rate: float) -> Node:
     """height × exp(-rate x²)."""
     near = xp.clamp(x, -TAIL, TAIL)
-    return height * xp.exp(-rate * (near * near))
+    return xp.times_exp(height, -rate * (near * near))
 
 
 def _density(x: Node) -> Node:
@@ -59,10 +59,8 @@ def gelu(x: Node) -> Node:
     """x ndtr(x)."""
     near = xp.clamp(x, -TAIL, TAIL)
     size = abs(near)
-    exponent = -0.5 * (near * near)
-    # ndtr(-|x|) without its exponential, which may be subnormal where the results are not.
-    tail = 0.5 * _scaled_erfc(ROOT_HALF * size)
-    left_slope = xp.times_exp(tail - ROOT_HALF / ROOT_PI * size, exponent)
+    # ndtr(x) + x ndtr'(x) cancels around its zero, so that is factored out.
+    left_slope = xp.times_exp(GELU_ROOT.offset(size) * GELU_TAIL(size), -0.5 * (near * near))
     slope = xp.with_slopes(
         xp.where(x < 0, left_slope, 1 - left_slope), (x, _density(x) * (2 - near * near))
     )

@@ -7,8 +7,8 @@ from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
 
-# Above this, x² ± 1 rounds to x², which has not overflowed.
-LARGE = 2.0**40
+# Above this x ± 1 rounds to x, and up to it x² does not overflow.
+LARGE = 2.0**60
 
 
 def _sinh_and_cosh(x: Node) -> tuple[Node, Node]:
@@ -62,7 +62,10 @@ def log_cosh(x: Node) -> Node:
     is_small = size < 1
     excess = xp.where(is_small, 0.5 * drop * drop / (1 + drop), (1 + drop) * (1 + drop))
     value = xp.log1p(excess) + xp.where(is_small, 0, size - math.log(2))
-    return xp.with_slopes(value, (x, tanh(x)))
+    # XLA's tanh is too rough to be a gradient.
+    fall = xp.expm1(-2 * size)
+    slope = _tanh_with_slopes(xp.copysign(fall / (fall + 2), x), x)
+    return xp.with_slopes(value, (x, slope))
 
 
 @op()

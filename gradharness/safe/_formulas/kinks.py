@@ -90,7 +90,7 @@ def leaky_relu(x: Node, *, slope: Operand = 0.01) -> Node:
 
 def _exponential_unit(x: Node, depth: Operand, rise: float) -> Node:
     value = rise * xp.maximum(x, 0) + depth * xp.expm1(xp.minimum(x, 0))
-    slope = _joined_at_zero(x, depth * xp.exp(xp.minimum(x, 0)), depth, rise)
+    slope = _joined_at_zero(x, xp.times_exp(depth, xp.minimum(x, 0)), depth, rise)
     return xp.with_slopes(value, (x, slope))
 
 

@@ -95,10 +95,11 @@ def mish(x: Node) -> Node:
     negative_part = xp.where(near < 0, near, 0)
     p, q = xp.exp(negative_part), xp.exp(negative_part - near)
     both = p + q
-    divisor = both * both + q * q
+    divisor = p * (both + q) + 2 * (q * q)
     gate_over_p = (both + q) / divisor
     rate_over_p = 4 * both * (q / divisor) * (q / divisor)
-    slope = xp.times_exp(gate_over_p + near * rate_over_p, negative_part)
+    numerator = p * (p * (p + 4 * q) + (4 * near + 6) * (q * q)) + 4 * (near + 1) * (q * q * q)
+    slope = xp.times_exp(numerator / (divisor * divisor), negative_part)
     curvature = p * rate_over_p * (2 + near * (q - 2 * p * p * gate_over_p) / both)
     value = xp.times_exp(xp.maximum(x, -TAIL) * gate_over_p, negative_part)
     return xp.with_slopes(value, (x, xp.with_slopes(slope, (x, curvature))))

@@ -2,29 +2,17 @@
 
 import math
 
+from gradharness.safe._formulas.geometry_parts import polar
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import ANY, op
 
 
-def _nonzero(root: Node) -> Node:
-    """To divide by: at the origin the quotient and its derivatives are zero."""
-    return xp.where(root == 0, math.inf, root)
-
-
-def length_and_direction(v: Node) -> tuple[Node, Node]:
-    """Of a vector of any length. The zero vector has the direction zero."""
-    scale = xp.rescaling(xp.amax(abs(v)))
-    scaled = v * scale
-    root = xp.with_slopes(xp.sqrt(xp.sum(scaled * scaled)), (scaled, lambda: direction))
-    direction: Node = scaled / _nonzero(root)
-    return xp.with_slopes(root / scale, (v, direction)), direction
-
-
 @op(v=ANY)
 def norm(v: Node) -> Node:
     """The Euclidean length of a vector. The gradient at the zero vector is 0."""
-    return length_and_direction(v)[0]
+    root, scale, direction = polar(v)
+    return xp.with_slopes(root / scale, (v, direction))
 
 
 @op()
@@ -33,8 +21,10 @@ def hypot(x: Node, y: Node) -> Node:
     scale = xp.rescaling(xp.maximum(abs(x), abs(y)))
     a, b = x * scale, y * scale
     root = xp.sqrt(a * a + b * b)
-    divisor = _nonzero(root)
-    cosine, sine = a / divisor, b / divisor
+    divisor = xp.where(root == 0, math.inf, root)
+    # Shrinking comes after the division, or the smaller side would underflow too soon.
+    before, after = xp.maximum(scale, 1), xp.minimum(scale, 1)
+    cosine, sine = x * before / divisor * after, y * before / divisor * after
     across = -(cosine * scale) * (sine / divisor)
     return xp.with_slopes(
         root / scale,

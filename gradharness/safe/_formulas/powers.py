@@ -66,11 +66,14 @@ def _is_normal(size: Node) -> Node:
     return (size >= size.precision.smallest_normal) & (size < math.inf)
 
 
-def _power_slope(size: Node, y: Node, power: Node) -> Node:
-    """y × size^(y - 1), given size^y. Dividing is more exact, for y - 1 may round."""
-    below_one = size < 1
-    divided = xp.where(below_one, y, 1) * power / size * xp.where(below_one, 1, y)
-    return xp.where(_is_normal(power), divided, y * xp.pow(size, y - 1))
+def _power_slope(size: Node, y: Node, power: Node, root: Node) -> Node:
+    """y × size^(y - 1), given size^y and its root. Dividing is more exact, for y - 1 may round."""
+    y_first = (size < 1) | (power < 1)
+    divided = xp.where(y_first, y, 1) * power / size * xp.where(y_first, 1, y)
+    lowered = xp.pow(size, y - 1)
+    both_underflow = xp.maximum(power, lowered) < size.precision.smallest_normal
+    extreme = xp.where(both_underflow, y * root / size * root, y * lowered)
+    return xp.where(_is_normal(power), divided, extreme)
 
 
 @op()
@@ -83,19 +86,20 @@ def pow(x: Node, y: Node) -> Node:
     sign = xp.copysign(1, value)
     odd_sign = sign * xp.copysign(1, x)
     logarithm = xp.log(size)
-    # Next to 1, the power may overflow though its product with the logarithm does not.
+    # The power may leave the normal range where its derivatives do not.
     root = xp.pow(size, y * 0.5)
 
-    slope = _power_slope(size, y, power)
+    slope = _power_slope(size, y, power, root)
     lowered = xp.where(_is_normal(power), power / size, xp.pow(size, y - 1))
-    bend = xp.where(y < 0.5, (y - 1) * slope / size, y * _power_slope(size, y - 1, lowered))
+    lowered_slope = _power_slope(size, y - 1, lowered, xp.pow(size, (y - 1) * 0.5))
+    bend = xp.where(y < 0.5, (y - 1) * slope / size, y * lowered_slope)
     by_xx = xp.where(at_zero, 2 * xp.indicator(y == 2), sign * bend)
-    by_xy = xp.where(x <= 0, 0, lowered * (1 + y * logarithm))
+    by_xy = xp.where(x <= 0, 0, lowered * xp.finite(1 + y * logarithm))
     by_yy = xp.where(x <= 0, 0, (root * logarithm) * (root * logarithm))
 
     by_x = xp.where(at_zero & (y >= 0), xp.indicator(y == 1), odd_sign * slope)
-    by_y = xp.where(power == math.inf, root * logarithm * root, power * xp.finite(logarithm))
-    by_y = xp.where((x <= 0) & ~at_pole, 0, by_y)
+    by_y = xp.where(_is_normal(power), power * logarithm, root * xp.finite(logarithm) * root)
+    by_y = xp.where(x <= 0, xp.where(at_pole, -math.inf, 0), by_y)
 
     def differentiable(node: Node, along_x: Node, along_y: Node) -> Node:
         return xp.nan_at(outside, xp.with_slopes(node, (x, along_x), (y, along_y)))

@@ -98,8 +98,11 @@ def atan2(y: Node, x: Node) -> Node:
     before = xp.maximum(xp.sqrt(scale), 1)
     after = scale / before
     by_y, by_x = a * before / squares * after, -b * before / squares * after
-    along = 2 * (a / squares) * (b / squares) * scale * scale
+    along = xp.where((x == 0) | (y == 0), 0, -2 * by_y * by_x)
     across = ((b - a) / squares) * ((b + a) / squares) * scale * scale
+    # On the cut no Hessian exists, and what stands for it must be finite.
+    on_cut = (y == 0) & (x < 0)
+    across = xp.where(on_cut, xp.maximum(across, -x.precision.largest_result), across)
     return xp.with_slopes(
         xp.atan2(y, x),
         (y, xp.with_slopes(by_y, (y, -along), (x, across))),

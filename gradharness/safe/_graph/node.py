@@ -12,11 +12,12 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Precision:
-    """A format to compute in. Half-precision input is computed in SINGLE."""
+    """A format to compute in."""
 
     bits: int
     digits: int
     max_exponent: int
+    largest_result: float  # of the dtype that results are rounded to
 
     @property
     def eps(self) -> float:
@@ -35,8 +36,18 @@ class Precision:
             return float(np.float32(value)) if self.bits == 32 else value
 
 
-SINGLE = Precision(32, 24, 127)
-DOUBLE = Precision(64, 53, 1023)
+DOUBLE = Precision(64, 53, 1023, (2 - 2.0**-52) * 2.0**1023)
+_BY_DTYPE = {
+    "float16": Precision(32, 24, 127, 65504),
+    "bfloat16": Precision(32, 24, 127, (2 - 2.0**-7) * 2.0**127),
+    "float32": Precision(32, 24, 127, (2 - 2.0**-23) * 2.0**127),
+    "float64": DOUBLE,
+}
+
+
+def precision_for(dtype: str) -> Precision:
+    """Whatever is narrower than float32 is computed in float32."""
+    return _BY_DTYPE.get(dtype, _BY_DTYPE["float32"])
 
 
 class Node:

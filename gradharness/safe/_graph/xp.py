@@ -41,7 +41,6 @@ erf = _primitive("erf")
 erfc = _primitive("erfc")
 erfinv = _primitive("erfinv")
 ndtri = _primitive("ndtri")
-lgamma = _primitive("lgamma")
 
 # Over a vector of any length. The result broadcasts against the vector.
 sum = _primitive("sum")
@@ -139,6 +138,16 @@ class Fit(NamedTuple):
         return polynomial(variable, self.single if x.precision.bits == 32 else self.double)
 
 
+class Root(NamedTuple):
+    """A zero of a function: the nearest float64, and what that loses."""
+
+    nearest: float
+    rest: float
+
+    def offset(self, x: Node) -> Node:
+        return minus(x, self.nearest) - self.rest
+
+
 def rescaling(size: Node) -> Node:
     """A power of two that brings `size` to where sums of its squares are normal numbers."""
     unit = by_precision(size, 1, 8)
@@ -147,7 +156,12 @@ def rescaling(size: Node) -> Node:
 
 
 def times_exp(factor: Operand, exponent: Node) -> Node:
-    """factor × exp(exponent), right even where the exponential alone leaves the normal range."""
+    """factor × exp(exponent), right even where the exponential alone leaves the normal range.
+
+    A known factor that is at most 1 cannot lift a subnormal, so it takes the short way.
+    """
+    if (known := lift(factor).constant) is not None and abs(known) <= 1:
+        return factor * exp(exponent)
     limit = by_precision(exponent, 64, 512)
     bulk = clamp(exponent, -limit, limit)
     value = (factor * exp(bulk)) * exp(exponent - bulk)

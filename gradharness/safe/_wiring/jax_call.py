@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gradharness.safe._graph.node import DOUBLE, SINGLE
+from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ARRAY, OPS, trace
 from gradharness.safe._wiring.jax_primitive import safe_op
 from gradharness.safe._wiring.signatures import check_length
@@ -56,7 +56,7 @@ def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: boo
     else:
         inputs = _alike(inputs + arrays)
     values = tuple(float(p) if isinstance(p, Real) else ARRAY for p in params)
-    program, shape = trace(op, DOUBLE if working == jnp.float64 else SINGLE, values)
+    program, shape = trace(op, precision_for(dtype.name), values)
 
     outputs = safe_op.bind(*inputs, program=program)
     result = jnp.stack(outputs, -1).reshape(outputs[0].shape + shape) if shape else outputs[0]

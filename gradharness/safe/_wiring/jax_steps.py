@@ -13,11 +13,21 @@ from jax.scipy import special
 from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Schedule, Step, schedule
 
+
+def _same(x: jax.Array) -> jax.Array:
+    return x
+
+
+def _flushed(x: jax.Array) -> jax.Array:
+    """On the CPU some instructions read a subnormal as zero and some do not. Now all agree."""
+    return jnp.where(abs(x) < jnp.finfo(x.dtype).smallest_normal, jnp.copysign(0, x), x)
+
+
 _SAME_NAME = (
     "abs where maximum minimum sign copysign floor rint fmod sqrt pow exp log log2 log10 "
-    "sin cos tan asin acos atan atan2 tanh expm1 log1p"
+    "sin cos tan asin acos atan atan2 tanh"
 )
-# Left out: exp2, which XLA computes as exp(x log 2).
+# Left out: exp2, expm1 and log1p, which are less accurate in XLA than their stand-ins.
 _PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
     **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq".split()},  # noqa: SIM905
@@ -29,11 +39,10 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "erfc": lax.erfc,
     "erfinv": lax.erf_inv,
     "ndtri": special.ndtri,
-    "lgamma": lax.lgamma,
     "sum": lambda v: v.sum(-1, keepdims=True),
     "prod": lambda v: v.prod(-1, keepdims=True),
     "amax": lambda v: v.max(-1, keepdims=True) if v.shape[-1] else v.sum(-1, keepdims=True),
-    "spread": lambda x: x,
+    "spread": _same,
 }
 
 # XLA regroups these pairs of an op and its operand, as in (a / b) / c to a / (b * c), which would
@@ -64,7 +73,7 @@ def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
     values: dict[int, Any] = {}
     for place, step in plan.steps.items():
         if step.op == "input":
-            values[place] = inputs[step.detail]
+            values[place] = lax.platform_dependent(inputs[step.detail], cpu=_flushed, default=_same)
         elif step.op == "constant":
             values[place] = jnp.asarray(np.asarray(step.detail, inputs[0].dtype))
         else:

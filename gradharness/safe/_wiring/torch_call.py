@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from gradharness.safe._graph.node import DOUBLE, SINGLE
+from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ARRAY, OPS, Op, trace
 from gradharness.safe._wiring import torch_autograd
 from gradharness.safe._wiring.signatures import check_length
@@ -47,7 +47,7 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
         inputs = inputs if dim == -1 else [vector.movedim(dim, -1) for vector in inputs]
     inputs += [prepared(value) for value in params if isinstance(value, Tensor)]
     values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
-    program, shape = trace(op, DOUBLE if working == torch.float64 else SINGLE, values)
+    program, shape = trace(op, precision_for(str(dtype).removeprefix("torch.")), values)
 
     outputs = torch_autograd.call(program, inputs)
     result = torch.stack(outputs, -1).unflatten(-1, shape) if shape else outputs[0]

@@ -23,7 +23,7 @@ def _amax(v: Tensor) -> Tensor:
 
 _SAME_NAME = (
     "add sub mul div neg abs lt le gt ge eq where maximum minimum sign copysign floor sqrt pow exp "
-    "exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 tanh erf erfc erfinv lgamma"
+    "exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 tanh erf erfc erfinv"
 )
 PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     **{name: getattr(torch, name) for name in _SAME_NAME.split()},

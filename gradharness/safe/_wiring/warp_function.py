@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import warp as wp
 
-from gradharness.safe._graph.node import DOUBLE, SINGLE
+from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ANY, FLOAT64, Op, trace
 from gradharness.safe._wiring.warp_snippets import snippets
 from gradharness.safe._wiring.warp_types import Layout, layout_of
@@ -100,7 +100,7 @@ def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
         _check_parameter(op, param, types[param], leading)
 
     values = tuple(FLOAT64 if param in types else value for param, value in op.params.items())
-    program, shape = trace(op, DOUBLE if leading.dtype is wp.float64 else SINGLE, values)
+    program, shape = trace(op, precision_for(leading.dtype.__name__), values)
     if program.outputs[0].is_vector:
         result = leading
     else:
