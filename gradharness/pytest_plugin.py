@@ -28,6 +28,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("strict-baseline", "Fail where an entry no longer occurs.", action="store_true")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    # The host repository may name its own tests otherwise.
+    if "gradharness.suite" in getattr(config, "args", ()):
+        config.addinivalue_line("python_files", "test_cells.py")
+        config.addinivalue_line("python_functions", "test_cell")
+
+
 def pytest_sessionfinish(session: pytest.Session) -> None:
     """A run that judged no point must not look like one that passed."""
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")

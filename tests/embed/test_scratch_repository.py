@@ -51,6 +51,7 @@ SINC, TANH = "sinc-toy-native-cpu-float32-reverse", "tanh-toy-native-cpu-float32
 
 def build(folder):
     folder.write("site/toy.py", FRAMEWORK)
+    folder.write("pytest.ini", "[pytest]\npython_files = *_test.py\nfilterwarnings = error\n")
     folder.register("toy", "toy:Backend")
     return folder
 
