@@ -17,8 +17,11 @@ from gradharness.sweep.patterns import Indices, Span, binade_size, value_of
 from gradharness.sweep.survey import Terrain, survey
 
 _CODE = (
-    "oracle/*.py",
-    *(f"sweep/{name}.py" for name in ("atlas", "curve", "survey", "direct", "balls")),
+    "oracle/point.py",
+    "oracle/table.py",
+    "sweep/atlas.py",
+    "sweep/curve.py",
+    "sweep/survey.py",
 )
 
 _FEWEST = 32  # inputs that are worth a curve

@@ -132,9 +132,9 @@ def call(name: str, a: Ball, shift: Any = None) -> Ball:
         return _of_half_turns(name, reduced if shift is None else add(reduced, Ball(shift)))
     if name in ("sin", "cos"):
         return _sine(name, a) if shift is None else _shifted_sine(name, a, Ball(shift))
-    a = a if shift is None else add(a, Ball(shift))
     if name in _POLYGAMMA:
-        return doubted(_polygamma(_POLYGAMMA[name], a.mid), a.radius == 0)
+        return doubted(_polygamma(_POLYGAMMA[name], a.mid, shift), a.radius == 0)
+    a = a if shift is None else add(a, Ball(shift))
     if name not in _MONOTONE:
         return UNKNOWN
     function = _MONOTONE[name]
@@ -181,10 +181,11 @@ _STEPS = 12  # from here on, eight terms of Stirling's series are right to 1e-18
 _BERNOULLI = [float(Fraction(*mpmath.bernfrac(2 * k))) for k in range(1, 9)]
 
 
-def _polygamma(order: int, x: Floats) -> Ball:
-    """Order -1 is log|Γ|. No term errs by more than a few roundings of the terms' total size."""
-    negative = x < 0
-    y = np.where(negative, 1 - x, x)
+def _polygamma(order: int, x: Floats, shift: Any) -> Ball:
+    """Order -1 is log|Γ|. The terms err by a few roundings of their total size."""
+    moved = x if shift is None else x + shift
+    negative = moved < 0
+    y = np.where(negative, 1 - moved, moved)
     terms = []
     if np.min(y) < _STEPS:
         steps = [y + step for step in range(_STEPS)]
@@ -195,10 +196,10 @@ def _polygamma(order: int, x: Floats) -> Ball:
         y = y + _STEPS
     terms += _stirling_terms(order, y)
     total = sum(terms) * (1 if order % 2 else -1)
-    mirror = _reflection(order, x)
-    mid = np.where(negative, mirror + (-total if order % 2 else total), total)
-    size = sum(map(np.abs, terms)) + np.where(negative, np.abs(mirror), 0)
-    return Ball(mid, 64 * ROUNDING * size)
+    own = Ball(total, 64 * ROUNDING * sum(map(np.abs, terms)))
+    if not np.any(negative):
+        return own
+    return where(negative, add(_reflection(order, x, shift), neg(own) if order % 2 else own), own)
 
 
 def _stirling_terms(order: int, y: Floats) -> list[Any]:
@@ -214,12 +215,12 @@ def _stirling_terms(order: int, y: Floats) -> list[Any]:
     return [(math.factorial(order - 1) * (1 + order / (2 * y)) + series) / y**order]
 
 
-def _reflection(order: int, x: Floats) -> Floats:
+def _reflection(order: int, x: Floats, shift: Any) -> Ball:
     """The derivative of log(π / |sin πx|) of one order more."""
-    ratio = np.pi / _of_half_turns("sinpi", Ball(x)).mid
+    ratio = div(PI, call("sinpi", Ball(x), shift))
     if order < 0:
-        return np.log(np.abs(ratio))
+        return call("log", Ball(np.abs(ratio.mid), ratio.radius))
     if order == 1:
-        return ratio * ratio
-    slope = -ratio * _of_half_turns("cospi", Ball(x)).mid
-    return slope if order == 0 else 2 * slope * ratio * ratio
+        return mul(ratio, ratio)
+    slope = neg(mul(ratio, call("cospi", Ball(x), shift)))
+    return slope if order == 0 else mul(add(slope, slope), mul(ratio, ratio))

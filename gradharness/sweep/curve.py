@@ -10,6 +10,7 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
+from gradharness.judge.rule import Mask
 from gradharness.oracle.claims import Accuracy
 from gradharness.sweep.bounds import Range
 from gradharness.sweep.patterns import Indices
@@ -36,7 +37,7 @@ def oracle_error(fmt: Format, size: Floats) -> Floats:
     return size * 2.0**-accuracy.bits + 2.0**accuracy.floor
 
 
-def is_sharp(fmt: Format, size: Floats, error: Floats | float, bits: int = _SPARE_BITS) -> Floats:
+def is_sharp(fmt: Format, size: Floats, error: Floats | float, bits: int = _SPARE_BITS) -> Mask:
     return error <= size * 2.0 ** -(fmt.precision + bits) + 2.0 ** Accuracy.of(fmt).floor
 
 
@@ -64,7 +65,7 @@ def fit(
             return None
         degree = min(degree, len(places) - 4)
         basis = chebyshev.chebvander(_scaled(places, size), degree)
-        coefficients = np.linalg.lstsq(basis, values, rcond=None)[0]
+        coefficients: Any = np.linalg.lstsq(basis, values, rcond=None)[0]
         coefficients += np.linalg.lstsq(basis, values - basis @ coefficients, rcond=None)[0]
         error = _CAUTION * np.abs(basis @ coefficients - values).max()
         error += _ROUNDING * np.abs(coefficients).sum()
@@ -99,7 +100,7 @@ class Tiles:
         error = error + oracle_error(fmt, np.abs(terms).sum(axis=1))
         tails = np.cumsum(np.abs(terms[:, ::-1]), axis=1)[:, ::-1]
         kept = max(1, int((tails > error[:, None]).any(axis=0).sum()))
-        self.terms = terms[:, :kept].copy()
+        self.terms: NDArray[Any] = terms[:, :kept].copy()
         self._by_term = self.terms.T.copy()
         self.error = error + (tails[:, kept] if kept < count else 0)
         reach = np.abs(self.terms[:, 1:]).sum(axis=1) + self.error

@@ -67,9 +67,8 @@ class Evaluator:
                 return COMPARISONS[node.payload](way, 0) + 0 * way
             case "signbit", (a,):
                 way = self.ways[node] = balls.sign(self(a))
-                return np.where(
-                    (way == 0) & (a.op != "variable"), np.nan, np.signbit(way) + 0 * way
-                )
+                known = (np.abs(way) > 0) | ((way == 0) & (a.op == "variable"))
+                return np.where(known, np.signbit(self(a).mid), np.nan)
         return 0 * (self(node.args[0]).mid + self(node.args[0]).radius)  # isinf
 
     def _short(self, first: Node, deciding: int) -> Any:

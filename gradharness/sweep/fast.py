@@ -8,7 +8,6 @@ import numpy as np
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
 from gradharness.judge.rule import Mask, Outcomes
-from gradharness.oracle.claims import Claim
 from gradharness.oracle.point import OUTSIDE
 from gradharness.spec.problem import Problem
 from gradharness.sweep import direct
@@ -16,7 +15,7 @@ from gradharness.sweep.atlas import Method, chart, page_size
 from gradharness.sweep.bounds import Bounds
 from gradharness.sweep.exact import ExactJudge
 from gradharness.sweep.patterns import Indices, Span, value_of
-from gradharness.sweep.points import Places, PointJudge
+from gradharness.sweep.points import Places, PointJudge, judge_outside
 from gradharness.sweep.screen import IN_CACHE, Singles
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import Outcome
@@ -87,7 +86,7 @@ class FastJudge:
         elif judge.piece.method is Method.OUTSIDE and not judge.moves:
             stretch.places[:] = self.exact.places.index(OUTSIDE)
             if not np.isnan(got).all():
-                stretch.outcomes[:] = rule.judge_without_number(got, np.uint8(Claim.OUTSIDE))
+                stretch.outcomes[:] = judge_outside(got)
         else:
             if left := self._sift(stretch, worst):
                 yield from self._one_by_one(stretch, *left, worst)

@@ -41,8 +41,6 @@ class LocalWorkers:
             if not all(future.done() for future in futures):
                 self.release()
             threads.shutdown()
-            if not self._all:
-                self._idle = queue.SimpleQueue()
 
     def release(self) -> None:
         """End the workers, and with them the framework that they hold."""
@@ -69,7 +67,9 @@ class LocalWorkers:
                 limit = timeout if message[0] == "calling" else None
         except Lost as loss:
             return self._perform(task, stopped, retry=False) if retry else loss
-        self._idle.put(worker)
+        with self._lock:
+            if worker in self._all:
+                self._idle.put(worker)
         return message[1]
 
 
@@ -87,7 +87,8 @@ def serve() -> None:
 
     try:
         while True:
-            send("done", perform(*tasks.get(), watch))
+            (task,) = tasks.get()
+            send("done", perform(task, watch))
     except UsageError as error:
         send("usage", str(error))
     except Exception:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gradharness.expr import graph as g
+from gradharness.expr.functions import PERIODIC
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Mask
 from gradharness.oracle import hull as oracle
@@ -15,9 +17,13 @@ from gradharness.sweep.curve import oracle_error
 from gradharness.sweep.patterns import Indices
 
 
-def is_coarse(problem: Problem, ulp: float) -> bool:
+def _is_coarse(problem: Problem, ulp: float, smooth: bool) -> bool:
     """Whether the truth can turn between the ends of a hull."""
-    return ulp >= oracle.COARSE and oracle.is_periodic(problem)
+    if ulp < oracle.COARSE or not oracle.is_periodic(problem):
+        return False
+    # What is not periodic turns only between poles, and a smooth stretch has none.
+    calls = {node.payload for node in g.walk(problem.formulas.nodes(0)) if node.op == "call"}
+    return not smooth or bool(calls & PERIODIC)
 
 
 class Neighbours:
@@ -26,7 +32,7 @@ class Neighbours:
     def __init__(self, problem: Problem, fmt: Format, order: int, ulp: float, smooth: bool) -> None:
         self._problem, self._fmt, self._order = problem, fmt, order
         self._ulp, self._smooth = ulp, smooth
-        self.coarse = is_coarse(problem, ulp)
+        self.coarse = _is_coarse(problem, ulp, smooth)
 
     def hull(self, x: Floats, centre: Range, thorough: bool) -> Hull:
         """Unless thorough, it leaves open how far the truth turns between the ends."""
@@ -54,7 +60,7 @@ class Neighbours:
             found = (above & (got <= low)) | (below & (got >= high))
             held[left[found]] = True
             rest = np.flatnonzero(~found)
-            left, x, got, above, below = (part[rest] for part in (left, x, got, above, below))
+            left, x, got, above, below = left[rest], x[rest], got[rest], above[rest], below[rest]
         return held
 
     def truth(self, x: Floats, shift: Any = None) -> tuple[direct.Sites, Range]:

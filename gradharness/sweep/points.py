@@ -33,6 +33,10 @@ from gradharness.vocabulary import Outcome
 Places = NDArray[np.int16]  # into `Oracle.places`
 
 
+def judge_outside(got: Floats) -> rule.Outcomes:
+    return rule.judge_without_number(got, np.array(Claim.OUTSIDE, np.uint8))
+
+
 @dataclass
 class Opinion:
     bounds: Bounds
@@ -99,8 +103,8 @@ class PointJudge:
             )
             on_edge = chosen[opinion.places[chosen] != 0]  # where a hull has rules of its own
             best[on_edge], last[on_edge] = Outcome.PASS, Outcome.UNSPECIFIED
-        chosen = np.flatnonzero(opinion.bounds.worst > Outcome.FLUSHED) if self.moves else ()
-        if len(chosen) and self.piece.method is not Method.UNDECIDED:
+        moves = self.moves and self.piece.method is not Method.UNDECIDED
+        if moves and len(chosen := np.flatnonzero(opinion.bounds.worst > Outcome.FLUSHED)):
             again = self._exact.judge_flushed(self.first, got[chosen])
             opinion.bounds.improve(chosen, Bounds(again, again), Outcome.FLUSHED)
         return opinion
@@ -116,8 +120,7 @@ class PointJudge:
                 continue
             edge = exact.problem.edges[site] if site >= 0 else None
             if site == direct.OUTSIDE:
-                outcomes = rule.judge_without_number(got[chosen], np.uint8(Claim.OUTSIDE))
-                best[chosen] = last[chosen] = outcomes
+                best[chosen] = last[chosen] = judge_outside(got[chosen])
             elif self.piece.method is Method.UNDECIDED:
                 best[chosen] = last[chosen] = Outcome.UNSPECIFIED
             elif edge and edges.follows_formula(exact.problem, edge, exact.order):

@@ -1,6 +1,7 @@
 """The quick stages on a fitted piece: whole tiles at a stroke, then the inputs within 4 ULP."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from gradharness.sweep.patterns import Indices, binade_size, value_of
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import Outcome
 
-Singles = NDArray[np.float32]
+Singles = NDArray[Any]  # float32, which holds any answer that a sweep sees
 
 _WIDEST_TILE = 4096
 IN_CACHE = 1 << 14  # inputs whose float64 temporaries stay in the processor's cache
@@ -113,10 +114,7 @@ class Screen:
             outcomes[chosen[sure & whole]] = outcome[sure & whole, None]
             pending[chosen[sure & whole]] = unsettled[chosen[sure & whole]] = False
             for index in np.flatnonzero(sure & ~whole):
-                row, (low, high) = (
-                    chosen[index],
-                    np.float32([window.low[index], window.high[index]]),
-                )
+                row, low, high = chosen[index], float(window.low[index]), float(window.high[index])
                 pending[row] = (got[row] < low) | (got[row] > high)
                 np.multiply(~pending[row], outcome[index], out=outcomes[row])
         self._measure(rows, np.flatnonzero(measure | unsettled), got, pending, doubtful, worst)
