@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
+from gradharness.diff.wording import numbers, table
 from gradharness.report.folder import slug
 from gradharness.results.model import Cell, Finding
 from gradharness.vocabulary import KINDS, LEVELS, OUTCOMES
@@ -46,6 +47,19 @@ def worst_level(cells: Iterable[Cell]) -> str | None:
 def worst_outcome(cells: Iterable[Cell]) -> str | None:
     seen = {word for cell in cells for word, count in cell.counts.items() if count}
     return max(seen - {"unspecified"}, key=OUTCOMES.index, default=None)
+
+
+def is_partial(cell: Cell) -> bool:
+    """Whether it speaks for only some inputs, parameter sets or lengths."""
+    return bool(cell.left_out) or (
+        cell.sweep is not None and table(cell.sweep).get("whole") is not True
+    )
+
+
+def swept_range(cell: Cell) -> str:
+    sweep = table(cell.sweep)
+    lo, hi = (numbers(str(sweep.get(end, "?")), cell.dtype) for end in ("lo", "hi"))
+    return f"every {cell.dtype}" + ("" if sweep.get("whole") is True else f" from {lo} to {hi}")
 
 
 def reason_not_run(cells: Iterable[Cell]) -> str:

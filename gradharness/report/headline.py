@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from gradharness.diff.wording import backend_facts, table, version_of
+from gradharness.diff.wording import backend_facts, plural, table, version_of
 from gradharness.floats import FORMATS
 from gradharness.report.cells import backends_of, grouped, ordered, reason_not_run, worst_level
 from gradharness.results.model import Cell, Results
@@ -105,6 +105,9 @@ def _notes(results: Results, version: str, ran: list[Cell]) -> list[str]:
         if (used := version_of(results, cell)) != version
     }
     notes = [f"{what} ran on version {used}." for what, used in sorted(others)]
+    swept_only = {cell.op for cell in ran} - {cell.op for cell in ran if cell.sweep is None}
+    if swept_only:
+        notes.append(f"{plural(len(swept_only), 'op')} ran only in sweeps.")
     for known, seen in (
         (list(FORMATS), {cell.dtype for cell in ran}),
         (list(MODES), {cell.mode for cell in ran}),

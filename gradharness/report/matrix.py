@@ -6,6 +6,7 @@ from gradharness.floats import FORMATS
 from gradharness.report.cells import (
     backends_of,
     grouped,
+    is_partial,
     op_page,
     ordered,
     reason_not_run,
@@ -79,6 +80,6 @@ def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] 
             "level": level,
             "outcome": worst_outcome(cells),
             "disagrees": cells[0].key.id in disagreeing,
-            "partial": any(cell.left_out for cell in cells),
+            "partial": all(is_partial(cell) for cell in cells if cell.level),
         }
     return {"level": None, "reason": reason_not_run(cells)[:120]}

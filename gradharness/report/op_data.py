@@ -5,7 +5,7 @@ from typing import Any
 
 from gradharness.diff.wording import numbers, point, table, tidy, unsigned_zeros
 from gradharness.floats import FORMATS
-from gradharness.report.cells import implementations_of, reason_not_run
+from gradharness.report.cells import implementations_of, reason_not_run, swept_range
 from gradharness.report.matrix import choices
 from gradharness.results import plots
 from gradharness.results.model import Cell, Difference, Finding
@@ -38,7 +38,7 @@ def _cell(cell: Cell) -> dict[str, Any]:
     return names | {
         "level": cell.level,
         "reason": "" if cell.level else reason_not_run([cell]),
-        "sweep": cell.sweep is not None,
+        "sweep": "" if cell.sweep is None else swept_range(cell),
         "counts": cell.counts,
         "leftOut": cell.left_out,
         "findings": [_finding(finding, cell.dtype) for finding in cell.findings],

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from gradharness.diff.wording import numbers, table, version_of
+from gradharness.diff.wording import numbers, table, tidy, version_of
+from gradharness.report.cells import swept_range
 from gradharness.report.mathml import application, derivative, symbol, typeset
 from gradharness.results.model import Cell, EdgeNote, ImplementationNote, OpNote, Results
 from gradharness.vocabulary import OUTCOMES
@@ -61,17 +62,14 @@ def safe_import(note: ImplementationNote) -> str:
 
 def certificate(results: Results, cell: Cell) -> Certificate:
     sweep = table(cell.sweep)
-    lo, hi, worst_at = (
-        numbers(str(sweep.get(key) or ""), cell.dtype) for key in ("lo", "hi", "worst_ulp_at")
-    )
     return Certificate(
         cell,
         version_of(results, cell),
         _count(sweep.get("inputs")),
-        f"every {cell.dtype}" if sweep.get("whole") is True else f"{cell.dtype} from {lo} to {hi}",
+        swept_range(cell),
         [(word, cell.counts[word]) for word in OUTCOMES if cell.counts.get(word)],
         _rough(cell.max_ulp),
-        worst_at,
+        numbers(str(sweep.get("worst_ulp_at") or ""), cell.dtype),
         _count(sweep.get("by_mpmath")),
         str(sweep.get("method") or ""),
     )
@@ -83,6 +81,6 @@ def _count(value: object) -> str:
 
 def _rough(text: str | None) -> str:
     try:
-        return f"{float(text or ''):.3g}".replace("e+0", "e").replace("e+", "e")
+        return tidy(f"{float(text or ''):.3g}")
     except ValueError:
         return ""

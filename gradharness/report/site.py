@@ -39,7 +39,13 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
     site["index.html"] = page(
         "index.html",
         headlines=backends,
-        points=sum(sum(c.counts.values()) for c in results.cells if c.sweep is None),
+        points=sum(
+            count
+            for cell in results.cells
+            if cell.sweep is None
+            for word, count in cell.counts.items()
+            if word != "unspecified"
+        ),
         certificates=certificates,
         worst=worst_findings(results, _WORST_SHOWN),
         families=matrix.families(results),

@@ -91,6 +91,16 @@ def test_a_cell_leads_to_its_finding_whose_copied_reproducer_prints_the_number(s
     assert float(printed) == pytest.approx(float(finding.locator(".got").inner_text()), nan_ok=True)
 
 
+def test_the_grid_of_levels_selects_a_cell_and_back_undoes_it(site, page):
+    page.goto(f"{site}/ops/abs.html")
+    page.get_by_role("link", name="jax safe float32 reverse: strict").click()
+    assert page.locator(".cell-group.target h3").inner_text() == "jax safe"
+    assert page.get_by_label("Implementation").input_value() == "safe"
+    page.go_back()
+    page.wait_for_selector(".cell-group.target", state="detached")
+    assert page.get_by_label("Implementation").input_value() == "native"
+
+
 def test_each_worst_finding_links_to_itself(site, page):
     page.goto(f"{site}/index.html")
     cards = [

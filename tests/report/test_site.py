@@ -2,16 +2,19 @@ import dataclasses
 import json
 import re
 from html.parser import HTMLParser
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
 
 from gradharness.errors import UsageError
+from gradharness.floats import FORMATS
 from gradharness.report.folder import write_folder
 from gradharness.report.headline import headlines
 from gradharness.report.site import build_site
 from gradharness.report.worst import worst_findings
 from gradharness.results.model import Cell, Finding, Results
+from gradharness.vocabulary import DEVICES, LEVELS, MODES, OUTCOMES
 
 MARKUP = """</script></title>"'><marquee onclick=x>&amp;]]><!--"""
 
@@ -160,6 +163,23 @@ def test_the_worst_findings_are_faults_of_different_ops_the_likeliest_first():
         ("sinc", "0.001"),
         ("exp", "1e30"),
     ]
+
+
+def test_the_matrix_of_a_whole_catalogue_leaves_the_front_page_well_under_a_megabyte():
+    implementations = product(["torch", "jax", "warp"], ["native", "safe", "idiom"])
+    settings = product(DEVICES, FORMATS, MODES, [False, True])
+    cells = [
+        Cell("op", *names, *setting, LEVELS[i % 4], counts={OUTCOMES[i % 9]: i}, kind=names[1])
+        for i, (names, setting) in enumerate(product(implementations, settings))
+    ]
+    one, two = (
+        len(build_site(results_of(*more))["index.html"].encode())
+        for more in (
+            cells,
+            cells + [dataclasses.replace(c, op="other", level="safe") for c in cells],
+        )
+    )
+    assert one + 100 * (two - one) < 1_000_000
 
 
 def test_a_line_that_reproducers_share_is_stored_once():

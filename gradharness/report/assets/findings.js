@@ -55,7 +55,7 @@ function groupElement(cell) {
   const elements = (some) => some.map((finding) => findingElement(cell, finding));
   return html("article", { class: "card cell-group", tabindex: -1, "data-backend": cell.backend, "data-impl": cell.impl },
     html("header", {},
-      html("h3", {}, `${cell.backend} ${cell.impl}`, cell.sweep && html("small", {}, " exhaustive sweep")),
+      html("h3", {}, `${cell.backend} ${cell.impl}`, cell.sweep && html("small", {}, ` sweep of ${cell.sweep}`)),
       levelChip(cell.level),
       html("span", { class: "muted small" },
         cell.reason || counts.map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`).join(" · "))),

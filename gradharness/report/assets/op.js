@@ -11,7 +11,7 @@ function cellsWith(wanted) {
   const place = (cell) => backend.indexOf(cell.backend) * impl.length + impl.indexOf(cell.impl);
   return data.cells
     .filter((cell) => Object.entries(wanted).every(([name, value]) => cell[name] === value))
-    .sort((a, b) => place(a) - place(b) || (a.sweep ?? false) - (b.sweep ?? false));
+    .sort((a, b) => place(a) - place(b) || Boolean(a.sweep) - Boolean(b.sweep));
 }
 
 function settingWords({ dtype, mode, device, compiled }) {
