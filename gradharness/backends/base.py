@@ -60,7 +60,7 @@ class Backend(ABC):
 
     name: str
     # Points in a sweep's call: enough to hide the cost of calling, and a power of two.
-    sweep_batch = 2**18
+    sweep_batch = 2**20
 
     @abstractmethod
     def version(self) -> str:

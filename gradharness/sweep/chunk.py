@@ -19,7 +19,6 @@ from gradharness.sweep.screen import Singles
 from gradharness.sweep.tally import Group, Tally, groups
 from gradharness.vocabulary import OUTCOMES
 
-_BATCH = 1 << 20  # the fewest inputs that are judged together
 _AUDITED_AT_ONCE = 1 << 15
 
 
@@ -33,17 +32,13 @@ class Chunk:
 
     def run(self, span: Span) -> Tally:
         """Raises `NotRun`. If the implementation raises, the tally holds that error alone."""
-        call = self._trial.backend.sweep_batch
-        for batch in span.cut(max(call, _BATCH)):
-            answers = []
-            for part in batch.cut(call):
-                try:
-                    answers.append(self._observe(part))
-                except Raised as error:
-                    points = widen(inputs_of(self._fmt, part))[:, None]
-                    finding = self._trial.error(points, str(error))
-                    return Tally({"error": 1}, [replace(finding, found_by="sweep", count=1)])
-            self._judge_batch(batch, _joined(answers))
+        for batch in span.cut(self._trial.backend.sweep_batch):
+            try:
+                ways = self._observe(batch)
+            except Raised as error:
+                finding = self._trial.error(widen(inputs_of(self._fmt, batch))[:, None], str(error))
+                return Tally({"error": 1}, [replace(finding, found_by="sweep", count=1)])
+            self._judge_batch(batch, ways)
         counts: Counter[str] = Counter()
         for (outcome, region), group in self._groups.items():
             counts[OUTCOMES[outcome]] += group.count
@@ -63,7 +58,7 @@ class Chunk:
         earlier = [(first, got, rulings.outcomes)]
         for way, other in others:
             changed = other.view(np.int32) != got.view(np.int32)
-            if (changed := changed & ~(np.isnan(got) & np.isnan(other))).any():
+            if changed.any() and (changed := changed & ~(np.isnan(got) & np.isnan(other))).any():
                 again = self._rule_on(span, other, changed)
                 earlier.append((way, other, again.outcomes))
                 outcomes = np.maximum(rulings.outcomes, again.outcomes)
@@ -116,16 +111,3 @@ class Chunk:
         if finding.outcome == "unspecified" and np.isinf(points).all():
             finding.message = "no claim is made at infinity"
         return finding
-
-
-def _joined(parts: list[dict[str, Singles]]) -> dict[str, Singles]:
-    """The answers of several calls as one, without the ways that only repeat the first."""
-    if len(parts) == 1:
-        return parts[0]
-    first = next(iter(parts[0]))
-    return {
-        way: np.concatenate([part[way] for part in parts])
-        for way in parts[0]
-        if way == first
-        or any((part[way].view(np.int32) != part[first].view(np.int32)).any() for part in parts)
-    }

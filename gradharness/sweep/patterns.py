@@ -1,6 +1,7 @@
 """Inputs as bit patterns. Within one sign, consecutive patterns are consecutive sizes."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,13 @@ class Span(NamedTuple):
 
 def inputs_of(fmt: Format, span: Span) -> NDArray[Any]:
     """In the format's own dtype."""
-    return np.arange(*span, dtype=f"uint{fmt.bits}").view(fmt.numpy)
+    return (_counting(fmt.bits, span.size) + span.start).view(fmt.numpy)
+
+
+@lru_cache(maxsize=2)
+def _counting(bits: int, size: int) -> NDArray[Any]:
+    """Adding to this is quicker than counting again."""
+    return np.arange(size, dtype=f"uint{bits}")
 
 
 def value_of(fmt: Format, patterns: Any) -> Floats:

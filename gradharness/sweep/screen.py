@@ -80,13 +80,12 @@ class Screen:
         Gives the inputs whose outcome is still open, and those whose ULP error is; None if none is.
         """
         rows = np.arange(first, first + len(got))
-        answers = Range(got.min(axis=1).astype(np.float64), got.max(axis=1).astype(np.float64))
         rounded = self._rounded.at(rows)
-        if (
-            worst.ulps >= 0
-            and ((answers.low == rounded.high) & (answers.high == rounded.low)).all()
-        ):
+        only = float(rounded.low.min())
+        if only == rounded.high.max() and (got == only).all():
+            worst.offer(self._span.start + rows[:1] * self.width, np.zeros(1))
             return None
+        answers = Range(got.min(axis=1).astype(np.float64), got.max(axis=1).astype(np.float64))
         ulps = ulp_bounds(self._fmt, answers, rounded)
         mixed = np.isnan(answers.low)
         if mixed.any():

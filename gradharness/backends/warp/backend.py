@@ -27,7 +27,6 @@ from gradharness.floats import FORMATS
 
 class WarpBackend(Backend):
     name = "warp"
-    sweep_batch = 2**20
 
     def __init__(self) -> None:
         self._kernels = Kernels()
