@@ -108,10 +108,15 @@ def _notes(results: Results, version: str, ran: list[Cell]) -> list[str]:
     swept_only = {cell.op for cell in ran} - {cell.op for cell in ran if cell.sweep is None}
     if swept_only:
         notes.append(f"{plural(len(swept_only), 'op')} ran only in sweeps.")
-    for known, seen in (
-        (list(FORMATS), {cell.dtype for cell in ran}),
-        (list(MODES), {cell.mode for cell in ran}),
-    ):
-        if seen and set(known) - seen:
-            notes.append(f"Only {', '.join(ordered(seen, known))} ran.")
+    by_kind = grouped((cell for cell in ran if cell.kind != "idiom"), lambda cell: cell.kind)
+    scopes = {kind: _scope(by_kind[kind]) for kind in ordered(by_kind, KINDS)}
+    for scope, kinds in grouped(scopes, scopes.__getitem__).items():
+        if scope:
+            notes.append(f"{' and '.join(kinds).capitalize()} ops ran only in {scope}.")
     return notes
+
+
+def _scope(cells: list[Cell]) -> str:
+    """The dtypes and the modes that ran, where they are not all."""
+    axes = (list(FORMATS), {c.dtype for c in cells}), (list(MODES), {c.mode for c in cells})
+    return "; ".join(", ".join(ordered(seen, known)) for known, seen in axes if set(known) - seen)

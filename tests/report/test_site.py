@@ -123,6 +123,14 @@ def test_an_op_counts_at_its_lowest_level_and_second_order_apart():
     assert native.second_order.level == "failing"
 
 
+def test_a_level_from_part_of_the_dtypes_or_modes_says_so_for_its_own_kind():
+    whole = [
+        dataclasses.replace(cell("abs", "safe", mode=m), dtype=d) for d in FORMATS for m in MODES
+    ]
+    (headline,) = headlines(results_of(*whole, cell("abs", "strict", kind="safe")))
+    assert headline.notes == ["Safe ops ran only in float32; reverse."]
+
+
 def test_the_front_page_says_whether_cuda_ran_on_what_and_with_which_version():
     def front(*cells, **facts):
         page = build_site(results_of(cell("abs", "safe"), *cells, **facts))["index.html"]
