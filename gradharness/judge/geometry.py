@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
 from gradharness.oracle.claims import Claim
@@ -31,6 +32,11 @@ def scales(problem: Problem, truth: Truth, numbers: Floats, order: int) -> Float
                 scale = np.minimum(np.fmax(scale, stated), largest)
             result[index] = scale.reshape(-1, *(1,) * (order + 1))
     return result
+
+
+def unmeasured(scale: Floats, got: Floats, numbers: Floats) -> NDArray[np.bool_]:
+    """Finite numbers beside one that overflows float64. Any error may be small next to that."""
+    return (scale == np.finfo(np.float64).max) & np.isfinite(got) & np.isfinite(numbers)
 
 
 def cancelled_curvature(problem: Problem, values: Floats, gradients: Floats) -> Floats:

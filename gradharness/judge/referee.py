@@ -137,6 +137,9 @@ class Referee:
             judged = rule.judge_numbers(
                 fmt, got[off], numbers[off], hull, own_scale, self.tolerance
             )
+            if own_scale is not None:
+                unmeasured = geometry.unmeasured(own_scale, got[off], numbers[off])
+                judged[unmeasured & (judged == Outcome.WRONG)] = Outcome.IMPRECISE
             outcomes[off] = np.where(numbered[off], judged, outcomes[off])
             if order == 1:
                 self._judge_jointly(points, got, truth, off, outcomes)

@@ -31,7 +31,8 @@ class Sample:
             self.grid, self._drawn = self._read([request.point]), np.empty((0, problem.n))
         else:
             self.grid = grid(problem, fmt, request.where)
-            drawn = drawn_points(problem, fmt, request.seed, request.examples, request.where)
+            count = -(-request.examples // len(problem.spec.lengths))  # the lengths share them
+            drawn = drawn_points(problem, fmt, request.seed, count, request.where)
             self._drawn = _without(drawn, self.grid)
 
     def points(self, witnesses: Sequence[Witness]) -> tuple[Floats, int]:

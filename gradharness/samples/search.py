@@ -12,6 +12,8 @@ from gradharness.spec.problem import Problem
 from gradharness.store import Slot
 
 _BATCH_BYTES = 3072
+# More numbers are shortened all at once: each candidate needs a hull, which is dear for vectors.
+_MAX_SHRUNK_SINGLY = 2
 
 
 def drawn_points(problem: Problem, fmt: Format, seed: int, count: int, where: str | None) -> Floats:
@@ -61,6 +63,10 @@ def shrink(
     All shorter forms of a number go to the backend in one batch, which is far quicker than
     Hypothesis's one example at a time.
     """
+    if len(point) > _MAX_SHRUNK_SINGLY:
+        together = fmt.round([shortened(point, digits) for digits in (1, 2, 4)])
+        candidates = distinct(np.vstack([together[np.isfinite(together).all(axis=1)], point]))
+        return candidates[failing.argmax()] if (failing := still_fails(candidates)).any() else point
     for column in range(len(point)):
         number = point[column : column + 1]
         forms = [

@@ -71,12 +71,14 @@ class Shapes:
         return sizes * (rows / np.abs(rows).max(axis=1, keepdims=True))
 
     def single(self, has_angles: bool) -> Floats:
-        everyday = angles(self._fmt) if has_angles else sweep(-12, 10, 1)
-        spread = [self.general(self.some(sizes)) for sizes in (self._ladder, everyday)]
+        spread = [self.general(self.some(self._ladder))]
         if has_angles:
-            spread.append(_shuffled(self.some(everyday, 4) * self._first))
+            turns = self.some(angles(self._fmt))
+            spread.append(turns * on_unit_sphere(self.general(np.ones_like(turns))))
+            spread.append(_shuffled(self.some(angles(self._fmt), 4) * self._first))
             kinds = [self._aligned(2), self._mixed(2)]
         else:
+            spread.append(self.general(self.some(sweep(-12, 10, 1))))
             kinds = [self._aligned(1), self._mixed(1), self._ties(), self._zeros(), self._masked()]
         return np.concatenate([self._simplest(), *spread, *kinds])
 
@@ -119,7 +121,7 @@ class Shapes:
     def _zeros(self) -> Floats:
         rows = []
         for count in range(1, min(self._n, 4)):
-            others = [[self.counting], self.general(self.some(self._ladder, 3 * count))]
+            others = [self.counting[None], self.general(self.some(self._ladder, 3 * count))]
             rows.append(_shuffled(np.where(self.counting <= count, 0.0, np.concatenate(others))))
         return np.concatenate([np.empty((0, self._n)), *rows])
 

@@ -63,8 +63,9 @@ def angle_between(a: Node, b: Node) -> Node:
     height, height_exponent = frexp(across.root / second.root)
     sine_value = ldexp(height, height_exponent + exponent + shift)
     cosine_value = xp.sum(u * w)
+    # With a zero vector the cosine is 0, unless there is a NaN to pass on.
     angle = xp.with_slopes(
-        xp.where(undefined, 0, xp.atan2(sine_value, cosine_value)),
+        xp.where(undefined, abs(cosine_value), xp.atan2(sine_value, cosine_value)),
         (a, lambda: xp.where(flat, 0, first.over_length(-normal))),
         (b, lambda: xp.where(flat, 0, second.over_length(cosine * normal - sine * u))),
     )

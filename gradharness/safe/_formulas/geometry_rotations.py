@@ -2,44 +2,54 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
-from gradharness.safe._graph import xp
+from gradharness.safe._graph import calculus, xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
 
-# Below these squares a series is used: the closed forms' derivatives cancel there.
-_HALF_ANGLE_SQUARED = 1.0
-_TANGENT_SQUARED = 0.1  # of a quarter of the angle
+# Below these a series is used: the closed forms' derivatives cancel there.
+_HALF_ANGLE = 1.0
+_TANGENT = 0.3  # of a quarter of the angle
+
+
+def _of(x: Node, value: Node) -> Node:
+    """A function of x alone. It is differentiated once by x, not anew for each entry behind x."""
+    return xp.with_slopes(value, (x, lambda: _of(x, _slope(x, value))))
+
+
+def _slope(x: Node, value: Node) -> Node:
+    (slope,) = calculus.partials([value], x)
+    assert slope is not None
+    return slope
 
 
 def _squares(entries: Sequence[Node]) -> Node:
-    return sum((x * x for x in entries[1:]), entries[0] * entries[0])
+    total = sum((x * x for x in entries[1:]), entries[0] * entries[0])
+    return xp.with_slopes(total, *((x, 2 * x) for x in entries))
 
 
-def _rescaled(entries: Sequence[Node]) -> tuple[list[Node], Node]:
-    largest = abs(entries[0])
-    for x in entries[1:]:
-        largest = xp.maximum(largest, abs(x))
-    scale = xp.rescaling(largest)
-    return [x * scale for x in entries], scale
+def _rescaling(entries: Sequence[Node]) -> Node:
+    return xp.rescaling(reduce(xp.maximum, map(abs, entries)))
 
 
 def _quaternion(v: list[Node]) -> list[Node]:
     # Halved first, since the whole angle may overflow.
     halved = [x / 2 for x in v]
     square = _squares(halved)
-    small = square < _HALF_ANGLE_SQUARED
-    sinc = xp.series(square, lambda k: (-1) ** k / math.factorial(2 * k + 1), _HALF_ANGLE_SQUARED)
+    small = square < _HALF_ANGLE**2
+    series = xp.series(square, lambda k: (-1) ** k / math.factorial(2 * k + 1), _HALF_ANGLE**2)
+    sinc = _of(square, series)
 
-    scaled, scale = _rescaled(halved)
-    root = xp.sqrt(_squares(scaled))
-    axis = [x / root for x in scaled]
-    half_angle = xp.with_slopes(root / scale, *zip(halved, axis, strict=True))
+    scale = _rescaling(halved)
+    length = xp.sqrt(_squares([x * scale for x in halved])) / scale
+    slopes = (partial(lambda place: axis[place], place) for place in range(3))
+    half_angle = xp.with_slopes(length, *zip(halved, slopes, strict=True))
+    axis: list[Node] = [x / half_angle for x in halved]
     sine = xp.sin(half_angle)
+
     xyz = [xp.where(small, sinc * x, sine * unit) for x, unit in zip(halved, axis, strict=True)]
-    w = xp.with_slopes(
-        xp.cos(half_angle), *((x, -part) for x, part in zip(halved, xyz, strict=True))
-    )
+    w = xp.with_slopes(xp.cos(half_angle), *zip(halved, (-x for x in xyz), strict=True))
     return [*xyz, w]
 
 
@@ -67,12 +77,14 @@ def quat_to_rotvec(q: list[Node]) -> list[Node]:
     Only the direction of q counts, and the zero quaternion gives NaN. At a half turn the result
     points along xyz.
     """
-    side = xp.where(q[3] < 0, -1, 1)
-    *xyz, w = _rescaled([x * side for x in q])[0]
-    divisor = w + xp.sqrt(_squares([*xyz, w]))
-    tangents = [x / divisor for x in xyz]  # the axis times tan(angle / 4)
+    scale = xp.detach(xp.where(q[3] < 0, -1, 1) * _rescaling(q))
+    *xyz, w = (x * scale for x in q)
+    whole = _squares([*xyz, w])
+    divisor = w + _of(whole, xp.sqrt(whole))
+    inverse = _of(divisor, 1 / divisor)
+    tangents = [x * inverse for x in xyz]  # the axis times tan(angle / 4)
     square = _squares(tangents)
-    series = xp.series(square, lambda k: (-1) ** k / (2 * k + 1), _TANGENT_SQUARED)
+    series = xp.series(square, lambda k: (-1) ** k / (2 * k + 1), _TANGENT**2)
     root = xp.sqrt(square)
-    factor = 4 * xp.where(square < _TANGENT_SQUARED, series, xp.atan(root) / root)
+    factor = _of(square, 4 * xp.where(root < _TANGENT, series, xp.atan(root) / root))
     return [factor * tangent for tangent in tangents]
