@@ -1,6 +1,7 @@
 """Moving numbers between numpy and torch, bit for bit, and calling a function on them."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -42,6 +43,9 @@ def to_numpy(tensor: Tensor) -> Array:
 
 def strided(tensor: Tensor) -> Tensor:
     """A copy with a gap after every number, which sends kernels down their scalar path."""
+    if tensor.dtype == torch.float32 and tensor.ndim == 1 and sys.byteorder == "little":
+        # Widening the bits leaves the same gaps, several times faster than a strided copy.
+        return tensor.view(torch.int32).to(torch.int64).view(torch.float32)[::2].detach()
     return tensor.new_empty((*tensor.shape, 2))[..., 0].copy_(tensor).detach()
 
 
