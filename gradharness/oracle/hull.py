@@ -26,12 +26,14 @@ COARSE = 2**-5
 WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
 INSIDE = 13
 REFINEMENTS = 3
+# Below 0, the gamma functions turn between each two poles.
+_WAVY = PERIODIC | {"lgamma", "digamma", "trigamma"}
 
 
 @lru_cache(maxsize=256)
 def is_periodic(problem: Problem) -> bool:
     nodes = g.walk(problem.formulas.nodes(0))
-    return any(node.op == "call" and node.payload in PERIODIC for node in nodes)
+    return any(node.op == "call" and node.payload in _WAVY for node in nodes)
 
 
 class Neighbourhood:
@@ -103,6 +105,10 @@ class Neighbourhood:
     def _along(self, axis: int, down: float, up: float) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
         ulp = self._ulps[axis]
+        # Whatever is even in a coordinate turns where that crosses 0.
+        to_zero = -to_float(self._centre[axis][0]) / ulp if rows else 0.0
+        if to_zero and down < to_zero < up:
+            rows.append(self._at({axis: to_zero}))
         if rows and ulp >= COARSE and is_periodic(self._problem):
             counts = np.linspace(max(down, -WINDOW / ulp), min(up, WINDOW / ulp), INSIDE)
             inside = [self._at({axis: count}) for count in counts.tolist()]

@@ -145,3 +145,12 @@ def test_a_tolerance_accepts_an_approximation_but_never_a_nan(verdict):
 )
 def test_level(outcomes, level):
     assert level_of(outcomes) == level
+
+
+def test_the_hull_holds_a_turning_point_between_its_ends(verdict):
+    # trigamma has its least value, about pi**2, halfway between two poles: one ULP from here.
+    assert verdict("digamma", -1117549.375, 10.808826) == "imprecise"
+    assert verdict("digamma", -1117549.375, 9.5) == "wrong"
+    # The curvature y**2 / r**3 along x is 0 at y = 0, which is one ULP away.
+    hessian = (0, -16, -16, 16384)
+    assert verdict("hypot", (2**-14, 2**-24), hessian, "second", "float16") == "imprecise"
