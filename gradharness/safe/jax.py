@@ -9,7 +9,16 @@ from gradharness.safe._wiring.jax_call import call as _call
 from gradharness.safe._wiring.signatures import define as _define
 
 # These are strict in every mode and dtype as they are.
-_NATIVE: dict[str, _Callable[..., _jax.Array]] = {}
+_NATIVE: dict[str, _Callable[..., _jax.Array]] = {
+    "cos": _jax.numpy.cos,
+    "floor": _jax.numpy.floor,
+    "maximum": _jax.numpy.maximum,
+    "minimum": _jax.numpy.minimum,
+    "relu": _jax.nn.relu,
+    "relu6": _jax.nn.relu6,
+    "sign": _jax.numpy.sign,
+    "sin": _jax.numpy.sin,
+}
 
 _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")

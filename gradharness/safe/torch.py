@@ -9,7 +9,15 @@ from gradharness.safe._wiring.signatures import define as _define
 from gradharness.safe._wiring.torch_call import call as _call
 
 # These are strict in every mode and dtype as they are.
-_NATIVE: dict[str, _Callable[..., _torch.Tensor]] = {}
+_NATIVE: dict[str, _Callable[..., _torch.Tensor]] = {
+    "abs": _torch.abs,
+    "cos": _torch.cos,
+    "floor": _torch.floor,
+    "relu": _torch.relu,
+    "relu6": _torch.nn.functional.relu6,
+    "sign": _torch.sign,
+    "sin": _torch.sin,
+}
 
 _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "dim", "keepdim")

@@ -49,7 +49,11 @@ CASES = [
     Case("rsqrt", (2.0**-85,), 2**42.5, (-(2**126.5),), INF),
     Case("sinh", (89,), math.sinh(89), (math.cosh(89),), math.sinh(89)),
     Case("sigmoid", (40,), 1, (math.exp(-40),), -math.exp(-40)),
-    Case("asinh", (1e22,), math.log(2e22), (1e-22,), 0),
+    Case("asinh", (1e22,), math.log(2e22), (1e-22,), -1e-44),
+    Case("acosh", (1e13,), math.log(2e13), (1e-13,), -1e-26),
+    Case("hypot", (2.0**-60, 2.0**64), 2.0**64, (2.0**-124, 1), 2.0**-64),
+    Case("pow", (0, -2), INF, (-INF, -INF), 0),
+    Case("logaddexp", (-INF, -INF), -INF, (0, 0), 0),
     Case("leaky_relu", (0,), 0, (0.01,), 0),
     Case("softplus", (0,), math.log(2), (0.5,), 0.25),
     Case("silu", (-INF,), 0, (0,), 0),
@@ -126,4 +130,4 @@ def with_warp(folder):
 def test_value_gradient_curvature_and_a_zero_cotangent_at_the_edges(framework, tmp_path):
     for case, got in zip(CASES, framework(tmp_path), strict=True):
         expected = [case.value, case.curvature, *case.gradient, *[0] * len(case.at)]
-        assert got == pytest.approx(expected, rel=1e-6, abs=1e-38, nan_ok=True), case
+        assert got == pytest.approx(expected, rel=1e-6, abs=1e-43, nan_ok=True), case

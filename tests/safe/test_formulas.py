@@ -70,6 +70,32 @@ def test_mixed_third_derivatives_are_right(name, function, at):
         assert derivative.item() == pytest.approx(expected, abs=1e-12), path
 
 
+@pytest.mark.parametrize(
+    ("name", "at"),
+    [("gelu", -0.7517915246933369), ("i1e", 1.5451272579925), ("lgamma", 1.46163214)],
+)
+def test_a_gradient_keeps_its_digits_next_to_its_zero(name, at):
+    torch = pytest.importorskip("torch")
+    from gradharness.safe import torch as safe
+
+    x = torch.tensor(at, dtype=torch.float64, requires_grad=True)
+    getattr(safe, name)(x).backward()
+    with mp.workprec(150):
+        expected = float(mp.diff(SMOOTH[name][0], at))
+    assert x.grad.item() == pytest.approx(expected, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("at", [0.5, -0.5, 1 + 1e-9, 2 - 1e-9, -1e-300, 2.5599562815184994e305])
+def test_lgamma_is_right_at_its_zeros_and_up_to_overflow(at):
+    torch = pytest.importorskip("torch")
+    from gradharness.safe import torch as safe
+
+    with mp.workprec(100):
+        expected = float(mp.loggamma(at).real)
+    got = safe.lgamma(torch.tensor(at, dtype=torch.float64)).item()
+    assert got == pytest.approx(expected, rel=1e-14, abs=0)
+
+
 def test_the_fits_are_what_their_script_writes():
     spec = importlib.util.spec_from_file_location(
         "make_fits", Path(__file__).parent / "make_fits.py"

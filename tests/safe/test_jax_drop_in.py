@@ -77,6 +77,13 @@ def test_ops_work_under_scan_and_checkpoint():
     assert jax.vmap(jax.grad(twice))(jnp.array([0.0, 16.0])).tolist() == [0, 1 / 32]
 
 
+def test_a_subnormal_input_is_zero_throughout_or_not_at_all():
+    tiny = np.float32(1e-40)
+    assert jax.grad(safe.cbrt)(tiny) in (0, pytest.approx(float(tiny) ** (-2 / 3) / 3))
+    assert safe.xlogy(0.0, tiny) == 0
+    assert np.isfinite(safe.atan2(tiny, tiny))
+
+
 def test_ops_work_with_jit_disabled():
     with jax.disable_jit():
         assert jax.grad(safe.sqrt)(0.0) == 0

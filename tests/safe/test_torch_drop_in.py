@@ -135,7 +135,7 @@ def test_forward_mode_sees_through_a_backward_pass_that_builds_no_graph():
 
 def test_the_result_may_be_changed_in_place():
     x = torch.tensor([-1.0, 2.0], requires_grad=True)
-    safe.relu(x).mul_(3).sum().backward()
+    safe.clip(x, lo=0.0).mul_(3).sum().backward()
     assert x.grad.tolist() == [0, 3]
 
 
