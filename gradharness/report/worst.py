@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from gradharness.floats import FORMATS
 from gradharness.results.model import Cell, Finding, Results
 
 Found = tuple[Cell, Finding]
@@ -21,11 +22,10 @@ def weight(found: Found) -> float:
         _OUTCOME_WEIGHTS.get(finding.outcome, 0)
         + _MODE_WEIGHTS.get(cell.mode, 0)
         + _DTYPE_WEIGHTS.get(cell.dtype, 0)
-        + (cell.kind != "native")
+        + 3 * (cell.kind != "native")
         - 0.1 * (cell.compiled + (cell.device != "cpu"))
         - math.log1p(_remoteness(finding))
-        - 2 * _near_miss(finding)
-        - 2 * any(map(math.isinf, _floats([finding.expected])))
+        - 2 * _is_slight(cell, finding)
         + 0.7 * math.log10(min(max(finding.count, 1), 300))
     )
 
@@ -44,9 +44,13 @@ def _remoteness(finding: Finding) -> float:
     return max((min(abs(math.log10(size)), 50) for size in sizes), default=0)
 
 
-def _near_miss(finding: Finding) -> bool:
-    pairs = zip(_floats([finding.got]), _floats([finding.expected]), strict=False)
-    return finding.outcome == "wrong" and all(math.isclose(*pair, rel_tol=0.1) for pair in pairs)
+def _is_slight(cell: Cell, finding: Finding) -> bool:
+    """A near miss, or a point where even the right answer is not finite."""
+    got, expected = _floats([finding.got]), _floats([finding.expected])
+    if any(abs(x) > FORMATS[cell.dtype].largest for x in expected):
+        return True
+    pairs = zip(got, expected, strict=False)
+    return bool(expected) and all(math.isclose(*p, rel_tol=0.1, abs_tol=2e-6) for p in pairs)
 
 
 def _has_unusual_parameters(results: Results, cell: Cell, finding: Finding) -> bool:

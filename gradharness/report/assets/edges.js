@@ -18,6 +18,9 @@ function firstFew(items, count, noun, wrap = (some) => some) {
   ];
 }
 
+/** A line may break between the entries of a vector, but not after a minus sign. */
+const unbroken = (numbers) => html("samp", {}, numbers.split(" ").map((entry, i) => [i > 0 && " ", html("span", {}, entry)]));
+
 function answerTable({ edge, kind }, at, cells, backends) {
   const answerOf = (cell) => cell?.answers?.find((answer) => answer.edge === edge && answer.at === at);
   const answered = cells.filter(answerOf);
@@ -27,7 +30,7 @@ function answerTable({ edge, kind }, at, cells, backends) {
     const cell = cells.find((found) => found.backend === backend && found.impl === impl);
     const answer = answerOf(cell);
     if (!answer) return html("td", { class: "muted", title: cell?.reason || null }, cell && !cell.level ? NOT_RUN : "–");
-    return html("td", { "data-tone": WORDS.tones[answer.outcome] }, html("samp", {}, answer.got), " ", outcomeTag(answer.outcome));
+    return html("td", { "data-tone": WORDS.tones[answer.outcome] }, unbroken(answer.got), " ", outcomeTag(answer.outcome));
   };
   const impls = data.choices.impl.filter((impl) => answered.some((cell) => cell.impl === impl));
   return html("div", { class: "scroll" }, html("table", { class: "answer-table" },

@@ -27,7 +27,7 @@ function drawGrid(state) {
   const square = (own, column) => {
     const here = own.filter((cell) => cell.mode === column.mode && cell.dtype === column.dtype);
     const cell = highest(here, (found) => levelRank(found.level));
-    if (!cell) return html("td", { class: classes(column) });
+    if (!cell) return html("td", { class: classes(column), title: "not in these results" }, html("span", { class: "cell", "data-tone": NOT_RUN }, sign(null)));
     const label = `${cell.backend} ${cell.impl} ${settingWords(cell)}: ${cell.level ?? `${NOT_RUN} (${cell.reason})`}`;
     const attributes = { class: "cell", "data-tone": cell.level ?? NOT_RUN, title: label, "aria-label": label };
     return html("td", { class: classes(column) }, html("a", { ...attributes, href: cellLink("", cell) }, sign(cell.level)));
