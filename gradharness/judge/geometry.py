@@ -39,6 +39,16 @@ def unmeasured(scale: Floats, got: Floats, numbers: Floats) -> NDArray[np.bool_]
     return (scale == np.finfo(np.float64).max) & np.isfinite(got) & np.isfinite(numbers)
 
 
+def swamped(scale: Floats, got: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
+    """The finite entries of Hessians that a move of 2 ULP changes by more than their whole size.
+
+    That happens beside the tip of a cone, where no sampled hull bounds them.
+    """
+    with np.errstate(all="ignore"):
+        wide = np.isfinite(high - low) & (high - low > scale) & (scale > 0)
+    return wide.any(axis=(1, 2, 3), keepdims=True) & np.isfinite(got)
+
+
 def cancelled_curvature(problem: Problem, values: Floats, gradients: Floats) -> Floats:
     """A scale for a Hessian that is exactly zero, as that of |x - y| is: slope² / value.
 

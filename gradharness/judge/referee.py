@@ -139,6 +139,8 @@ class Referee:
             )
             if own_scale is not None:
                 unmeasured = geometry.unmeasured(own_scale, got[off], numbers[off])
+                if order == 2 and self.problem.has_vectors:
+                    unmeasured |= geometry.swamped(own_scale, got[off], *hull)
                 judged[unmeasured & (judged == Outcome.WRONG)] = Outcome.IMPRECISE
             outcomes[off] = np.where(numbered[off], judged, outcomes[off])
             if order == 1:
