@@ -135,7 +135,7 @@ def test_forward_mode_sees_through_a_backward_pass_that_builds_no_graph():
 
 def test_the_result_may_be_changed_in_place():
     x = torch.tensor([-1.0, 2.0], requires_grad=True)
-    safe.clip(x, lo=0.0).mul_(3).sum().backward()
+    safe.clip(x, 0.0, None).mul_(3).sum().backward()
     assert x.grad.tolist() == [0, 3]
 
 
@@ -214,6 +214,7 @@ def test_a_parameter_may_be_a_tensor_but_has_no_gradient():
         (lambda: safe.sqrt(4.0), "x must be a tensor"),
         (lambda: safe.sqrt([4.0]), "not list"),
         (lambda: safe.sqrt(torch.tensor(1j)), "not complex"),
+        (lambda: safe.norm(torch.ones(2), dim=None), "along one axis"),
         (lambda: safe.norm(torch.tensor(1.0)), "must be a vector"),
     ],
 )

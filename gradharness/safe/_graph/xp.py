@@ -158,7 +158,8 @@ def rescaling(size: Node) -> Node:
 def times_exp(factor: Operand, exponent: Node) -> Node:
     """factor × exp(exponent), right even where the exponential alone leaves the normal range.
 
-    A known factor that is at most 1 cannot lift a subnormal, so it takes the short way.
+    A literal factor of at most 1 cannot lift a subnormal, so it takes the short way, which
+    overflows with the exponential.
     """
     if (known := lift(factor).constant) is not None and abs(known) <= 1:
         return factor * exp(exponent)

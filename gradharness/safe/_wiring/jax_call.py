@@ -11,7 +11,7 @@ import numpy as np
 from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ARRAY, OPS, trace
 from gradharness.safe._wiring.jax_primitive import safe_op
-from gradharness.safe._wiring.signatures import check_length
+from gradharness.safe._wiring.signatures import check_axis, check_length
 
 
 @jax.custom_jvp
@@ -35,6 +35,7 @@ def _alike(arrays: list[jax.Array]) -> list[jax.Array]:
 
 def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: bool) -> jax.Array:
     op = OPS[name]
+    check_axis(op, axis)
     for arg_name, value in zip([*op.args, *op.params], [*args, *params], strict=True):
         if not isinstance(value, jax.Array | np.ndarray | np.generic | Real):
             kind = type(value).__name__

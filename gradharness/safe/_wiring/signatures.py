@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from gradharness.safe._graph.registry import Op
@@ -18,9 +19,14 @@ def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) 
     if op.takes_any_length:
         signature += [f"{axis}=-1", f"{keep}=False"]
         options = f"{axis}, {keep}"
+    # As in the frameworks' own clip, None stands for no bound.
+    params = [
+        f"{value} if {name} is None else {name}" if math.isinf(value) else name
+        for name, value in op.params.items()
+    ]
     source = (
         f"def {op.name}({', '.join(signature)}):\n"
-        f"    return call({op.name!r}, [{', '.join(op.args)}], [{', '.join(op.params)}], {options})"
+        f"    return call({op.name!r}, [{', '.join(op.args)}], [{', '.join(params)}], {options})"
     )
     scope: dict[str, Any] = {"call": call, "inf": math.inf}
     exec(compile(source, f"<{module}.{op.name}>", "exec"), scope)
@@ -28,6 +34,11 @@ def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) 
     function.__module__ = module
     function.__doc__ = op.formula.__doc__
     return function
+
+
+def check_axis(op: Op, axis: Any) -> None:
+    if not isinstance(axis, Integral):
+        raise TypeError(f"{op.name} works along one axis, given as an integer, not {axis!r}")
 
 
 def check_length(op: Op, name: str, shape: tuple[int, ...]) -> None:

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ARRAY, OPS, Op, trace
 from gradharness.safe._wiring import torch_autograd
-from gradharness.safe._wiring.signatures import check_length
+from gradharness.safe._wiring.signatures import check_axis, check_length
 
 
 def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
@@ -25,6 +25,7 @@ def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool)
 
 def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
     op = OPS[name]
+    check_axis(op, dim)
     tensors = _tensors_among(op, args, params)
     dtype = _result_dtype(op, [arg for arg in args if isinstance(arg, Tensor)])
     working = torch.float64 if dtype == torch.float64 else torch.float32
