@@ -1,5 +1,6 @@
 """`gradharness sweep`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -70,8 +71,12 @@ def command(
         timeout=timeout,
         jobs=jobs,
     )
-    with progress_bar() as progress:
-        results = run_sweep(Sweep(request, ends, function, scheduler, audit), progress)
+    try:
+        with progress_bar() as progress:
+            results = run_sweep(Sweep(request, ends, function, scheduler, audit), progress)
+    except KeyboardInterrupt:
+        print("interrupted: the same command resumes the sweep", file=sys.stderr)
+        raise
     for cell in () if as_json else results.cells:
         if cell.sweep:
             print(describe_certificate(cell))

@@ -55,6 +55,10 @@ class DaskWorkers:
             return Lost("it crashed: each Dask worker that ran it died")
         except ImportError as error:
             raise UsageError(f"a Dask worker lacks a package: {describe(error)}") from None
+        except RuntimeError as error:
+            if "deserializ" not in str(error):
+                raise
+            raise UsageError("the Dask cluster lacks this version of gradharness") from None
         except (CancelledError, OSError):
             raise UsageError(
                 f"--scheduler {self._address}: the connection was lost; run it again to resume"

@@ -15,8 +15,7 @@ from gradharness.run.serve import channels
 from gradharness.run.worker import Lost, Worker
 from gradharness.sweep.tasks import Task, perform
 
-# The first call of a cell may compile it.
-_STARTING_SECONDS = 120.0
+_STARTING_SECONDS = 120.0  # for importing a framework
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
