@@ -8,6 +8,8 @@ from gradharness.results.differences import differences
 from gradharness.results.model import Cell, Results
 from gradharness.vocabulary import LEVELS
 
+_TERMS = {"where": "--where", "rtol": "--rtol", "atol": "--atol", "params": "--param"}
+
 
 def merge(runs: Sequence[Results]) -> Results:
     """Of two cells with one key, one that ran beats one that did not, and the worse one stays.
@@ -25,6 +27,9 @@ def merge(runs: Sequence[Results]) -> Results:
     ordered = sorted(runs, key=lambda run: any(not cell.sweep for cell in run.cells))
     notes = {(n.op, n.backend, n.impl): n for run in ordered for n in run.implementations}
     lead = next((run for run in runs if any(not cell.sweep for cell in run.cells)), runs[0])
+    for run in runs:
+        if any(not cell.sweep for cell in run.cells):
+            _refuse_other_terms(lead, run)
     return Results(
         seed=lead.seed,
         environment=lead.environment | {"backends": _backends(runs)},
@@ -34,6 +39,17 @@ def merge(runs: Sequence[Results]) -> Results:
         implementations=list(notes.values()),
         differences=differences(cells.values()),
     )
+
+
+def _refuse_other_terms(one: Results, other: Results) -> None:
+    """One report states one set of allowances, and would hide the other's."""
+    for name, flag in _TERMS.items():
+        terms = [run.options.get(name) for run in (one, other)]
+        first, second = (None if term in ("0.0", {}, 0) else term for term in terms)
+        if first != second:
+            raise UsageError(
+                f"the results differ in {flag} ({first!r}, {second!r}); report them apart"
+            )
 
 
 def _weight(cell: Cell) -> int:

@@ -98,3 +98,9 @@ def test_two_releases_are_not_merged_into_one():
     on_gpu = run_of(replace(CELL, device="cuda"), version="2.0")
     facts = merge([run_of(CELL), on_gpu]).environment["backends"]["torch"]
     assert (facts["version"], facts["versions"]) == ("1.0", {"cuda": "2.0"})
+
+
+def test_a_run_with_a_tolerance_is_not_merged_with_one_without():
+    lenient = replace(run_of(replace(CELL, backend="jax")), options={"rtol": "0.01"})
+    with pytest.raises(UsageError, match="differ in --rtol"):
+        merge([run_of(CELL), lenient])
