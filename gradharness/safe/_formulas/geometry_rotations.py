@@ -82,9 +82,8 @@ def quat_to_rotvec(q: list[Node]) -> list[Node]:
     whole = _squares([*xyz, w])
     divisor = w + _of(whole, xp.sqrt(whole))
     inverse = _of(divisor, 1 / divisor)
-    tangents = [x * inverse for x in xyz]  # the axis times tan(angle / 4)
-    square = _squares(tangents)
+    square = _squares([x * inverse for x in xyz])  # of tan(angle / 4)
     series = xp.series(square, lambda k: (-1) ** k / (2 * k + 1), _TANGENT**2)
     root = xp.sqrt(square)
-    factor = _of(square, 4 * xp.where(root < _TANGENT, series, xp.atan(root) / root))
-    return [factor * tangent for tangent in tangents]
+    factor = inverse * _of(square, 4 * xp.where(root < _TANGENT, series, xp.atan(root) / root))
+    return [factor * x for x in xyz]
