@@ -95,7 +95,7 @@ class Referee:
             again = self._with_flushing(across[chosen], order, answers.at(chosen), flushes)
             return np.maximum(again.outcomes, Outcome.CONVENTION.value)
 
-        _take_better(verdicts, ~np.isnan(across).any(axis=1), on_the_other_side)
+        _take_better(verdicts, ~np.isnan(across[:, 0]), on_the_other_side)
 
     def _masked(self, points: Floats, got: Floats) -> Verdicts:
         outcomes, entries = rule.worst(rule.judge_masked(got))

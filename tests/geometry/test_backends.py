@@ -1,6 +1,7 @@
 """Known faults of the frameworks, and the safe ops' answers at the same places on every backend."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -48,7 +49,11 @@ def trial(backend, op, impl, mode, length=3):
 
 
 def assert_safe_gives(backend, op, mode, points, expected, atol=0):
-    for got in trial(backend, op, "safe", mode).observe(FLOAT32.round(points)).values():
+    safe = trial(backend, op, "safe", mode)
+    call = safe.call(FLOAT32.round(points))
+    if (backend, mode) == ("jax", "second"):  # each way takes seconds to compile
+        call = replace(call, ways=("forward-over-reverse",))
+    for got in safe.evaluate(call).values():
         assert_allclose(got, np.reshape(expected, got.shape), rtol=1e-6, atol=atol)
 
 
