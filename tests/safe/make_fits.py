@@ -59,7 +59,7 @@ FITS = {
     "LGAMMA_AROUND_ONE": (lgamma_rest(1), 0.5, 2),
     "LGAMMA_AROUND_TWO": (lgamma_rest(2), 1.5, 4),
     "GELU_TAIL": (over_root(gelu_tail_slope), 0, 4),
-    "I1E_SLOPE": (lambda x: over_root(i1e_slope)(x) * (x + 1) ** 2.5, 1, 8),
+    "I1E_SLOPE": (lambda x: over_root(i1e_slope)(x) * (x + 1) ** 2.5, 1, 12),
     "I0E_TIMES_SQRT": (lambda x: i0e(x) * mp.sqrt(x), 2, 6),
     "I1E_TIMES_SQRT": (lambda x: i1e(x) * mp.sqrt(x), 2, 6),
     "I0E_SLOPE_TIMES_POWER": (lambda x: (i1e(x) - i0e(x)) * x * mp.sqrt(x), 2, 8),

@@ -153,6 +153,21 @@ def test_ops_compile_into_one_graph():
     assert_close(value_and_gradients(compiled, x), value_and_gradients(all_ops, x))
 
 
+def test_a_compiler_is_not_trusted_with_expm1():
+    from functorch.compile import make_boxed_func
+    from torch._dynamo.backends.common import aot_autograd
+
+    def with_rough_expm1(graph, _):
+        for node in graph.graph.find_nodes(op="call_function", target=torch.ops.aten.expm1.default):
+            node.target = lambda x: x.exp() - 1
+        return make_boxed_func(torch.fx.Interpreter(graph).run)
+
+    backend = aot_autograd(fw_compiler=with_rough_expm1)
+    compiled = torch.compile(safe.log1mexp, fullgraph=True, backend=backend)
+    value, gradient = value_and_gradients(compiled, torch.tensor(-1e-10))
+    assert_close((value.item(), gradient.item()), (math.log(1e-10), -1e10), rtol=1e-6, atol=0)
+
+
 def test_a_compiled_op_follows_changing_shapes_numbers_and_parameters():
     def function(x, power, hi):
         return safe.clip(safe.pow(x, power), 0.0, hi)

@@ -1,7 +1,6 @@
 """A program as an autograd function, whose derivatives are programs again."""
 
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import torch
@@ -14,10 +13,18 @@ from gradharness.safe._graph.schedule import Schedule, schedule
 from gradharness.safe._wiring import torch_cpu, torch_steps
 
 
-def _plan(program: Program, known: tuple[Node, ...], runner: ModuleType) -> Schedule:
-    key = (runner.__name__, bool(known))
+# Each way to run a program: the primitives that it has, and what runs the steps.
+_WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
+    "eager": (torch_steps.PRIMITIVES, torch_steps.run),
+    "traced": (torch_steps.TRACED_PRIMITIVES, torch_steps.run),
+    "cpu": (torch_cpu.PRIMITIVES, torch_cpu.run),
+}
+
+
+def _plan(program: Program, known: tuple[Node, ...], way: str) -> Schedule:
+    key = (way, bool(known))
     if key not in program.memo:
-        program.memo[key] = schedule((*program.inputs, *known), program.outputs, runner.PRIMITIVES)
+        program.memo[key] = schedule((*program.inputs, *known), program.outputs, _WAYS[way][0])
     return program.memo[key]
 
 
@@ -25,9 +32,9 @@ def _evaluate(
     program: Program, inputs: Sequence[Tensor], known: tuple[Node, ...] = ()
 ) -> tuple[Tensor, ...]:
     """After the program's own inputs come the values of the `known` nodes."""
-    runner = torch_cpu if torch_cpu.applies(inputs) else torch_steps
+    way = "traced" if torch_steps.is_traced() else "cpu" if torch_cpu.applies(inputs) else "eager"
     shape = torch_steps.broadcast_shape(inputs)
-    outputs = runner.run(_plan(program, known, runner), inputs, shape)
+    outputs = _WAYS[way][1](_plan(program, known, way), inputs, shape)
     results: list[Tensor] = []
     for node, result in zip(program.outputs, outputs, strict=True):
         wanted = (*shape[:-1], 1) if program.has_vectors and not node.is_vector else shape
@@ -50,7 +57,7 @@ def _reuses_outputs(program: Program) -> bool:
     if "reuses" not in program.memo:
         every_output = tuple(range(len(program.outputs)))
         gradient = program.reverse(tuple(range(len(program.inputs))), every_output)
-        steps = _plan(gradient, program.outputs, torch_steps).steps.values()
+        steps = _plan(gradient, program.outputs, "eager").steps.values()
         first = len(gradient.inputs)
         program.memo["reuses"] = any(s.op == "input" and s.detail >= first for s in steps)
     return program.memo["reuses"]

@@ -53,9 +53,7 @@ _WITHOUT_OUT = REDUCTIONS | {"fmod"}
 
 
 def applies(inputs: Sequence[Tensor]) -> bool:
-    if not all(map(_is_plain, inputs)) or all(x.numel() < _WORTHWHILE for x in inputs):
-        return False
-    return not (torch._C._len_torch_dispatch_stack() or torch.jit.is_tracing())
+    return all(map(_is_plain, inputs)) and any(x.numel() >= _WORTHWHILE for x in inputs)
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -40,6 +40,15 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
 }
 
 
+# Inductor's expm1 on the CPU is exp(x) - 1.
+TRACED_PRIMITIVES = PRIMITIVES.keys() - {"expm1"}
+
+
+def is_traced() -> bool:
+    """Whether the calls are being recorded, perhaps for a compiler."""
+    return torch._C._len_torch_dispatch_stack() > 0 or torch.jit.is_tracing()
+
+
 def broadcast_shape(tensors: Sequence[Tensor]) -> tuple[int, ...]:
     # torch.broadcast_shapes would import sympy. Sizes that do not match fail in the arithmetic.
     shape = [1] * max(tensor.dim() for tensor in tensors)
