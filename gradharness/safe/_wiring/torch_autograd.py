@@ -12,7 +12,6 @@ from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Schedule, schedule
 from gradharness.safe._wiring import torch_cpu, torch_steps
 
-
 # Each way to run a program: the primitives that it has, and what runs the steps.
 _WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
     "eager": (torch_steps.PRIMITIVES, torch_steps.run),
