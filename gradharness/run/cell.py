@@ -18,9 +18,8 @@ from gradharness.run.sample import Sample
 from gradharness.run.trial import Judged, Raised, Trial
 from gradharness.samples.search import shrink
 from gradharness.spec.problem import Problem
+from gradharness.spec.variants import USUAL_LENGTH
 from gradharness.vocabulary import OUTCOMES, Outcome, level_of
-
-_SHOWN_LENGTH = 3
 
 
 def fill_cell(
@@ -30,7 +29,7 @@ def fill_cell(
     findings: list[Finding] = []
     reasons, ulps = [], []
     lengths = [sample.problem.length for _, sample in parts]
-    shown_length = _SHOWN_LENGTH if _SHOWN_LENGTH in lengths else next(iter(lengths), None)
+    shown_length = USUAL_LENGTH if USUAL_LENGTH in lengths else next(iter(lengths), None)
     for trial, sample in parts:
         points, fixed = sample.points(witnesses)
         if not len(points):

@@ -20,7 +20,7 @@ from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
 from gradharness.run.trial import Trial
 from gradharness.spec.problem import Problem
-from gradharness.spec.variants import problems
+from gradharness.spec.variants import USUAL_LENGTH, problems
 from gradharness.vocabulary import DEVICES, MODES, ORDER
 
 CellWatch = Callable[[CellKey], AbstractContextManager[object]]
@@ -138,6 +138,9 @@ class Certifier:
             if not lengths and request.point:
                 return []
             lengths = lengths or list(implementation.lengths)
+        if key.mode == "second" and not self._is_users:
+            # A Hessian compiles anew for each length, and over the catalogue that costs too much.
+            lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths else lengths[:1]
         found = problems(spec, chosen | dict(pinned), lengths)
         return [problem for problem in found if ORDER[key.mode] <= problem.max_order]
 

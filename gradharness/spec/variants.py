@@ -8,6 +8,8 @@ from gradharness.errors import UsageError, unknown
 from gradharness.spec.model import Spec
 from gradharness.spec.problem import Problem
 
+USUAL_LENGTH = 3
+
 
 @lru_cache(maxsize=64)
 def _problem(spec: Spec, params: tuple[tuple[str, float], ...], length: int | None) -> Problem:
@@ -40,6 +42,6 @@ def problems(
 
 def one_problem(spec: Spec, chosen: Mapping[str, float], length: int | None = None) -> Problem:
     """The default parameter set; of the lengths, 3 if the spec lists it."""
-    if length is None and 3 in spec.lengths:
-        length = 3
+    if length is None and USUAL_LENGTH in spec.lengths:
+        length = USUAL_LENGTH
     return problems(spec, chosen, None if length is None else [length])[0]
