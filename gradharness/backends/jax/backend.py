@@ -4,21 +4,21 @@ import hashlib
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from importlib.metadata import PackageNotFoundError, distribution
 from typing import Any
 
 import jax
 
 from gradharness.backends import running, users
-from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
+from gradharness.backends.base import BadResult, Call, Implementation, NotRun
 from gradharness.backends.jax import batching
 from gradharness.backends.jax.modes import Derivatives
 from gradharness.backends.jax.reproducer import write_reproducer
 from gradharness.backends.running import Array
-from gradharness.backends.table import implementations_of
+from gradharness.backends.tabled import TabledBackend
 from gradharness.errors import describe
 
 _NOT_OFFERED = re.compile(
@@ -26,11 +26,11 @@ _NOT_OFFERED = re.compile(
     r"|callbacks do not support (JVP|transpose)|x\.dtype=.* is not supported"
 )
 
-# Every compiled program holds memory mappings, of which a process has a limited number.
-_CALLS_BETWEEN_CLEARINGS = 1000
+# Each kind of call keeps some 3 MB of compiled programs, and mappings, which a process runs out of.
+_CALLS_BETWEEN_CLEARINGS = 250
 
 
-class JaxBackend(Backend):
+class JaxBackend(TabledBackend):
     name = "jax"
     sweep_batch = batching.SWEEP
 
@@ -48,16 +48,6 @@ class JaxBackend(Backend):
         with suppress(RuntimeError):
             found["cuda"] = jax.devices("cuda")[0].device_kind
         return found
-
-    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
-        return running.probe_flush(self, dtype, device, compiled)
-
-    @cached_property
-    def _implementations(self) -> list[Implementation]:
-        return implementations_of(self.name)
-
-    def implementations(self) -> Sequence[Implementation]:
-        return self._implementations
 
     def adopt(
         self, op: str, function: Any, name: str, source: str, preamble: str

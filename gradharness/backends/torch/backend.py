@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from gradharness.backends import running, users
-from gradharness.backends.base import Backend, BadResult, Call, Implementation
+from gradharness.backends.base import BadResult, Call, Implementation
 from gradharness.backends.running import Array
-from gradharness.backends.table import implementations_of
+from gradharness.backends.tabled import TabledBackend
 from gradharness.backends.torch import modes
 from gradharness.backends.torch.compiled import Compiler
 from gradharness.backends.torch.reproducer import write_reproducer
@@ -29,7 +29,7 @@ from gradharness.backends.torch.tensors import (
 from gradharness.floats import FORMATS
 
 
-class TorchBackend(Backend):
+class TorchBackend(TabledBackend):
     name = "torch"
 
     def __init__(self) -> None:
@@ -45,16 +45,6 @@ class TorchBackend(Backend):
         if torch.cuda.is_available():
             found["cuda"] = torch.cuda.get_device_name()
         return found
-
-    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
-        return running.probe_flush(self, dtype, device, compiled)
-
-    @cached_property
-    def _implementations(self) -> list[Implementation]:
-        return implementations_of(self.name)
-
-    def implementations(self) -> Sequence[Implementation]:
-        return self._implementations
 
     def adopt(
         self, op: str, function: Any, name: str, source: str, preamble: str

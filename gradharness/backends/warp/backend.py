@@ -5,7 +5,6 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,9 +13,9 @@ import numpy as np
 import warp as wp
 
 from gradharness.backends import running
-from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.running import Array
-from gradharness.backends.table import implementations_of
+from gradharness.backends.tabled import TabledBackend
 from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures, source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
@@ -25,7 +24,7 @@ from gradharness.backends.warp.reproducer import write_reproducer
 from gradharness.floats import FORMATS
 
 
-class WarpBackend(Backend):
+class WarpBackend(TabledBackend):
     name = "warp"
 
     def __init__(self) -> None:
@@ -46,16 +45,6 @@ class WarpBackend(Backend):
         if wp.is_cuda_available():
             found["cuda"] = wp.get_device("cuda").name
         return found
-
-    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
-        return running.probe_flush(self, dtype, device, compiled)
-
-    @cached_property
-    def _implementations(self) -> list[Implementation]:
-        return implementations_of(self.name)
-
-    def implementations(self) -> Sequence[Implementation]:
-        return self._implementations
 
     def adopt(
         self, op: str, function: Any, name: str, source: str, preamble: str
