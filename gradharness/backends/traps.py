@@ -19,5 +19,6 @@ ROOT_OF_CROSS = "For parallel vectors it is the length of a zero vector, and the
 UNSHIFTED_EXPS = "The exponentials overflow, or all underflow, long before the result does."
 ROOT_OF_VARIANCE = "For equal entries an infinite slope meets a zero. The squares also overflow."
 DIVIDES_BY_ANGLE = "At the identity the axis is 0 / 0, and near it the derivatives cancel."
+AXIS_AND_ANGLE = "The identity has no axis, so the guarded builtins give a Jacobian of 0 there."
 ACOS_OF_W = "Near the identity w rounds to 1, which loses the angle and makes the axis 0 / 0."
 WARP_ACOS_OF_COSINE = "The cosine of a small angle rounds to 1, which loses the angle."

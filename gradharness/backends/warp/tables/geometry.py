@@ -1,7 +1,8 @@
 """Warp's vector and quaternion builtins, and the geometry that people write by hand.
 
-Warp has no rotation vectors. Its builtins take an axis and an angle, so `native.axis_angle` splits
-the vector with `normalize` and `length`, or joins the two by a product.
+Warp has no rotation vectors. Its builtins take an axis and an angle, so `idiom.axis_angle` splits
+the vector with `normalize` and `length`, or joins the two by a product. That is no native op: its
+faults at the identity belong to the composition.
 """
 
 from typing import Any
@@ -31,12 +32,6 @@ NATIVE = {
     ),
     # Reductions
     "amax": lambda v: wp.max(v),
-    # Rotations
-    "rotvec_to_quat.axis_angle": lambda v: wp.quat_from_axis_angle(wp.normalize(v), wp.length(v)),
-    "rotvec_to_matrix.axis_angle": lambda v: wp.quat_to_matrix(
-        wp.quat_from_axis_angle(wp.normalize(v), wp.length(v))
-    ),
-    "quat_to_rotvec.axis_angle": axis_times_angle,
 }
 
 
@@ -77,6 +72,14 @@ IDIOMS = {
     "rotvec_to_quat.divide": Idiom(
         lambda v: wp.quat_from_axis_angle(v / wp.length(v), wp.length(v)), traps.DIVIDES_BY_ANGLE
     ),
+    "rotvec_to_quat.axis_angle": Idiom(
+        lambda v: wp.quat_from_axis_angle(wp.normalize(v), wp.length(v)), traps.AXIS_AND_ANGLE
+    ),
+    "rotvec_to_matrix.axis_angle": Idiom(
+        lambda v: wp.quat_to_matrix(wp.quat_from_axis_angle(wp.normalize(v), wp.length(v))),
+        traps.AXIS_AND_ANGLE,
+    ),
+    "quat_to_rotvec.axis_angle": Idiom(axis_times_angle, traps.AXIS_AND_ANGLE),
     "rotvec_to_matrix.rodrigues": Idiom(rodrigues, traps.DIVIDES_BY_ANGLE),
     "quat_to_rotvec.acos": Idiom(acos_rotvec, traps.ACOS_OF_W),
 }
