@@ -51,8 +51,8 @@ FAULTS = [
         ("entr", "xp.where(at_zero, 0, -1 - logarithm)", "-1 - logarithm"),
         ("entr", "xp.where(at_zero, 0, -x * logarithm)", "-x * logarithm"),
         ("atan2", "squares = xp.where(squares == 0, math.inf, squares)", "pass"),
-        ("hypot", "divisor = _nonzero(root)", "divisor = root"),
-        ("norm", "scaled / _nonzero(root)", "scaled / root"),
+        ("hypot", "divisor = xp.where(root == 0, math.inf, root)", "divisor = root"),
+        ("norm", "(v, direction)", "(v, v * scale / root)"),
         ("sinc", "near_zero = abs(x) < 0.5", "near_zero = x == 0"),
     ),
     *_edits(
@@ -101,14 +101,18 @@ FAULTS = [
     ),
     *_edits(
         "overflow",
-        ("norm", "scale = xp.rescaling(xp.amax(abs(v)))", "scale = 1"),
+        ("norm", "root / scale, (v, direction)", "xp.sqrt(xp.sum(v * v)), (v, direction)"),
         ("hypot", "scale = xp.rescaling(xp.maximum(abs(x), abs(y)))", "scale = 1"),
         ("divide", "xp.with_slopes(-value / y,", "xp.with_slopes(-x / (y * y),"),
         ("rsqrt", "-0.5 * value / x", "-0.5 * (value * value * value)"),
         ("cosh", "xp.by_precision(x, 88, 709)", "math.inf"),
-        ("asinh", "LARGE = 2.0**40", "LARGE = math.inf"),
+        ("asinh", "LARGE = 2.0**60", "LARGE = math.inf"),
         ("sigmoid", "return xp.exp(-abs(x))", "return xp.exp(abs(x)) / xp.exp(2 * abs(x))"),
-        ("log_cosh", "xp.with_slopes(value, (x, tanh(x)))", "xp.log(cosh(x))"),
+        (
+            "log_cosh",
+            "_tanh_with_slopes(xp.copysign(fall / (fall + 2), x), x)",
+            "sinh(x) / cosh(x)",
+        ),
     ),
 ]
 
@@ -141,7 +145,7 @@ CORRECT = [
         ("rsqrt", "-0.5 * value / x", "-0.5 * value * value * value"),
         ("asin", "gap = (1 - x) * (1 + x)", "gap = 1 - x * x"),
         ("sinc", "near_zero = abs(x) < 0.5", "near_zero = abs(x) < 0.375"),
-        ("asinh", "LARGE = 2.0**40", "LARGE = 2.0**30"),
+        ("asinh", "LARGE = 2.0**60", "LARGE = 2.0**30"),
         ("log10", "math.log10(math.e)", "1 / math.log(10)"),
         ("softsign", "1 / divisor / divisor", "(1 / divisor) * (1 / divisor)"),
         ("sigmoid", "decay / ((1 + decay) * (1 + decay))", "decay / (1 + decay) / (1 + decay)"),
