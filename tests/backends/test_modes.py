@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -135,6 +136,21 @@ def test_torch_is_run_in_both_layouts(bench_for):
         "strided",
     ]
     assert {(128, True), (128, False)} <= seen
+
+
+def test_torch_runs_vectors_both_apart_from_zeros_and_beside_them(bench_for):
+    bench = bench_for("torch")
+
+    def doubled_beside_a_zero(v):
+        return v.sum(-1) * (2 if (v == 0).any() else 1)
+
+    planted = replace(bench.implementation("prod"), function=doubled_beside_a_zero)
+    ways = bench.run(planted, "reverse", {"v": [[1, 2], [0, 3], [4, 5]]})
+    assert {way: answer[:, 0, 0].tolist() for way, answer in ways.items()} == {
+        "contiguous": [1, 2, 1],
+        "strided": [1, 2, 1],
+        "beside-zeros": [2, 2, 2],
+    }
 
 
 def test_torch_differentiates_under_the_callers_inference_mode(bench_for):

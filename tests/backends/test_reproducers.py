@@ -38,6 +38,17 @@ def test_reproducers_print_the_same_numbers_without_gradharness(bench, assert_re
     assert_reproduced(bench.backend, calls)
 
 
+def test_a_torch_reproducer_keeps_the_zeros_of_its_batch(bench_for, capsys):
+    bench = bench_for("torch")
+    # The product underflows, so only the formula that does not divide it finds these slopes.
+    point = [2.0**-100, 2.0**-100]
+    ways = bench.run("prod", "reverse", {"v": [point, [0, 1]]})
+    assert ways["beside-zeros"][0, 0].tolist() == point
+    for way, answer in ways.items():
+        exec(bench.backend.reproducer(bench.call("prod", "reverse", {"v": [point]}), way, 0, 0), {})
+        assert list(map(float, capsys.readouterr().out.split())) == answer[0, 0].tolist()
+
+
 def test_a_safe_ops_reproducer_imports_it(bench):
     safe = bench.implementation("acos", "safe")
     script = bench.backend.reproducer(bench.call(safe, "reverse", {"x": [1]}), "", 0, 0)

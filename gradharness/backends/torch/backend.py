@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from gradharness.backends.running import Array
 from gradharness.backends.tabled import TabledBackend
 from gradharness.backends.torch import modes
 from gradharness.backends.torch.compiled import Compiler
+from gradharness.backends.torch.layouts import groups_of, layouts_of
 from gradharness.backends.torch.reproducer import write_reproducer
 from gradharness.backends.torch.tensors import (
     LANES,
@@ -71,13 +73,13 @@ class TorchBackend(TabledBackend):
             if call.compiled:
                 return self._compiler.evaluate(call, batched)
             methods = running.methods_of(call)
-            layouts = ("contiguous", "strided") if batched else ("sample",)
+            layouts = layouts_of(call) if batched else ("sample",)
             ways = {
                 layout if methods == [call.mode] else f"{method} {layout}": (method, layout)
                 for method in methods
                 for layout in layouts
             }
-            return running.run_ways(call, list(ways), lambda way: _run(call, *ways[way]))
+            return running.run_ways(call, list(ways), lambda way: _run_groups(call, *ways[way]))
 
     def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
         return write_reproducer(call, way, output, row)
@@ -117,6 +119,16 @@ def _arguments(call: Call, arrays: Sequence[Array], layout: str) -> modes.Argume
         return lambda: [strided(tensor) for tensor in tensors]
     fresh = Tensor.clone if call.implementation.kind == "user" else Tensor.detach
     return lambda: [fresh(tensor) for tensor in tensors]
+
+
+def _run_groups(call: Call, method: str, layout: str) -> Array:
+    if not (groups := groups_of(call, layout)):
+        return _run(call, method, layout)
+    answers = np.empty(running.answer_shape(call), FORMATS[call.dtype].numpy)
+    for group in groups:
+        args = {name: array[group] for name, array in call.args.items()}
+        answers[group] = _run(replace(call, args=args), method, layout)
+    return answers
 
 
 def _run(call: Call, method: str, layout: str) -> Array:

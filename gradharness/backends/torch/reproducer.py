@@ -3,6 +3,7 @@
 from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
 from gradharness.backends.torch.compiled import BLOCK
+from gradharness.backends.torch.layouts import BESIDE_ZEROS
 from gradharness.backends.torch.tensors import LANES
 
 
@@ -50,6 +51,8 @@ def _inputs(call: Call, names: list[str], layout: str, leaves: bool) -> list[str
         )
         if layout == "strided":
             lines.append(f"{name} = torch.stack([{name}, {name}], -1)[..., 0]  # not contiguous")
+        if layout == BESIDE_ZEROS and array.ndim > 1:
+            lines.append(f"{name}[-1] = 0  # a zero anywhere in the batch changes the formula")
     leaf = ".requires_grad_()" if leaves else ""
     return [*lines, f"args = [{', '.join(name + leaf for name in names)}]"]
 
