@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -20,12 +19,10 @@ _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in _COMMANDS:
-    if find_spec(f"gradharness.cli.{_name}"):
-        # `explain` takes numbers such as -1, which look like options.
-        _settings = {"ignore_unknown_options": _name == "explain"}
-        app.command(_name, context_settings=_settings)(
-            import_module(f"gradharness.cli.{_name}").command
-        )
+    # `explain` takes numbers such as -1, which look like options.
+    _settings = {"ignore_unknown_options": _name == "explain"}
+    _command = import_module(f"gradharness.cli.{_name}").command
+    app.command(_name, context_settings=_settings)(_command)
 app.add_typer(specs.app, name="specs")
 
 
