@@ -36,6 +36,13 @@ def is_periodic(problem: Problem) -> bool:
     return any(node.op == "call" and node.payload in _WAVY for node in nodes)
 
 
+def _is_abrupt(centre: Floats, ends: list[Floats]) -> bool:
+    """Whether an end differs from the centre by a good part of the centre's size."""
+    size = np.fmax.reduce(np.abs(centre))
+    with np.errstate(all="ignore"):
+        return any(((end != centre) & (np.abs(end - centre) >= size / 4)).any() for end in ends)
+
+
 class Neighbourhood:
     def __init__(self, problem: Problem, fmt: Format, coordinates: Floats, order: int) -> None:
         self._problem, self._order, self._accuracy = problem, order, Accuracy.of(fmt)
@@ -51,7 +58,7 @@ class Neighbourhood:
         """The least and greatest of each number, given the numbers at the centre."""
         n = self._problem.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
-        along = [np.array([centre, *self._along(axis, *reaches[axis])]) for axis in range(n)]
+        along = [np.array([centre, *self._along(axis, *reaches[axis], centre)]) for axis in range(n)]
         if n == 2:
             corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
             along.append(np.array(corners))
@@ -74,11 +81,12 @@ class Neighbourhood:
         return point
 
     def _is_clear(self, moves: Mapping[int, float]) -> bool:
-        if self._on_piece is None:
-            return True
         further = {axis: c + math.copysign(CLEARANCE, c) for axis, c in moves.items() if c}
+        return self._is_on_piece(further)
+
+    def _is_on_piece(self, moves: Mapping[int, float]) -> bool:
         try:
-            return self._on_piece(self._moved(further))
+            return self._on_piece is None or self._on_piece(self._moved(moves))
         except NoValue:
             return False
 
@@ -102,8 +110,12 @@ class Neighbourhood:
                 return self._at(nearer)
         return np.full(math.prod(self._problem.shape(self._order)), np.nan)
 
-    def _along(self, axis: int, down: float, up: float) -> list[Floats]:
+    def _along(self, axis: int, down: float, up: float, centre: Floats) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
+        # Beside the tip of a cone the truth turns within a ULP, so the ends do not bound it.
+        if self._problem.has_vectors and _is_abrupt(centre, rows):
+            steps = ({axis: count} for count in (-1.0, 1.0) if down < count < up)
+            rows += [self._at(step) for step in steps if self._is_on_piece(step)]
         ulp = self._ulps[axis]
         # Whatever is even in a coordinate turns where that crosses 0.
         to_zero = -to_float(self._centre[axis][0]) / ulp if rows else 0.0

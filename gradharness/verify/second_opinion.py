@@ -249,7 +249,9 @@ class _Witness:
                 beyond = point + (count + 1) * step
                 if np.isinf(beyond[column]) or self.site.at(beyond).piece() != piece:
                     break
-                yield self._numbers(self.site.at(point + count * step))
+                # A cone has one piece on both sides of its tip, so a step can land on the tip.
+                if (near := self.site.at(point + count * step)).piece() == piece:
+                    yield self._numbers(near)
 
     def _breaks_an_invariant(self) -> bool:
         if self.order != 1 or not self.spec.invariants or not np.isfinite(self.got).all():

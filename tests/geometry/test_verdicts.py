@@ -116,6 +116,18 @@ def test_within_2_ulp_of_a_cone_a_hessian_has_no_bound_but_must_be_finite():
     assert judge("angle_between", away, np.full(36, 1e9), "second") == "wrong"
 
 
+def test_the_hull_sees_a_turn_one_ulp_away():
+    # The Hessian is a multiple of w wᵀ, with w = (b - c, c - a, a - b). One ULP more in b or c
+    # makes each of its entries zero in turn; from 64 ULP away nothing does.
+    tiny, fmt = 5e-324, FORMATS["float64"]
+    assert judge("std", [tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "imprecise"
+    assert judge("std", [64 * tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "wrong"
+
+
+def test_the_hull_stops_short_of_the_tip_of_a_cone():
+    assert judge("std", [2**23 + 1, 2**23, 2**23], [0], "value") == "wrong"
+
+
 def test_an_error_may_be_small_beside_an_entry_that_overflows_float64():
     # The slope by b is (0, 2e323), and 1e307 is a quarter of its last digit.
     at, fmt = [0, -1, 5e-324, 0], FORMATS["float64"]

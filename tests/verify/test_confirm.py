@@ -54,6 +54,13 @@ def objection(op, *args, mode="reverse", **more):
         ("hardshrink", {"x": 0}, [0], [1], {"params": {"lambd": 0}}),
         ("hardshrink", {"x": 0.5}, [0.5], [0], {"params": {"lambd": 0.5}}),
         ("logaddexp", {"x": 1e8, "y": 1e8}, [1, 1], [0.5, 0.5], {}),
+        (  # one ULP from the tip of the cone, where the value would be 0
+            "std",
+            {"v": [2**23 + 1, 2**23]},
+            [0],
+            [0.5],
+            {"mode": "value", "params": {"correction": 0}},
+        ),
         ("pow", {"x": 0, "y": 2}, [0, NAN], [0, 0], {}),
         ("entr", {"x": 0}, [NAN], [0], {}),
         ("log", {"x": 0}, [0], [INF], {}),
