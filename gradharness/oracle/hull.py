@@ -58,7 +58,9 @@ class Neighbourhood:
         """The least and greatest of each number, given the numbers at the centre."""
         n = self._problem.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
-        along = [np.array([centre, *self._along(axis, *reaches[axis], centre)]) for axis in range(n)]
+        along = [
+            np.array([centre, *self._along(axis, *reaches[axis], centre)]) for axis in range(n)
+        ]
         if n == 2:
             corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
             along.append(np.array(corners))
