@@ -91,6 +91,8 @@ class Session:
     def _tasks(self, cells: Mapping[CellKey, Cell]) -> Iterator[dict[CellKey, Cell]]:
         for backend in dict.fromkeys(key.backend for key in cells):
             ops = list(dict.fromkeys(key.op for key in cells if key.backend == backend))
+            # Vector ops take the longest: begun last, they would leave the other workers idle.
+            ops.sort(key=lambda op: not any(arg.is_vector for arg in self._specs[op].args))
             size = _OPS_IN_A_COMPILED_TASK if self._request.compiled else _OPS_IN_A_TASK
             for start in range(0, len(ops), size):
                 chosen = set(ops[start : start + size])
