@@ -35,6 +35,7 @@ class Cost:
     cpu_seconds: float = 0.0
     megabytes: float = 0.0  # the peak of all processes together
     largest_megabytes: float = 0.0  # the peak of any one
+    status: int = 0
 
 
 def interleaved(functions: Sequence[Callable[[], object]], repeats: int) -> list[float]:
@@ -68,12 +69,12 @@ def cost_of(command: Sequence[object], env: Mapping[str, str], cwd: Path = ROOT)
             cost.largest_megabytes = max(cost.largest_megabytes, *sizes)
 
     (sampler := threading.Thread(target=sample)).start()
-    status = process.wait()
+    cost.status = process.wait()
     cost.seconds = time.perf_counter() - start
     finished.set()
     sampler.join()
-    if status not in (0, 1):
-        raise RuntimeError(f"{command} exited with {status}")
+    if cost.status not in (0, 1):
+        raise RuntimeError(f"{command} exited with {cost.status}")
     cost.cpu_seconds = sum(cpu.values())
     return cost
 
