@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,15 @@ class Lost(Exception):
 
 
 class Worker:
-    def __init__(self, server: str = "gradharness.run.serve") -> None:
-        """The process runs `serve` of the server module."""
+    def __init__(
+        self, server: str = "gradharness.run.serve", settings: Mapping[str, str] | None = None
+    ) -> None:
+        """The process runs `serve` of the server module, with the settings in its environment."""
         self._process = subprocess.Popen(
             [sys.executable, "-c", _BOOTSTRAP.format(server), *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=_ONE_THREAD | dict(os.environ) | {"GRADHARNESS_WORKER": "1"},
+            env={**_ONE_THREAD, **os.environ, **(settings or {}), "GRADHARNESS_WORKER": "1"},
             start_new_session=True,  # Ctrl-C goes to the command alone, which then ends its workers
         )
         self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()

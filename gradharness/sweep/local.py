@@ -1,13 +1,12 @@
 """Tasks on this machine's cores, each core with a spawned worker."""
 
-import ctypes
+import os
 import queue
-import sys
 import threading
 import traceback
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from gradharness.errors import UsageError
@@ -16,7 +15,14 @@ from gradharness.run.worker import Lost, Worker
 from gradharness.sweep.tasks import Task, perform
 
 _STARTING_SECONDS = 120.0  # for importing a framework
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC_TUNABLES = (
+    # Or each batch's arrays would go back to the system, and be faulted in again.
+    f"glibc.malloc.mmap_threshold={32 << 20}",
+    f"glibc.malloc.trim_threshold={128 << 20}",
+    # Or the cached scraps around torch's aligned arrays would split the heap, by over a gigabyte.
+    "glibc.malloc.tcache_count=0",
+    "glibc.malloc.mxfast=0",
+)
 
 
 class LocalWorkers:
@@ -55,7 +61,7 @@ class LocalWorkers:
             if stopped.is_set():
                 return Lost("the sweep was stopped")
             if self._idle.empty():
-                self._all.append(worker := Worker(__name__))
+                self._all.append(worker := Worker(__name__, _allocator_settings()))
             else:
                 worker = self._idle.get()
         timeout = task.setup.request.timeout
@@ -72,9 +78,14 @@ class LocalWorkers:
         return message[1]
 
 
+def _allocator_settings() -> dict[str, str]:
+    """The user's own come last, and so prevail."""
+    tunables = (*_GLIBC_TUNABLES, os.environ.get("GLIBC_TUNABLES"))
+    return {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
+
+
 def serve() -> None:
     tasks, send = channels()
-    _keep_freed_memory()
 
     @contextmanager
     def watch() -> Iterator[None]:
@@ -92,11 +103,3 @@ def serve() -> None:
         send("usage", str(error))
     except Exception:
         send("bug", traceback.format_exc())
-
-
-def _keep_freed_memory() -> None:
-    """glibc would hand each batch's arrays back to the system, and fault them in again."""
-    if sys.platform == "linux":
-        with suppress(AttributeError, OSError):
-            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-            ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 128 << 20)
