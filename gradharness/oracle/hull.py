@@ -59,7 +59,7 @@ class Neighbourhood:
         n = self._problem.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
         along = [
-            np.array([centre, *self._along(axis, *reaches[axis], centre)]) for axis in range(n)
+            np.array([centre, *self._along(axis, centre, *reaches[axis])]) for axis in range(n)
         ]
         if n == 2:
             corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
@@ -112,7 +112,7 @@ class Neighbourhood:
                 return self._at(nearer)
         return np.full(math.prod(self._problem.shape(self._order)), np.nan)
 
-    def _along(self, axis: int, down: float, up: float, centre: Floats) -> list[Floats]:
+    def _along(self, axis: int, centre: Floats, down: float, up: float) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
         # Beside the tip of a cone the truth turns within a ULP, so the ends do not bound it.
         if self._problem.has_vectors and _is_abrupt(centre, rows):
