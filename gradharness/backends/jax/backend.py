@@ -15,6 +15,7 @@ import jax
 from gradharness.backends import running, users
 from gradharness.backends.base import BadResult, Call, Implementation, NotRun
 from gradharness.backends.jax import batching
+from gradharness.backends.jax.memory import Programs
 from gradharness.backends.jax.modes import Derivatives
 from gradharness.backends.jax.reproducer import write_reproducer
 from gradharness.backends.running import Array
@@ -26,8 +27,8 @@ _NOT_OFFERED = re.compile(
     r"|callbacks do not support (JVP|transpose)|x\.dtype=.* is not supported"
 )
 
-# Each kind of call keeps some 3 MB of compiled programs, and mappings, which a process runs out of.
-_CALLS_BETWEEN_CLEARINGS = 250
+# Each holds its compiled programs, if it has any.
+_KINDS_OF_CALL_KEPT = 500
 
 
 class JaxBackend(TabledBackend):
@@ -37,8 +38,10 @@ class JaxBackend(TabledBackend):
     def __init__(self) -> None:
         self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str, bool]] = {}
         self._kinds_of_call: set[tuple[Any, ...]] = set()
+        self._programs: Programs | None = None  # the caches of a user's process are not ours
         if running.in_worker():
             _configure_worker()
+            self._programs = Programs()
 
     def version(self) -> str:
         return str(jax.__version__)
@@ -86,12 +89,16 @@ class JaxBackend(TabledBackend):
         return self._derivatives[key]
 
     def _limit_memory(self, call: Call) -> None:
-        self._kinds_of_call.add((*running.identity_of(call), call.compiled, call.mode))
-        if len(self._kinds_of_call) > _CALLS_BETWEEN_CLEARINGS:
+        kind = (*running.identity_of(call), call.compiled, call.mode)
+        if kind in self._kinds_of_call:
+            return  # it needs no new program, and shrinking repeats a call many times
+        too_many = self._programs and self._programs.are_too_many
+        if too_many or len(self._kinds_of_call) >= _KINDS_OF_CALL_KEPT:
             self._kinds_of_call.clear()
             self._derivatives.clear()
-            if running.in_worker():
-                jax.clear_caches()
+            if self._programs:
+                self._programs.clear()
+        self._kinds_of_call.add(kind)
 
 
 def _build_digest() -> str:

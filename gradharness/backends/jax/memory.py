@@ -1,0 +1,35 @@
+"""Keeping a worker small: JAX holds on to every program that it has lowered."""
+
+import ctypes
+import sys
+from contextlib import suppress
+
+import jax
+import jax.monitoring
+
+_LOWERING = "/jax/core/compile/jaxpr_to_mlir_module_duration"
+# Each keeps some 1.5 MB, and mappings, which a process runs out of.
+_PROGRAMS_KEPT = 700
+
+
+class Programs:
+    """Counts the programs lowered since JAX's caches were last cleared."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        jax.monitoring.register_event_duration_secs_listener(self._note)
+
+    @property
+    def are_too_many(self) -> bool:
+        return self._count > _PROGRAMS_KEPT
+
+    def clear(self) -> None:
+        jax.clear_caches()
+        self._count = 0
+        if sys.platform == "linux":
+            # glibc would keep what was freed, in pieces that it seldom uses again.
+            with suppress(AttributeError, OSError):
+                ctypes.CDLL(None).malloc_trim(0)
+
+    def _note(self, event: str, duration_secs: float, **_: object) -> None:
+        self._count += event == _LOWERING
