@@ -1,8 +1,8 @@
 """Points judged a second against `gradcheck`, and the cost of ten times the samples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -10,7 +10,10 @@ from benchmarks.measuring import Cost, Row, cost_of, empty_cache, gradharness, i
 from gradharness.results.io import read_results
 from gradharness.run.request import DEFAULT_EXAMPLES
 
-_SCALED = ("--op=acos", "--op=sinc", "--op=atan2", "--op=tanh", "--impl=native", "--impl=safe")
+_SCALED = (
+    *("--op=acos", "--op=sinc", "--op=atan2", "--op=tanh", "--impl=native", "--impl=safe"),
+    *("--dtype=float32", "--dtype=float64"),  # half precision has too few numbers to draw from
+)
 
 
 def gradcheck_rate() -> float:
@@ -24,39 +27,55 @@ def gradcheck_rate() -> float:
     return max(rates)
 
 
-def _warm_run(folder: Path, env: Mapping[str, str], *options: object) -> tuple[Cost, int]:
-    command = gradharness("run", "--backend=torch", "--out", folder, *options)
-    cost_of(command, env)
-    cost = cost_of(command, env)
-    cells = read_results(folder / "results.json").cells
-    return cost, sum(sum(cell.counts.values()) for cell in cells)
+class Runs(NamedTuple):
+    """One command, twice."""
+
+    cold: Cost
+    warm: Cost
+    points: int
+    cells: int
+
+
+def _run_twice(*options: object) -> Runs:
+    with empty_cache() as (folder, env):
+        command = gradharness("run", "--backend=torch", "--out", folder, *options)
+        cold, warm = cost_of(command, env), cost_of(command, env)
+        cells = [cell for cell in read_results(folder / "results.json").cells if cell.level]
+    return Runs(cold, warm, sum(sum(cell.counts.values()) for cell in cells), len(cells))
+
+
+def _against_gradcheck() -> Iterator[Row]:
+    runs = _run_twice("--impl=native", "--mode=value", "--mode=reverse")
+    yield Row(
+        "torch's native ops in `value` and `reverse`, warm",
+        f"{runs.warm.seconds:.0f} s",
+        "≤ 60 s",
+        runs.warm.seconds <= 60,
+    )
+    ours, theirs = runs.points / runs.warm.cpu_seconds, gradcheck_rate()
+    yield Row(
+        "Points judged a CPU-second in that run, against `gradcheck`",
+        f"{ours / theirs:.1f}× ({ours:,.0f} against {theirs:,.0f})",
+        "≥ 10×",
+        ours >= 10 * theirs,
+    )
+
+
+def _at_ten_times_the_samples() -> Iterator[Row]:
+    usual = _run_twice(*_SCALED)
+    # Draws repeat now and then, so ask for some more than nine times the grid.
+    examples = DEFAULT_EXAMPLES + round(12 * usual.points / usual.cells)
+    large = _run_twice(*_SCALED, "--examples", examples)
+    for state, less, more in (("warm", usual.warm, large.warm), ("cold", usual.cold, large.cold)):
+        time, memory = more.cpu_seconds / less.cpu_seconds, more.megabytes / less.megabytes
+        yield Row(
+            f"Time and memory at {large.points / usual.points:.1f} times the samples, {state}",
+            f"{time:.1f}× and {memory:.2f}×",
+            "≤ 11× and ≤ 2×",
+            time <= 11 and memory <= 2,
+        )
 
 
 def measure() -> Iterator[Row]:
-    with empty_cache() as (folder, env):
-        cost, points = _warm_run(folder, env, "--impl=native", "--mode=value", "--mode=reverse")
-        yield Row(
-            "torch's native ops in `value` and `reverse`, warm",
-            f"{cost.seconds:.0f} s",
-            "≤ 60 s",
-            cost.seconds <= 60,
-        )
-        ours, theirs = points / cost.cpu_seconds, gradcheck_rate()
-        yield Row(
-            "Points judged a CPU-second in that run, against `gradcheck`",
-            f"{ours / theirs:.1f}× ({ours:,.0f} against {theirs:,.0f})",
-            "≥ 10×",
-            ours >= 10 * theirs,
-        )
-        usual, points = _warm_run(folder, env, *_SCALED)
-        cells = [cell for cell in read_results(folder / "results.json").cells if cell.level]
-        # Draws repeat now and then, so ask for some more than nine times the grid.
-        examples = DEFAULT_EXAMPLES + round(12 * points / len(cells))
-        large, more_points = _warm_run(folder, env, *_SCALED, "--examples", examples)
-    time, memory = large.cpu_seconds / usual.cpu_seconds, large.megabytes / usual.megabytes
-    yield Row(
-        f"Time and memory at {more_points / points:.1f} times the samples",
-        f"{time:.1f}× and {memory:.2f}×",
-        "≤ 11× and ≤ 2×",
-        time <= 11 and memory <= 2,
-    )
+    yield from _against_gradcheck()
+    yield from _at_ten_times_the_samples()
