@@ -60,7 +60,7 @@ class Backend(ABC):
 
     name: str
     # Points in a sweep's call: enough to hide the cost of calling, and a power of two.
-    sweep_batch = 2**20
+    sweep_batch = 2**21
 
     @abstractmethod
     def version(self) -> str:
