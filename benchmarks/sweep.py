@@ -31,10 +31,11 @@ def own_cpu_seconds(op: str) -> float:
 def measure() -> Iterator[Row]:
     torch.set_num_threads(1)
     for op in _OPS:
-        own = own_cpu_seconds(op)
+        before = own_cpu_seconds(op)
         with empty_cache() as (_, env):
             options = ("--backend=torch", "--impl=native", "--dtype=float32", "--device=cpu")
             cost = cost_of(gradharness("sweep", op, *options), env)
+        own = (before + own_cpu_seconds(op)) / 2  # the machine drifts during a sweep
         ratio = cost.cpu_seconds / own
         yield Row(
             f"Whole float32 sweep of torch's `{op}`, from cold",

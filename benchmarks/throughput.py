@@ -64,15 +64,16 @@ def _against_gradcheck() -> Iterator[Row]:
 def _at_ten_times_the_samples() -> Iterator[Row]:
     usual = _run_twice(*_SCALED)
     # Draws repeat now and then, so ask for some more than nine times the grid.
-    examples = DEFAULT_EXAMPLES + round(12 * usual.points / usual.cells)
+    examples = DEFAULT_EXAMPLES + round(9.8 * usual.points / usual.cells)
     large = _run_twice(*_SCALED, "--examples", examples)
+    scale = large.points / usual.points
     for state, less, more in (("warm", usual.warm, large.warm), ("cold", usual.cold, large.cold)):
         time, memory = more.cpu_seconds / less.cpu_seconds, more.megabytes / less.megabytes
         yield Row(
-            f"Time and memory at {large.points / usual.points:.1f} times the samples, {state}",
+            f"Time and memory at {scale:.1f} times the samples, {state}",
             f"{time:.1f}× and {memory:.2f}×",
             "≤ 11× and ≤ 2×",
-            time <= 11 and memory <= 2,
+            scale >= 10 and time <= 11 and memory <= 2,
         )
 
 
