@@ -11,11 +11,11 @@ import torch
 import warp as wp
 
 from benchmarks.measuring import Row, interleaved
+from gradharness.arithmetic.exact import exact_point
 from gradharness.backends import registry
 from gradharness.backends.base import Call, Implementation
 from gradharness.backends.warp import source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
-from gradharness.expr.evaluate import exact_point
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.locate import edges_at
 from gradharness.spec.model import Spec

@@ -1,1 +1,1 @@
-"""Expressions: parsed, lowered to a graph of scalars, differentiated and evaluated."""
+"""Expressions: graphs of primitives, the language that writes them, and their interpreter."""

@@ -4,6 +4,7 @@ Only rewrites that hold at every point are made here. That is why this is not sy
 automatic simplification moves edges and evaluates whatever constant it is given.
 """
 
+import hashlib
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -146,7 +147,7 @@ def square(a: Node) -> Node:
 
 
 def call(name: str, a: Node) -> Node:
-    return make("call", a, payload=name)
+    return make(name, a)
 
 
 def fold(combine: Callable[[Node, Node], Node], nodes: Sequence[Node]) -> Node:
@@ -214,3 +215,16 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
             seen.add(node)
             yield node
             pending.extend(reversed(node.args))
+
+
+def fingerprint(roots: Iterable[Node]) -> str:
+    """Equal for equal graphs, in any process."""
+    roots = list(roots)
+    numbers = {node: number for number, node in enumerate(walk(roots))}
+    # A constant may have too many digits for `repr`.
+    rows = [
+        (n.op, [*map(hex, n.payload.as_integer_ratio())] if n.op == "constant" else n.payload)
+        for n in numbers
+    ]
+    links = [[numbers[arg] for arg in args] for args in (roots, *(n.args for n in numbers))]
+    return hashlib.sha256(repr((rows, links)).encode()).hexdigest()[:24]

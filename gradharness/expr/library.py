@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
 from gradharness.expr import graph as g
-from gradharness.expr.derivative import CALLABLE
 from gradharness.expr.graph import ONE, ZERO, Node
+from gradharness.expr.primitives import CALLABLE
 
 Array = NDArray[Any]
 

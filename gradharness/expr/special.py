@@ -14,6 +14,8 @@ from statistics import NormalDist
 import mpmath
 from mpmath import mp, mpf
 
+from gradharness.expr.elementary import Raw
+
 GUARD_BITS = 32
 
 Function = Callable[[mpf], mpf]
@@ -227,26 +229,28 @@ def _guarded(function: Function) -> Function:
     return rounded
 
 
-_NAN, _INF = math.nan, math.inf
-
-_TABLE: dict[str, tuple[Function, float, float]] = {
-    "erf": (_erf, -1.0, 1.0),
-    "erfc": (_erfc, 2.0, 0.0),
-    "erfcx": (_erfcx, _INF, 0.0),
-    "erfinv": (_erfinv, _NAN, _NAN),
-    "ndtri": (_ndtri, _NAN, _NAN),
-    "lgamma": (partial(_polygamma, -1), _NAN, _INF),
-    "digamma": (partial(_polygamma, 0), _NAN, _INF),
-    "trigamma": (partial(_polygamma, 1), _NAN, 0.0),
-    "tetragamma": (partial(_polygamma, 2), _NAN, 0.0),
-    "pentagamma": (partial(_polygamma, 3), _NAN, 0.0),
-    "i0": (partial(_bessel, 0, False), _INF, _INF),
-    "i1": (partial(_bessel, 1, False), -_INF, _INF),
-    "i0e": (partial(_bessel, 0, True), 0.0, 0.0),
-    "i1e": (partial(_bessel, 1, True), 0.0, 0.0),
+_UNGUARDED: dict[str, Function] = {
+    "erf": _erf,
+    "erfc": _erfc,
+    "erfcx": _erfcx,
+    "erfinv": _erfinv,
+    "ndtri": _ndtri,
+    "lgamma": partial(_polygamma, -1),
+    "digamma": partial(_polygamma, 0),
+    "trigamma": partial(_polygamma, 1),
+    "tetragamma": partial(_polygamma, 2),
+    "pentagamma": partial(_polygamma, 3),
+    "i0": partial(_bessel, 0, False),
+    "i1": partial(_bessel, 1, False),
+    "i0e": partial(_bessel, 0, True),
+    "i1e": partial(_bessel, 1, True),
 }
+FUNCTIONS = {name: _guarded(function) for name, function in _UNGUARDED.items()}
 
-FUNCTIONS: dict[str, Function] = {name: _guarded(row[0]) for name, row in _TABLE.items()}
 
-# At -inf and at +inf; NaN where there is none.
-LIMITS: dict[str, tuple[float, float]] = {name: row[1:] for name, row in _TABLE.items()}
+def on_raw_numbers(name: str) -> Callable[[Raw, int], Raw]:
+    def at(x: Raw, precision: int) -> Raw:
+        with mp.workprec(precision):
+            return FUNCTIONS[name](mp.make_mpf(x))._mpf_
+
+    return at

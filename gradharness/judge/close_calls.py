@@ -6,10 +6,11 @@ rounding error of a guard, an implementation may rightly take either side.
 
 import numpy as np
 
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import escalate, exact_point
 from gradharness.expr import graph as g
-from gradharness.expr.arithmetic import NoValue
-from gradharness.expr.evaluate import Evaluator, escalate, exact_point
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
 from gradharness.spec.locate import walls
 from gradharness.spec.problem import Problem
@@ -56,9 +57,9 @@ class CloseCalls:
         return np.full_like(point, np.nan)
 
     def _sides(self, point: Floats) -> list[int]:
-        def attempt(evaluate: Evaluator) -> list[int]:
+        def attempt(evaluate: Interpreter) -> list[int]:
             for test in self._tests:
                 evaluate(test)
-            return [evaluate.branches[test] for test in self._tests]
+            return [evaluate.ways[test] for test in self._tests]
 
         return escalate(exact_point(point.tolist()), attempt)

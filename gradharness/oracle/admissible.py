@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gradharness.expr.arithmetic import NoValue
-from gradharness.expr.evaluate import Point, exact_point, holds, resolve, to_float
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import Point, exact_point, holds, resolve, to_float
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats
 from gradharness.oracle.claims import Allowance

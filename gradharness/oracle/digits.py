@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from mpmath import libmp
 
-from gradharness.expr.arithmetic import Raw
-from gradharness.expr.evaluate import Point, to_float
+from gradharness.arithmetic.bounded import Raw
+from gradharness.arithmetic.exact import Point, to_float
 from gradharness.oracle.claims import FINEST, Accuracy, Claim
 from gradharness.oracle.point import PointTruth, truth_at
 from gradharness.spec.problem import Problem

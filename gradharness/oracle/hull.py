@@ -8,10 +8,10 @@ from functools import lru_cache
 import numpy as np
 from mpmath import libmp
 
-from gradharness.expr import graph as g
-from gradharness.expr.arithmetic import NoValue, Number
-from gradharness.expr.evaluate import exact_point, to_float
-from gradharness.expr.functions import PERIODIC
+from gradharness.arithmetic.bounded import NoValue, Number
+from gradharness.arithmetic.exact import exact_point, to_float
+from gradharness.expr.primitive import Course
+from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
 from gradharness.oracle.claims import Accuracy, Claim
 from gradharness.oracle.point import truth_at
@@ -26,14 +26,11 @@ COARSE = 2**-5
 WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
 INSIDE = 13
 REFINEMENTS = 3
-# Below 0, the gamma functions turn between each two poles.
-_WAVY = PERIODIC | {"lgamma", "digamma", "trigamma"}
 
 
 @lru_cache(maxsize=256)
 def is_periodic(problem: Problem) -> bool:
-    nodes = g.walk(problem.formulas.nodes(0))
-    return any(node.op == "call" and node.payload in _WAVY for node in nodes)
+    return bool(calls(problem.formulas.nodes(0), Course.PERIODIC, Course.POLES))
 
 
 def _is_abrupt(centre: Floats, ends: list[Floats]) -> bool:

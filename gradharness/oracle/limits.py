@@ -10,9 +10,10 @@ from functools import lru_cache
 import numpy as np
 from mpmath import libmp
 
-from gradharness.expr import arithmetic as ar
-from gradharness.expr.arithmetic import NotReal, NoValue, Number, Raw
-from gradharness.expr.evaluate import Evaluator, Point, escalate, resolve, settle, to_float
+from gradharness.arithmetic import bounded as ar
+from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Raw
+from gradharness.arithmetic.exact import Point, escalate, resolve, settle, to_float
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
 from gradharness.spec.locate import edges_at
@@ -50,7 +51,7 @@ def _moved(point: Point, direction: Sequence[float], halvings: int) -> list[Numb
 
 
 def _probe(problem: Problem, point: Point, order: int) -> list[Raw]:
-    def attempt(evaluate: Evaluator) -> list[Raw]:
+    def attempt(evaluate: Interpreter) -> list[Raw]:
         for node in problem.formulas.nodes(0):
             evaluate(node)
         if evaluate.tied:

@@ -8,9 +8,10 @@ import numpy as np
 from mpmath import libmp
 from mpmath.libmp import finf, fnan, fzero
 
-from gradharness.expr.arithmetic import NotReal, NoValue, Raw, Singular
-from gradharness.expr.evaluate import Evaluator, Point, escalate, resolve, settle, to_float
+from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, Singular
+from gradharness.arithmetic.exact import Point, escalate, resolve, settle, to_float
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, Allowance, Claim
 from gradharness.oracle.convex import least_norm
@@ -59,7 +60,7 @@ def _uniform(problem: Problem, order: int, claim: Claim, place: str | None) -> P
 def _off_edges(problem: Problem, point: Point, order: int, accuracy: Accuracy) -> PointTruth:
     values, nodes = problem.formulas.nodes(0), problem.formulas.nodes(order)
 
-    def attempt(evaluate: Evaluator) -> list[Raw] | None:
+    def attempt(evaluate: Interpreter) -> list[Raw] | None:
         for node in values:
             evaluate(node)
         if evaluate.tied:

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.expr.arithmetic import NoValue
-from gradharness.expr.evaluate import Point, exact_point, holds, resolve, to_float
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import Point, exact_point, holds, resolve, to_float
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
 from gradharness.oracle.admissible import admits, satisfies

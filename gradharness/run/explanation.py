@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gradharness.arithmetic.exact import exact_point
 from gradharness.backends import registry
 from gradharness.errors import UsageError
-from gradharness.expr.evaluate import exact_point
 from gradharness.expr.library import MAX_LENGTH
 from gradharness.floats import Floats, Format
 from gradharness.oracle.digits import in_digits

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.expr.arithmetic import NoValue
-from gradharness.expr.evaluate import exact_point, holds
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import exact_point, holds
 from gradharness.floats import Floats, Format
 from gradharness.samples import scalars, vectors
 from gradharness.spec.fields import within

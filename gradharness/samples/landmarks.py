@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradharness.arithmetic.bounded import NoValue, is_infinite
+from gradharness.arithmetic.exact import exact_point, in_mpmath, to_float
 from gradharness.expr import graph as g
-from gradharness.expr.arithmetic import NoValue, is_infinite
-from gradharness.expr.evaluate import Evaluator, exact_point, to_float
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
 from gradharness.samples import axis
 from gradharness.spec.problem import Problem
@@ -48,13 +49,13 @@ class _Line:
     def __init__(self, fmt: Format, anchor: Sequence[float], column: int) -> None:
         self._fmt, self._anchor, self._column = fmt, list(anchor), column
         self._limits = axis.limits(fmt)
-        self._evaluators: dict[int, Evaluator] = {}
+        self._evaluators: dict[int, Interpreter] = {}
 
     def band(self, node: Node, rank: int) -> int | None:
         """The node's sign times 1 + how many limits its size exceeds; None if it has no value."""
         if rank not in self._evaluators:
             self._anchor[self._column] = _number_at(self._fmt, rank)
-            self._evaluators[rank] = Evaluator(exact_point(self._anchor))
+            self._evaluators[rank] = in_mpmath(exact_point(self._anchor))
         try:
             x, error = self._evaluators[rank](node)
         except (NoValue, RecursionError):

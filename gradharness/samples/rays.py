@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gradharness.expr import arithmetic
+from gradharness.arithmetic import bounded
+from gradharness.arithmetic.exact import exact_point, holds, in_mpmath
 from gradharness.expr import graph as g
-from gradharness.expr.evaluate import Evaluator, exact_point, holds
-from gradharness.expr.functions import PERIODIC
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
+from gradharness.expr.primitive import Course
+from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
 from gradharness.samples.shapes import on_unit_sphere
 from gradharness.spec.problem import Problem
@@ -28,15 +30,14 @@ def tested(roots: Sequence[Node]) -> list[Node]:
 
 
 def periodic(problem: Problem) -> list[Node]:
-    nodes = g.walk(problem.formulas.nodes(0))
-    return [node for node in nodes if node.op == "call" and node.payload in PERIODIC]
+    return calls(problem.formulas.nodes(0), Course.PERIODIC)
 
 
 def satisfying(condition: Node, points: Floats) -> Floats:
     def test(point: Floats) -> bool:
         try:
             return bool(np.isfinite(point).all()) and holds(condition, exact_point(point.tolist()))
-        except arithmetic.NoValue:
+        except bounded.NoValue:
             return False
 
     return points[np.array([test(point) for point in points], bool)]
@@ -63,15 +64,15 @@ class Ray:
         moving = sum(1 << int(column) for column in np.flatnonzero(self.direction))
         if not self.problem.spec.unit:
             nodes = [node for node in nodes if node.variables & moving]
-        evaluators: dict[int, Evaluator] = {}
+        evaluators: dict[int, Interpreter] = {}
 
         def sign(node: Node, rank: int) -> int | None:
             if rank not in evaluators:
                 point = self.at(self.fmt.unrank(rank))[0]
-                evaluators[rank] = Evaluator(exact_point(point.tolist()))
+                evaluators[rank] = in_mpmath(exact_point(point.tolist()))
             try:
-                return arithmetic.sign(evaluators[rank](node))
-            except (arithmetic.NoValue, RecursionError):
+                return bounded.sign(evaluators[rank](node))
+            except (bounded.NoValue, RecursionError):
                 return None
 
         ranks, gaps = np.unique(self.fmt.rank(scan)).tolist(), []

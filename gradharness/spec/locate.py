@@ -4,14 +4,15 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from gradharness.arithmetic.bounded import NotReal, Singular, is_infinite
+from gradharness.arithmetic.exact import Point, escalate
 from gradharness.expr import graph as g
-from gradharness.expr.arithmetic import NotReal, Singular, is_infinite
-from gradharness.expr.evaluate import Evaluator, Point, escalate
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
 from gradharness.spec.problem import LoweredEdge, Problem
 
 
-def _test(evaluate: Evaluator, condition: Node) -> bool:
+def _test(evaluate: Interpreter, condition: Node) -> bool:
     """A condition that has no meaning at the point does not hold there."""
     try:
         return bool(evaluate(condition))
@@ -30,7 +31,7 @@ def edges_at(problem: Problem, point: Point) -> list[LoweredEdge] | None:
     """
     finite = is_finite(point)
 
-    def attempt(evaluate: Evaluator) -> list[LoweredEdge] | None:
+    def attempt(evaluate: Interpreter) -> list[LoweredEdge] | None:
         if finite and not _test(evaluate, problem.domain):
             return None
         edges = [edge for edge in problem.edges if _test(evaluate, edge.at)]
@@ -57,10 +58,10 @@ def walls(problem: Problem) -> tuple[Node, ...]:
 def same_piece_as(problem: Problem, centre: Point, may_leave_edge: bool) -> Callable[[Point], bool]:
     """A test for points on the centre's piece or, if it may leave an edge, on one that meets it."""
 
-    def branches(evaluate: Evaluator) -> dict[Node, Any]:
+    def branches(evaluate: Interpreter) -> dict[Node, Any]:
         for wall in walls(problem):
             _test(evaluate, wall)
-        return evaluate.branches
+        return evaluate.ways
 
     own = escalate(centre, branches)
 

@@ -14,7 +14,7 @@ from gradharness.store import Slot
 from gradharness.sweep import curve, direct
 from gradharness.sweep.curve import Curve
 from gradharness.sweep.patterns import Indices, Span, binade_size, value_of
-from gradharness.sweep.survey import Terrain, survey
+from gradharness.sweep.survey import Smoothness, survey
 
 _CODE = (
     "oracle/point.py",
@@ -103,10 +103,13 @@ class _Charter:
             return np.where(smooth, known.numbers.ravel(), np.nan)
 
         ends = first - _CLEARANCE * step, first + (span.size - 1 + _CLEARANCE) * step
-        terrain, swing = survey(self._problem, self._order, ends, abs(step))
-        smooth, finest = terrain is Terrain.SMOOTH, max(_FEWEST, binade_size(fmt) // _MOST_PIECES)
+        smoothness, swing = survey(self._problem, self._order, ends, abs(step))
+        smooth, finest = (
+            smoothness is Smoothness.SMOOTH,
+            max(_FEWEST, binade_size(fmt) // _MOST_PIECES),
+        )
         fits = smooth and swing <= _MOST_SWING
-        if terrain is Terrain.OUTSIDE:
+        if smoothness is Smoothness.OUTSIDE:
             yield Piece(span, Method.OUTSIDE)
         elif fits and (fitted := curve.fit(fmt, span.size, truth)):
             yield Piece(span, Method.CURVE, fitted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gradharness.arithmetic.float64 import in_float64
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
 from gradharness.judge.rule import Mask, Outcomes
@@ -159,7 +160,7 @@ class FastJudge:
             return
         for chosen in _blocks(np.abs(stretch.got) < self.fmt.smallest_normal):
             x = value_of(self.fmt, stretch.span.start + chosen)
-            negative = direct.Evaluator(x)(self.problem.negative_zero)
+            negative = in_float64(x)(self.problem.negative_zero)
             if len(chosen := chosen[negative != np.signbit(stretch.got[chosen])]):
                 sites, truth = stretch.judge.locate(stretch.span.start + chosen)
                 nonzero = (sites == direct.SMOOTH) & ((truth.low > 0) | (truth.high < 0))

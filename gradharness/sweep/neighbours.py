@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gradharness.expr import graph as g
-from gradharness.expr.functions import PERIODIC
+from gradharness.arithmetic.float64 import in_float64
+from gradharness.expr.primitive import Course
+from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Mask
 from gradharness.oracle import hull as oracle
@@ -22,8 +23,7 @@ def _is_coarse(problem: Problem, ulp: float, smooth: bool) -> bool:
     if ulp < oracle.COARSE or not oracle.is_periodic(problem):
         return False
     # What is not periodic turns only between poles, and a smooth stretch has none.
-    calls = {node.payload for node in g.walk(problem.formulas.nodes(0)) if node.op == "call"}
-    return not smooth or bool(calls & PERIODIC)
+    return not smooth or bool(calls(problem.formulas.nodes(0), Course.PERIODIC))
 
 
 class Neighbours:
@@ -82,15 +82,15 @@ class Neighbours:
         nodes = walls(self._problem)
         if self._smooth or not nodes:
             return [-oracle.REACHES[0], oracle.REACHES[0]]
-        centre = direct.Evaluator(x)
-        tests = centre.reached(nodes)
+        centre = in_float64(x)
+        tests = direct.tests_made(centre, nodes)
         reaches = []
         for side in (-1, 1):
             reach, pending = np.zeros(len(x)), np.ones(len(x), bool)
             for count in oracle.REACHES:
-                moved = direct.Evaluator(x, np.float64(count + oracle.CLEARANCE) * side * self._ulp)
+                moved = in_float64(x, np.float64(count + oracle.CLEARANCE) * side * self._ulp)
                 crossed, unsure = np.zeros((2, len(x)), bool)
-                for node, reached in moved.reached(nodes).items():
+                for node, reached in direct.tests_made(moved, nodes).items():
                     change = np.where(
                         reached & tests[node], moved.ways[node] - centre.ways[node], 0
                     )

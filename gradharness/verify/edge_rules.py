@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gradharness.expr.evaluate import exact_point, to_float
+from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.floats import Floats
 from gradharness.oracle.admissible import admits
 from gradharness.oracle.claims import Allowance, Claim

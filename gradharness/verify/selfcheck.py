@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradharness.expr.arithmetic import NotReal, NoValue, Singular
-from gradharness.expr.evaluate import Evaluator, escalate, exact_point, resolve, to_float
+from gradharness.arithmetic.bounded import NotReal, NoValue, Singular
+from gradharness.arithmetic.exact import escalate, exact_point, resolve, to_float
 from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import FORMATS, Floats
 from gradharness.judge.geometry import on_sphere
 from gradharness.oracle.admissible import satisfies
@@ -53,11 +54,11 @@ class _Census:
 
 
 def _take_census(problem: Problem, points: Floats) -> _Census:
-    def piece(evaluate: Evaluator) -> tuple[bool, Hashable]:
+    def piece(evaluate: Interpreter) -> tuple[bool, Hashable]:
         for wall in walls(problem):
             evaluate(wall)
         # A floor has pieces without end, and they are all alike.
-        ways = [way for node, way in evaluate.branches.items() if node.op != "floor" or way == 0]
+        ways = [way for node, way in evaluate.ways.items() if node.op != "floor" or way == 0]
         return evaluate.tied, tuple(ways)
 
     census = _Census()
@@ -215,7 +216,7 @@ class _Audit:
 def _is_irregular(problem: Problem, point: Floats) -> bool:
     """Whether the formulas tie or break down, as opposed to lying beyond the oracle's reach."""
 
-    def attempt(evaluate: Evaluator) -> bool:
+    def attempt(evaluate: Interpreter) -> bool:
         for node in problem.formulas.nodes(0) + problem.formulas.nodes(1):
             evaluate(node)
         return evaluate.tied

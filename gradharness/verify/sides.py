@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from mpmath import libmp
 
-from gradharness.expr.arithmetic import NoValue, Number
-from gradharness.expr.evaluate import Point, exact_point, resolve, to_float
+from gradharness.arithmetic.bounded import NoValue, Number
+from gradharness.arithmetic.exact import Point, exact_point, resolve, to_float
 from gradharness.floats import Floats
 from gradharness.judge.geometry import on_sphere
 from gradharness.oracle.claims import FINEST, Claim

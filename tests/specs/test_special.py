@@ -7,7 +7,8 @@ import mpmath
 import pytest
 from mpmath import mpf
 
-from gradharness.expr.special import FUNCTIONS, LIMITS
+from gradharness.expr import primitives
+from gradharness.expr.special import FUNCTIONS
 
 flint = pytest.importorskip("flint")
 arb = flint.arb
@@ -128,7 +129,7 @@ def test_exact_zeros_are_exact(name, x):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_stated_limits_are_approached(name):
-    for sign, limit in zip((-1, 1), LIMITS[name], strict=True):
+    for sign, limit in zip((-1, 1), primitives.FUNCTIONS[name].limits, strict=True):
         if not math.isnan(limit):
             far = FUNCTIONS[name](sign * mpf(10) ** 700)
             assert (

@@ -6,14 +6,15 @@ import mpmath
 import numpy as np
 import pytest
 
+from gradharness.arithmetic import balls
+from gradharness.expr.primitives import FUNCTIONS
 from gradharness.floats import FORMATS
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import load_spec
 from gradharness.spec.variants import one_problem
-from gradharness.sweep import balls
 from gradharness.sweep.fast import FastJudge
 from gradharness.sweep.patterns import Span, pattern_of, value_of
-from gradharness.sweep.survey import Terrain, survey
+from gradharness.sweep.survey import Smoothness, survey
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import Outcome
 
@@ -42,8 +43,8 @@ def problem_of(tmp_path):
 )
 def test_an_edge_between_two_ends_that_look_alike_is_seen(problem_of, value, domain):
     problem = problem_of(value, domain)
-    assert survey(problem, 1, (1.0, 2.0), 2.0**-23).terrain is Terrain.UNCLEAR
-    assert survey(problem, 1, (1.5, 2.0), 2.0**-23).terrain is Terrain.SMOOTH
+    assert survey(problem, 1, (1.0, 2.0), 2.0**-23).smoothness is Smoothness.UNCLEAR
+    assert survey(problem, 1, (1.5, 2.0), 2.0**-23).smoothness is Smoothness.SMOOTH
 
 
 def test_a_branch_one_input_wide_is_judged_as_that_branch(problem_of):
@@ -88,7 +89,7 @@ REFERENCES = {
     "trigamma": lambda x: mpmath.psi(1, x),
     "tetragamma": lambda x: mpmath.psi(2, x),
 }
-FUNCTIONS = "sin cos tan sinpi cospi exp expm1 log log1p sqrt sinh cosh tanh asin acos atan asinh"
+NAMES = "sin cos tan sinpi cospi exp expm1 log log1p sqrt sinh cosh tanh asin acos atan asinh"
 
 
 @pytest.mark.parametrize("name", [*FUNCTIONS.split(), "acosh", "atanh", *REFERENCES])
@@ -97,7 +98,7 @@ def test_a_ball_holds_the_true_value_and_is_tight(name):
     x = np.float32(rng.choice([-1, 1], 60) * 2 ** rng.uniform(-12, 6, 60)).astype(np.float64)
     shift = np.float64(1e-3 / 3)
     with np.errstate(all="ignore"):
-        mids, radii = balls.call(name, balls.Ball(x), shift)
+        mids, radii = balls.call(FUNCTIONS[name], balls.Ball(x), shift)
     known = np.isfinite(mids + radii)
     assert known.sum() > 5
     assert np.median(radii[known] / np.abs(mids[known])) < 1e-12
@@ -109,6 +110,6 @@ def test_a_ball_holds_the_true_value_and_is_tight(name):
 
 def test_cancellation_shows_in_the_radius():
     tiny = balls.Ball(np.array([2.0**-60]))
-    difference = balls.add(balls.call("exp", tiny), balls.constant(Fraction(-1)))
+    difference = balls.add(balls.call(FUNCTIONS["exp"], tiny), balls.constant(Fraction(-1)))
     assert difference.mid == 0
     assert difference.radius >= 2.0**-60

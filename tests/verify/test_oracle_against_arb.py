@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gradharness.expr.evaluate import exact_point, to_float
+from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.floats import FORMATS
 from gradharness.oracle.point import OUTSIDE, truth_at
 from gradharness.spec.catalogue import Catalogue

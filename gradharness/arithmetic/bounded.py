@@ -5,13 +5,13 @@ bound shows the cancellation, and tells how many more bits are needed.
 """
 
 import math
-from fractions import Fraction
-from typing import Any
+from functools import lru_cache
 
 from mpmath import libmp
 from mpmath.libmp import finf, fninf, fone, fzero, mpf_add, mpf_div, mpf_mul, mpf_neg
 
-Raw = Any  # mpmath's (sign, mantissa, exponent, bit count); no mantissa means 0 or an infinity
+from gradharness.expr.elementary import Raw, magnitude
+
 Number = tuple[Raw, int | None]  # within 2**error of the truth; None if exact
 
 # Polynomials of a few float64s stay exact within this, so their comparisons are decided at once.
@@ -48,15 +48,11 @@ def from_float(x: float) -> Number:
     return libmp.from_float(x), None
 
 
-def from_fraction(x: Fraction, precision: int) -> Number:
-    if x.denominator.bit_count() == 1:
-        return libmp.from_man_exp(x.numerator, 1 - x.denominator.bit_length()), None
-    return rounded(libmp.from_rational(x.numerator, x.denominator, precision, "n"), precision)
-
-
-def magnitude(x: Raw) -> int:
-    """|x| < 2**magnitude, for x neither zero nor infinite."""
-    return x[2] + x[3]
+@lru_cache(maxsize=4096)
+def from_ratio(numerator: int, denominator: int, precision: int) -> Number:
+    if denominator.bit_count() == 1:
+        return libmp.from_man_exp(numerator, 1 - denominator.bit_length()), None
+    return rounded(libmp.from_rational(numerator, denominator, precision, "n"), precision)
 
 
 def is_infinite(x: Raw) -> bool:

@@ -4,7 +4,6 @@ A radius that is infinite or NaN means that nothing is known. Callers silence nu
 """
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import mpmath
 import numpy as np
 
+from gradharness.expr.primitive import Course, Function
 from gradharness.floats import Floats
 
 ROUNDING = 2.0**-52  # twice the true bound, which also pays for rounding the radii
@@ -115,29 +115,27 @@ def floor(a: Ball) -> Ball:
     return doubted(below, clear | (a.radius == 0))
 
 
-_MONOTONE: dict[str, Callable[[Floats], Floats]] = {
-    **{name: getattr(np, name) for name in ("sqrt", "cbrt", "exp", "expm1", "log", "log1p")},
-    **{name: getattr(np, name) for name in ("sinh", "cosh", "tanh")},
-    **{f"a{n}": getattr(np, f"arc{n}") for n in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-}
-_POLYGAMMA = {"lgamma": -1, "digamma": 0, "trigamma": 1, "tetragamma": 2}
-
-
-def call(name: str, a: Ball, shift: Any = None) -> Ball:
+def call(function: Function, a: Ball, shift: Any = None) -> Ball:
     """The function at `a` + `shift`. A periodic one keeps a shift that the sum would lose."""
+    if function.course is Course.PERIODIC:
+        return _periodic(function.name, a, shift)
+    if function.polygamma is not None:
+        return doubted(_polygamma(function.polygamma, a.mid, shift), a.radius == 0)
+    if function.float64 is None:
+        return UNKNOWN
+    return _monotone(function.float64, a if shift is None else add(a, Ball(shift)))
+
+
+def _periodic(name: str, a: Ball, shift: Any) -> Ball:
     if name == "tan":
-        return div(call("sin", a, shift), call("cos", a, shift))
+        return div(_periodic("sin", a, shift), _periodic("cos", a, shift))
     if name in ("sinpi", "cospi"):
         reduced = Ball(a.mid - 2 * np.rint(a.mid / 2), a.radius)  # exact
         return _of_half_turns(name, reduced if shift is None else add(reduced, Ball(shift)))
-    if name in ("sin", "cos"):
-        return _sine(name, a) if shift is None else _shifted_sine(name, a, Ball(shift))
-    if name in _POLYGAMMA:
-        return doubted(_polygamma(_POLYGAMMA[name], a.mid, shift), a.radius == 0)
-    a = a if shift is None else add(a, Ball(shift))
-    if name not in _MONOTONE:
-        return UNKNOWN
-    function = _MONOTONE[name]
+    return _sine(name, a) if shift is None else _shifted_sine(name, a, Ball(shift))
+
+
+def _monotone(function: Any, a: Ball) -> Ball:
     mid = function(a.mid)
     if a.is_exact:
         return _rounded(mid, _UNDERFLOW, _LIBRARY)
@@ -155,7 +153,7 @@ def on_lattice(name: str, x: Floats, spacing: float, shift: float | None) -> Bal
 
 @lru_cache(maxsize=32)
 def _period(name: str, spacing: float, shift: float | None) -> Ball:
-    return call(name, Ball(np.arange(0, 2, spacing)), shift)
+    return _periodic(name, Ball(np.arange(0, 2, spacing)), shift)
 
 
 def _sine(name: str, a: Ball) -> Ball:
@@ -217,10 +215,10 @@ def _stirling_terms(order: int, y: Floats) -> list[Any]:
 
 def _reflection(order: int, x: Floats, shift: Any) -> Ball:
     """The derivative of log(π / |sin πx|) of one order more."""
-    ratio = div(PI, call("sinpi", Ball(x), shift))
+    ratio = div(PI, _periodic("sinpi", Ball(x), shift))
     if order < 0:
-        return call("log", Ball(np.abs(ratio.mid), ratio.radius))
+        return _monotone(np.log, Ball(np.abs(ratio.mid), ratio.radius))
     if order == 1:
         return mul(ratio, ratio)
-    slope = neg(mul(ratio, call("cospi", Ball(x), shift)))
+    slope = neg(mul(ratio, _periodic("cospi", Ball(x), shift)))
     return slope if order == 0 else mul(add(slope, slope), mul(ratio, ratio))

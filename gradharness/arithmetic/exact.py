@@ -1,0 +1,164 @@
+"""Running a graph at one point in mpmath, at whatever precision the point needs."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, TypeVar
+
+from mpmath import libmp
+
+from gradharness.arithmetic import bounded as ar
+from gradharness.arithmetic import bounded_functions as functions
+from gradharness.arithmetic.bounded import NeedsPrecision, NoValue, Number, OutOfReach
+from gradharness.expr.elementary import Raw
+from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
+from gradharness.expr.primitive import Function
+
+START_PRECISION = 128
+MAX_PRECISION = 16_384
+
+Point = Sequence[Number]
+T = TypeVar("T")
+
+
+def exact_point(coordinates: Sequence[float]) -> list[Number]:
+    return [ar.from_float(x) for x in coordinates]
+
+
+def in_mpmath(point: Point, precision: int = START_PRECISION) -> Interpreter:
+    return Interpreter(Mpmath(precision), point)
+
+
+class Mpmath:
+    """Numbers with error bounds, at one precision. Only the branches taken are run."""
+
+    neg = staticmethod(ar.neg)
+
+    def __init__(self, precision: int) -> None:
+        self._precision = precision
+
+    def constant(self, number: Fraction) -> Number:
+        return ar.from_ratio(*number.as_integer_ratio(), self._precision)
+
+    def infinity(self, signed: float) -> Number:
+        return ar.from_float(signed)
+
+    def pi(self) -> Number:
+        return functions.pi(self._precision)
+
+    def add(self, a: Number, b: Number) -> Number:
+        return ar.add(a, b, self._precision)
+
+    def mul(self, a: Number, b: Number) -> Number:
+        return ar.mul(a, b, self._precision)
+
+    def div(self, a: Number, b: Number) -> Number:
+        return ar.div(a, b, self._precision)
+
+    def integer_power(self, a: Number, exponent: int) -> Number:
+        return ar.integer_power(a, exponent, self._precision)
+
+    def power(self, a: Number, b: Number) -> Number:
+        return functions.power(a, b, self._precision)
+
+    def call(self, function: Function, a: Number) -> Number:
+        return functions.apply(function, a, self._precision)
+
+    def is_infinite(self, a: Number) -> bool:
+        return ar.is_infinite(a[0])
+
+    def order(self, a: Number, b: Number) -> int:
+        return ar.compare(a, b, self._precision)
+
+    def sign_bit(self, a: Number) -> tuple[bool, int]:
+        return functions.has_sign_bit(a), ar.sign(a)
+
+    def floor(self, a: Number) -> tuple[Number, Any]:
+        below = ar.floor(a, self._precision)
+        return below, 0 if below == a else below[0]
+
+    def atan2(self, y: Number, x: Number) -> tuple[Number, int]:
+        angle = functions.atan2(y, x, self._precision)
+        return angle, 0 if y == ar.ZERO and ar.sign(x) < 0 else 1
+
+    def maximum(self, numbers: Sequence[Number]) -> tuple[Number, int, int]:
+        best, tied = 0, False
+        for index in range(1, len(numbers)):
+            order = self.order(numbers[index], numbers[best])
+            if order > 0:
+                best, tied = index, False
+            tied = tied or order == 0
+        return numbers[best], best, 0 if tied else best + 1
+
+    def choose(self, index: int, options: Sequence[Node], run: Callable[[Node], Any]) -> Any:
+        return run(options[index])
+
+
+def escalate(point: Point, attempt: Callable[[Interpreter], T]) -> T:
+    """Repeat the attempt at higher precisions until it stops asking for more."""
+    precision = START_PRECISION
+    while True:
+        try:
+            return attempt(in_mpmath(point, precision))
+        except NeedsPrecision as shortfall:
+            if precision >= MAX_PRECISION:
+                raise OutOfReach from None
+            missing = shortfall.args[0] + 32 if shortfall.args else MAX_PRECISION
+            wanted = min(precision + missing, 4 * precision, MAX_PRECISION)
+            precision = -(-wanted // 64) * 64
+        except RecursionError:
+            raise OutOfReach from None
+
+
+def holds(condition: Node, point: Point) -> bool:
+    return bool(escalate(point, lambda evaluate: evaluate(condition)))
+
+
+def try_condition(condition: Node, coordinates: Sequence[float]) -> bool | None:
+    """None where the condition has no meaning, or cannot be decided."""
+    try:
+        return holds(condition, exact_point(coordinates))
+    except NoValue:
+        return None
+
+
+def settle(number: Number, bits: int, floor: int) -> Raw:
+    """The number, once it is right to `bits` bits or to within 2**floor."""
+    x, error = number
+    if error is None:
+        return x
+    if x[1] and error < x[2] + x[3] - 2:
+        missing = min(error - (x[2] + x[3] - bits), error - floor)
+    else:
+        missing, x = error - floor, libmp.fzero
+    if missing > 0:
+        raise NeedsPrecision(missing)
+    return x
+
+
+def resolve(nodes: Sequence[Node], point: Point, bits: int, floor: int) -> list[Raw]:
+    """The nodes' values, each right to `bits` bits or to within 2**floor."""
+    return escalate(point, lambda evaluate: [settle(evaluate(n), bits, floor) for n in nodes])
+
+
+def to_float(x: Raw, to_odd: bool = False) -> float:
+    """Round once to float64, subnormals included.
+
+    Rounding to odd keeps enough that a later rounding to a narrower format is still correct.
+    """
+    negative, mantissa, exponent, size = x
+    if not mantissa:
+        return float(libmp.to_float(x))
+    if exponent + size > 1024:
+        return -math.inf if negative else math.inf
+    if exponent + size < -1074:
+        return -0.0 if negative else 0.0
+    dropped = max(size - 53, -1074 - exponent)
+    if dropped > 0:
+        kept, rest = divmod(mantissa, 1 << dropped)
+        half = 1 << (dropped - 1)
+        mantissa = kept | 1 if to_odd else kept + (rest > half or (rest == half and kept & 1))
+        exponent = max(exponent + dropped, -1074)
+    result = float(mantissa) * 2.0**exponent
+    return -result if negative else result

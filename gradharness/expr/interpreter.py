@@ -1,0 +1,104 @@
+"""The one interpreter: it runs a graph at a point, in any arithmetic."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, Protocol
+
+from gradharness.expr.graph import COMPARISONS, Node
+from gradharness.expr.primitive import Function
+from gradharness.expr.primitives import PRIMITIVES
+
+_VALUES = {name: primitive.value for name, primitive in PRIMITIVES.items()}
+
+
+class Arithmetic(Protocol):
+    """A kind of number. Where it cannot decide a test it raises, or gives NaN for that entry.
+
+    A *way* tells which piece a test leads to, and is 0 on the boundary between two.
+    """
+
+    def constant(self, number: Fraction) -> Any: ...
+    def infinity(self, signed: float) -> Any: ...
+    def pi(self) -> Any: ...
+    def neg(self, a: Any) -> Any: ...
+    def add(self, a: Any, b: Any) -> Any: ...
+    def mul(self, a: Any, b: Any) -> Any: ...
+    def div(self, a: Any, b: Any) -> Any: ...
+    def integer_power(self, a: Any, exponent: int) -> Any: ...
+    def power(self, a: Any, b: Any) -> Any: ...
+    def call(self, function: Function, a: Any) -> Any: ...
+    def is_infinite(self, a: Any) -> Any: ...
+
+    def order(self, a: Any, b: Any) -> Any:
+        """The sign of a - b."""
+
+    def sign_bit(self, a: Any) -> tuple[Any, Any]:
+        """Whether it is set, and the way."""
+
+    def floor(self, a: Any) -> tuple[Any, Any]:
+        """The number, and the way."""
+
+    def atan2(self, y: Any, x: Any) -> tuple[Any, Any]:
+        """The angle, and the way: 0 on the cut."""
+
+    def maximum(self, numbers: Sequence[Any]) -> tuple[Any, Any, Any]:
+        """The largest, its index, and the way."""
+
+    def choose(self, index: Any, options: Sequence[Node], run: Callable[[Node], Any]) -> Any:
+        """Run the option at an index, or at a truth value."""
+
+
+class Interpreter:
+    """Gives each node's number, or its truth value, once."""
+
+    __slots__ = ("_known", "_winners", "arithmetic", "cuts", "point", "ways")
+
+    def __init__(self, arithmetic: Arithmetic, point: Sequence[Any]) -> None:
+        self.arithmetic, self.point = arithmetic, point
+        self.ways: dict[Node, Any] = {}  # of each test made so far
+        self.cuts: list[Any] = []  # the ways of `atan2`, whose pieces meet smoothly elsewhere
+        self._known: dict[Node, Any] = {}
+        self._winners: dict[Node, Any] = {}
+
+    def __call__(self, node: Node) -> Any:
+        result = self._known.get(node)
+        if result is None:
+            result = self._known[node] = _VALUES[node.op](self, node)
+        return result
+
+    @property
+    def tied(self) -> bool:
+        """Whether the one point lies between two pieces."""
+        return 0 in self.ways.values() or 0 in self.cuts
+
+    def branch(self, condition: Node, then: Node, otherwise: Node) -> Any:
+        return self.arithmetic.choose(self(condition), (otherwise, then), self)
+
+    def compare(self, node: Node) -> Any:
+        left, right = node.args
+        way = 0 if left is right else self.arithmetic.order(self(left), self(right))
+        self.ways[node] = way
+        return COMPARISONS[node.payload](way, 0) + 0 * way  # an undecided way stays NaN
+
+    def sign_bit(self, node: Node) -> Any:
+        is_set, self.ways[node] = self.arithmetic.sign_bit(self(node.args[0]))
+        return is_set
+
+    def floor(self, node: Node) -> Any:
+        below, self.ways[node] = self.arithmetic.floor(self(node.args[0]))
+        return below
+
+    def atan2(self, node: Node) -> Any:
+        angle, way = self.arithmetic.atan2(*map(self, node.args))
+        self.cuts.append(way)
+        return angle
+
+    def maximum(self, node: Node) -> Any:
+        numbers = [self(arg) for arg in node.args]
+        largest, self._winners[node], self.ways[node] = self.arithmetic.maximum(numbers)
+        return largest
+
+    def pick(self, node: Node) -> Any:
+        contest = node.args[0]
+        self(contest)
+        return self.arithmetic.choose(self._winners[contest], node.args[1:], self)
