@@ -5,7 +5,7 @@ import importlib
 import subprocess
 import sys
 
-from gradharness.results.notes import environment
+from gradharness.run.notes import environment
 
 PARTS = ("sweep", "throughput", "latency", "safe_ops", "detection", "from_cold")
 

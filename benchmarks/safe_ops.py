@@ -16,10 +16,10 @@ from gradharness.backends import registry
 from gradharness.backends.base import Call, Implementation
 from gradharness.backends.warp import source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
+from gradharness.program.locate import edges_at
 from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.locate import edges_at
 from gradharness.spec.model import Spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 
 _SIZE = 2**20
 _REPEATS = 5
@@ -74,9 +74,9 @@ def warp_tape(op: Implementation, args: Args, params: dict[str, float]) -> Step:
 def _inputs(spec: Spec) -> Args:
     """Normal numbers inside the domain, in random order: mixed branches cost the most."""
     draw = np.random.default_rng(0)
-    problem = one_problem(spec, {})
-    drawn = draw.normal(size=(4096, problem.n)).astype(np.float32)
-    inside = drawn[[edges_at(problem, exact_point(p.tolist())) is not None for p in drawn]]
+    program = one_program(spec, {})
+    drawn = draw.normal(size=(4096, program.n)).astype(np.float32)
+    inside = drawn[[edges_at(program, exact_point(p.tolist())) is not None for p in drawn]]
     columns = inside[draw.integers(len(inside), size=_SIZE)].T.copy()
     return dict(zip(spec.arg_names, columns, strict=True))
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 
 from benchmarks.measuring import Cost, Row, cost_of, empty_cache, gradharness, interleaved
+from gradharness.options import DEFAULT_EXAMPLES
 from gradharness.results.io import read_results
-from gradharness.run.request import DEFAULT_EXAMPLES
 
 _SCALED = (
     *("--op=acos", "--op=sinc", "--op=atan2", "--op=tanh", "--impl=native", "--impl=safe"),

@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gradharness.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from gradharness.api import assert_conforms, check
     from gradharness.errors import UsageError
     from gradharness.suite.unittest_cases import ConformanceCase
 
-__version__ = "0.1.0"
 __all__ = ["ConformanceCase", "UsageError", "assert_conforms", "check"]
 
 # Imported on first use, since the safe ops and the pytest plugin must not pull in the harness.

@@ -1,11 +1,21 @@
 """The error that means "the call or its input is wrong", and help in wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class UsageError(ValueError):
     """Bad input. The message is one line that names the cause; commands exit with status 2."""
+
+
+@contextmanager
+def within(subject: str) -> Iterator[None]:
+    """Prefix any complaint with the file, field or option that it concerns."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{subject}: {error}") from None
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:

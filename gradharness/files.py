@@ -6,6 +6,8 @@ import shutil
 import uuid
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from gradharness.errors import UsageError
 
 
@@ -46,6 +48,5 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def cache_directory() -> Path:
     """Where results of slow computations are kept. Deleting it is always safe."""
-    if chosen := os.environ.get("GRADHARNESS_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gradharness"
+    chosen = os.environ.get("GRADHARNESS_CACHE")
+    return Path(chosen) if chosen else user_cache_path("gradharness", appauthor=False)

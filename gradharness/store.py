@@ -16,14 +16,7 @@ from gradharness.files import cache_directory, write_atomically
 from gradharness.floats import Floats
 
 _PACKAGE = Path(__file__).resolve().parent
-_MATHEMATICS = (
-    "floats.py",
-    "store.py",
-    "expr/*.py",
-    "arithmetic/*.py",
-    "spec/problem.py",
-    "spec/locate.py",
-)
+_MATHEMATICS = ("floats.py", "store.py", "truth.py", "expr/*.py", "arithmetic/*.py", "program/*.py")
 
 
 @cache

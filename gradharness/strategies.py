@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from gradharness.errors import UsageError
-from gradharness.floats import format_named
-from gradharness.samples.drawing import BYTES_PER_NUMBER, Decoder
+from gradharness.floats import Floats, format_named
+from gradharness.samples.drawing import anywhere, on_spaces
+from gradharness.spaces.strategies import SEEDS, with_neighbours
 from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 
 __all__ = ["batches", "points"]
 
-_MAX_BYTES = 6144  # Hypothesis abandons an example of more than 8 kB
+_MOST_NUMBERS = 512
+_MOST_DRAWN_NUMBERS = 16  # more would fail Hypothesis's own check for slow strategies
 
 
 def batches(
@@ -25,16 +28,21 @@ def batches(
     params: Mapping[str, float] | None = None,
     length: int | None = None,
 ) -> st.SearchStrategy[dict[str, Any]]:
-    """For each argument by name, an array of shape (size,) or (size, length) and of the dtype.
+    """For each argument by name, an array of the dtype, with `size` on its first axis.
 
     `spec` is an op's name or a spec file. Points are finite, and may lie outside the domain.
     """
-    fmt, problem = format_named(dtype), one_problem(resolve_spec(spec), params or {}, length)
-    decoder, per_point = Decoder(problem, fmt), problem.n * BYTES_PER_NUMBER
-    if not 1 <= size <= _MAX_BYTES // per_point:
-        raise UsageError(f"size must be from 1 to {_MAX_BYTES // per_point} for this spec")
-    data = st.binary(min_size=size * per_point, max_size=size * per_point)
-    return data.map(lambda drawn: problem.split(fmt.cast(decoder.points(drawn))))
+    fmt, program = format_named(dtype), one_program(resolve_spec(spec), params or {}, length)
+    if not 1 <= size <= _MOST_NUMBERS // program.n:
+        raise UsageError(f"size must be from 1 to {_MOST_NUMBERS // program.n} for this spec")
+    count = min(size, max(_MOST_DRAWN_NUMBERS // program.n, 1))
+
+    def batch(drawn: tuple[Floats, ...], seed: int) -> dict[str, Any]:
+        rows = on_spaces(program.args, fmt, with_neighbours(fmt, np.array(drawn), size, seed))
+        return program.args.split(fmt.cast(rows))
+
+    drawn = st.tuples(*[anywhere(program, fmt)] * count)
+    return st.builds(batch, drawn, SEEDS if size > count else st.just(0))
 
 
 def points(
@@ -44,6 +52,6 @@ def points(
     params: Mapping[str, float] | None = None,
     length: int | None = None,
 ) -> st.SearchStrategy[dict[str, Any]]:
-    """One point: for each argument by name, a numpy scalar or a vector of the dtype."""
+    """One point: for each argument by name, a numpy scalar, vector or matrix of the dtype."""
     single = batches(spec, dtype, size=1, params=params, length=length)
     return single.map(lambda batch: {name: values[0] for name, values in batch.items()})

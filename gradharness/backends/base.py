@@ -27,7 +27,7 @@ class Implementation:
     source: str = ""  # an expression that gives the function, for reproducers
     preamble: str = ""  # the imports and definitions that `source` needs
     params: Mapping[str, float] | None = None  # the only parameter values that it computes
-    lengths: tuple[int, ...] | None = None  # the only vector lengths that it takes
+    lengths: tuple[int, ...] | None = None  # the only lengths `n` that it takes
     why: str = ""  # for an idiom: why it breaks
     mend: str = ""  # for an idiom: what to write instead
 
@@ -39,12 +39,14 @@ class Call:
     implementation: Implementation
     mode: str
     dtype: str
-    args: Mapping[str, NDArray[Any]]  # in order; shape (points,) or (points, length), of `dtype`
+    args: Mapping[str, NDArray[Any]]  # in order, of `dtype`; the points lie on the first axis
     params: Mapping[str, float] = field(default_factory=dict)
     result_shape: tuple[int, ...] = ()  # of one point's result
     device: str = "cpu"
     compiled: bool = False
     ways: tuple[str, ...] | None = None  # run only these keys of `evaluate`'s answer
+    # If the result is a tuple of unlike arrays, their shapes. `result_shape` is then flat.
+    result_parts: tuple[tuple[int, ...], ...] = ()
 
 
 class Backend(ABC):

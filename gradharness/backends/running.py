@@ -24,7 +24,10 @@ FORWARD_OVER_REVERSE = "forward-over-reverse"
 ZERO_COTANGENT = "zero-cotangent"
 ZERO_TANGENTS = "zero-tangents"
 
-NO_GRADIENT = "the result has no gradient: it is detached from the arguments"
+
+class NoGradient(BadResult):
+    def __init__(self) -> None:
+        super().__init__("the result has no gradient: it is detached from the arguments")
 
 
 def in_worker() -> bool:
@@ -112,11 +115,12 @@ def in_blocks(call: Call, size: int, run: Callable[[list[Array]], Array]) -> Arr
 
 def check_result(shape: Sequence[int], dtype: str, batch: Sequence[int], call: Call) -> None:
     """Refuse a result of the wrong shape or dtype. `batch` is () for a single sample."""
-    if tuple(shape) != (*batch, *call.result_shape):
+    if call.result_parts or tuple(shape) != (*batch, *call.result_shape):
         given = f"a batch of {batch[0]}" if batch else "one sample"
+        parts = " and ".join(str((*batch, *part)) for part in call.result_parts)
+        wanted = f"a tuple of shapes {parts}" if parts else (*batch, *call.result_shape)
         raise BadResult(
-            f"wrong shape: the result for {given} has shape {tuple(shape)}, "
-            f"not {(*batch, *call.result_shape)}"
+            f"wrong shape: the result for {given} has shape {tuple(shape)}, not {wanted}"
         )
     if dtype != call.dtype:
         raise BadResult(f"wrong dtype: the result for {call.dtype} arguments is {dtype}")

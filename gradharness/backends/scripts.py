@@ -20,7 +20,7 @@ _RESERVED = """f args point result seed seeds row gradient gradients tangent tan
 
 
 def literal(value: Any) -> str:
-    """Python for a number or a vector. It reads back exactly, and so in any narrower dtype."""
+    """Python for a number or an array. It reads back exactly, and so in any narrower dtype."""
     if np.ndim(value):
         return f"[{', '.join(literal(entry) for entry in value)}]"
     number = float(widen(np.asarray(value)))
@@ -72,10 +72,19 @@ def define_function(call: Call, names: Sequence[str]) -> tuple[str, list[str]]:
     extra = [literal(value) for value in positional]
     extra += [f"{key}={literal(value)}" for key, value in keywords.items()]
     source = implementation.source
-    if not extra:
+    member = member_suffix(call)
+    if not extra and not member:
         return name, [f"{name} = {source}"]
     callee = f"({source})" if source.startswith("lambda") else source
-    return name, [f"{name} = lambda {', '.join(names)}: {callee}({', '.join([*names, *extra])})"]
+    return name, [
+        f"{name} = lambda {', '.join(names)}: {callee}({', '.join([*names, *extra])}){member}"
+    ]
+
+
+def member_suffix(call: Call) -> str:
+    """What picks the call's member from a function's tuple."""
+    user = call.implementation.function
+    return f"[{user.index}]" if isinstance(user, UserFunction) and user.index is not None else ""
 
 
 def locate(call: Call, row: int) -> tuple[int, int]:

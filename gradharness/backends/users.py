@@ -2,33 +2,49 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradharness.backends.base import BadResult, Call, NotRun
+from gradharness.backends.base import BadResult, Call, Implementation, NotRun
 from gradharness.backends.running import Array, identity_of, point_shapes
 from gradharness.errors import describe
 from gradharness.floats import FORMATS, widen
 
-# Calls the function on numpy arguments, as they are, and gives its result as numpy.
-Trial = Callable[[list[Array]], Array]
+# Calls a function on numpy arguments, as they are, and gives its result as numpy.
+Trial = Callable[[Callable[..., Any], list[Array]], Array]
+_Bound = Callable[[list[Array]], Array]  # to its function
+Member = tuple[Implementation, tuple[int, ...]]  # of a tuple, with its shape
+
+
+class ReturnsTuple(Exception):
+    """A function that was taken for one result has several."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
 
 
 @dataclass
 class UserFunction:
-    """A user's function, and what has been learnt about it."""
+    """A user's function, and what has been learnt about it for each kind of call."""
 
     function: Callable[..., Any]
     parameters: list[inspect.Parameter] | None  # None if the signature cannot be read
-    forms: dict[tuple[Any, ...], str] = field(default_factory=dict)
     by_keyword: bool = True
+    forms: dict[tuple[Any, ...], str] = field(default_factory=dict)
+    members: dict[tuple[Any, ...], list[Member]] = field(default_factory=dict)
+    # Where it stands for one member of the function's tuple: which, and all of them.
+    index: int | None = None
+    siblings: list[Member] = field(default_factory=list)
 
     def __call__(self, *args: Any, **params: float) -> Any:
         positional, keywords = self.place(len(args), params)
-        return self.function(*args, *positional, **keywords)
+        result = self.function(*args, *positional, **keywords)
+        if self.index is None and isinstance(result, tuple | list):
+            raise ReturnsTuple(len(result))
+        return result if self.index is None else result[self.index]
 
     def place(
         self, arguments: int, params: Mapping[str, float]
@@ -71,6 +87,10 @@ def parameters_of(function: Any) -> list[inspect.Parameter] | None:
         return None
 
 
+def for_member(call: Call, member: Member) -> Call:
+    return replace(call, implementation=member[0], result_shape=member[1], result_parts=())
+
+
 def takes_batches(call: Call, trial: Trial) -> bool:
     """Whether the call's function takes a batch, rather than one sample at a time."""
     user = call.implementation.function
@@ -79,7 +99,9 @@ def takes_batches(call: Call, trial: Trial) -> bool:
     key = identity_of(call)
     if key not in user.forms:
         with np.errstate(all="ignore"):
-            user.forms[key] = _find_form(call, trial)
+            calls = [for_member(call, member) for member in user.siblings] or [call]
+            forms = {_find_form(c, partial(trial, c.implementation.function)) for c in calls}
+        user.forms[key] = "sample" if "sample" in forms else "batch"
     return user.forms[key] == "batch"
 
 
@@ -94,14 +116,16 @@ def ordinary_points(call: Call, dtype: str) -> Iterator[list[Array]]:
         yield [FORMATS[dtype].cast(random.uniform(low, high, (count, *shape))) for shape in shapes]
 
 
-def _find_form(call: Call, trial: Trial) -> str:
+def _find_form(call: Call, trial: _Bound) -> str:
+    # One sample goes first, since a tuple of a vector's entries has another length for a batch.
+    _attempt(trial, [arg[0] for arg in next(ordinary_points(call, call.dtype))])
     forms = {_form_at(points, call, trial) for points in ordinary_points(call, call.dtype)}
     if forms == {None}:
         _refuse_dtype(call, trial)
     return "sample" if "sample" in forms else "batch"
 
 
-def _form_at(points: list[Array], call: Call, trial: Trial) -> str | None:
+def _form_at(points: list[Array], call: Call, trial: _Bound) -> str | None:
     """None if the function raises either way."""
     whole = _attempt(trial, points)
     fits = whole is not None and whole.shape == (len(points[0]), *call.result_shape)
@@ -120,13 +144,16 @@ def _form_at(points: list[Array], call: Call, trial: Trial) -> str | None:
     return "sample"
 
 
-def _attempt(trial: Trial, args: list[Array]) -> Array | None:
-    with suppress(Exception):
+def _attempt(trial: _Bound, args: list[Array]) -> Array | None:
+    try:
         return widen(trial([np.array(arg) for arg in args]))
-    return None
+    except ReturnsTuple:
+        raise
+    except Exception:
+        return None
 
 
-def _keeps_points_apart(points: list[Array], whole: Array, trial: Trial, dtype: str) -> bool:
+def _keeps_points_apart(points: list[Array], whole: Array, trial: _Bound, dtype: str) -> bool:
     """Whether a point's result stays the same when all the others change.
 
     Its last digits may move: indexing by a mask shifts it between vectorised and scalar code.
@@ -157,7 +184,7 @@ def _is_total(whole: Array, samples: list[Array]) -> bool:
     return not is_a_sample and any(near)
 
 
-def _refuse_dtype(call: Call, trial: Trial) -> None:
+def _refuse_dtype(call: Call, trial: _Bound) -> None:
     """A function that always raises in this dtype, but works in another, does not offer it."""
     others = (
         _attempt(trial, args)

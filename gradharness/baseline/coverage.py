@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from gradharness.arithmetic.exact import try_condition
 from gradharness.baseline.model import Entry
 from gradharness.errors import UsageError
-from gradharness.results.model import Cell, OpNote, Results
-from gradharness.results.numbers import from_numbers
-from gradharness.run.request import Witness
-from gradharness.samples.grid import wanted
-from gradharness.spec.model import Argument, Spec
-from gradharness.spec.problem import Problem
+from gradharness.expr import graph as g
+from gradharness.expr.library import array
+from gradharness.expr.lower import Scope
+from gradharness.expr.syntax import parse
+from gradharness.program.model import variables
+from gradharness.results.model import Cell, OpNote, Results, Witness
+from gradharness.results.numbers import to_array
+from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.results import space_of
 
 
 def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
@@ -26,12 +30,13 @@ def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
 def _lies_in(where: str, witness: Witness, op: OpNote) -> bool:
     if set(witness.inputs) != set(op.args):
         return False
-    numbers = {name: from_numbers(witness.inputs[name]) for name in op.args}
-    args = tuple(Argument(name, name in op.vectors, len(numbers[name])) for name in op.args)
-    params = {name: float(value) for name, value in witness.params.items()}
-    point = np.concatenate(list(numbers.values()))[None]
+    arrays = {name: to_array(witness.inputs[name]) for name in op.args}
+    args = Arguments({name: space_of(x.shape) for name, x in arrays.items()})
+    params = {name: array(g.constant(float(value))) for name, value in witness.params.items()}
+    point, scope = np.concatenate(list(arrays.values()), axis=None), Scope(variables(args) | params)
     try:
-        problem = Problem(Spec("range", args, "0", define=op.define), params)
-        return bool(wanted(problem, point, where)[0])
+        for name, formula in op.define.items():
+            scope.names[name] = scope.lower(parse(formula))
+        return bool(try_condition(scope.condition(where), point.tolist()))
     except UsageError:  # the witness was edited, and lacks a parameter or an entry
         return False

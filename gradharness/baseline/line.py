@@ -1,21 +1,21 @@
 """An entry as a line: CELL OUTCOME REGION [at INPUTS] [with PARAMS] [if VERSIONS] [# REASON]."""
 
-import math
 import re
 
+import numpy as np
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from gradharness.baseline.model import Entry
 from gradharness.errors import UsageError, choose
 from gradharness.floats import FORMATS, Format
-from gradharness.results.model import CellKey, Numbers
-from gradharness.run.request import Witness
+from gradharness.results.model import CellKey, Input, Witness
+from gradharness.results.numbers import bracketed, nested, parse_array
 from gradharness.vocabulary import DEVICES, MODES, OUTCOMES, allows
 
 _NO_REGION = "-"
 _FAULTS = tuple(word for word in OUTCOMES if not allows("strict", word))
 _CLAUSE = re.compile(r" (at|with|if) ")
-_ASSIGNMENT = re.compile(r"(\w+) ?= ?(?:\[([^\]]*)\]|([^ \[\]]+))(?: |$)")
+_ASSIGNMENT = re.compile(r"(\w+) ?= ?(\[[^=]*\]|[^ \[\]]+)(?: |$)")
 _EXAMPLE = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=1e-30"
 
 
@@ -74,39 +74,35 @@ def _read_cell(text: str) -> CellKey:
     )
 
 
-def _read_assignments(text: str, number_format: Format) -> dict[str, Numbers]:
-    values: dict[str, Numbers] = {}
+def _read_assignments(text: str, number_format: Format) -> dict[str, Input]:
+    values: dict[str, Input] = {}
     position = 0
     while position < len(text):
         found = _ASSIGNMENT.match(text, position)
         if not found:
             raise UsageError(
-                f"cannot read {text[position:][:40]!r}: write x=0.5 or v=[3,4,0], "
+                f"cannot read {text[position:][:40]!r}: write x=0.5, v=[3,4,0] or A=[[1,2],[2,4]], "
                 "and start a reason with ' # '"
             )
-        name, vector, scalar = found.groups()
+        name, numbers = found.groups()
         if name in values:
             raise UsageError(f"{name} is given twice")
-        if vector is None:
-            values[name] = _read_number(scalar, number_format)
-        else:
-            values[name] = [_read_number(entry, number_format) for entry in vector.split(",")]
+        if "," in numbers and not numbers.startswith("["):
+            raise UsageError(f"{numbers[:40]!r} is not a number: the decimal mark is a point")
+        array = parse_array(numbers, number_format)
+        if np.isnan(array).any():
+            raise UsageError("NaN cannot be a witness, since NaN inputs are not judged")
+        values[name] = nested(array.tolist(), repr)
         position = found.end()
     return values
 
 
-def _read_number(text: str, number_format: Format) -> str:
-    number = number_format.parse(text)
-    if math.isnan(number):
-        raise UsageError("NaN cannot be a witness, since NaN inputs are not judged")
-    return repr(number)
+def _write_numbers(numbers: Input, number_format: Format) -> str:
+    def write(text: str) -> str:
+        short = number_format.short(float(text))
+        return short if number_format.parse(short) == float(text) else text
 
-
-def _write_numbers(numbers: Numbers, number_format: Format) -> str:
-    if not isinstance(numbers, str):
-        return "[" + ",".join(_write_numbers(number, number_format) for number in numbers) + "]"
-    short = number_format.short(float(numbers))
-    return short if number_format.parse(short) == float(numbers) else numbers
+    return bracketed(numbers, write, "[,]")
 
 
 def _read_versions(text: str, backend: str) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from gradharness.results.model import CellKey, Finding
-from gradharness.run.request import Witness
+from gradharness.results.model import CellKey, Finding, Witness
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from gradharness.baseline.line import write_entry
 from gradharness.baseline.model import Entry
 from gradharness.baseline.update import Update
 from gradharness.baseline.verdict import Verdict
-from gradharness.results.model import Finding
-from gradharness.run.request import Witness
+from gradharness.results.model import Finding, Witness
 
 _SHOWN = 10
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from gradharness.baseline.file import in_order
 from gradharness.baseline.model import Baseline, Entry
 from gradharness.baseline.verdict import decide, judged
-from gradharness.results.model import Finding, Results
-from gradharness.run.request import Witness
+from gradharness.results.model import Finding, Results, Witness
 
 
 @dataclass

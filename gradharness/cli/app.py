@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from gradharness import __version__
 from gradharness.cli import specs
 from gradharness.errors import UsageError
 from gradharness.results.wording import plain
+from gradharness.version import __version__
 
 _COMMANDS = ("run", "check", "explain", "sweep", "report", "diff", "confirm")
 _INTERRUPTED = 130

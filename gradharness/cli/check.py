@@ -2,13 +2,10 @@
 
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from gradharness.cli import options as o
-from gradharness.cli.progress import progress_bar
-from gradharness.errors import UsageError
-from gradharness.run.request import DEFAULT_EXAMPLES, DEFAULT_TIMEOUT, Request
+from gradharness.options import DEFAULT_EXAMPLES, DEFAULT_TIMEOUT
 
 Target = Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")]
 Spec = Annotated[
@@ -51,42 +48,7 @@ def command(
 
     By default in value and reverse, in float32 and float64, at level safe.
     """
-    from gradharness.api import aimed_at
-    from gradharness.cli.gate import Gate
-    from gradharness.run.engine import run_target
+    from gradharness.cli.finish import execute
+    from gradharness.run.selection import aimed_at
 
-    if len(set(backend or ())) > 1:
-        raise UsageError("a function is written for one framework: give --backend once")
-    gate = Gate(
-        baseline=baseline,
-        update=update_baseline,
-        strict=strict_baseline,
-        level=level,
-        out=out,
-        junit=junit,
-        as_json=as_json,
-    )
-    request = Request(
-        dtypes=tuple(dtype or ()),
-        modes=tuple(mode or ()),
-        devices=tuple(device or ()),
-        compiled=compiled,
-        level=level,
-        seed=seed,
-        examples=examples,
-        params=o.parse_params(param),
-        where=_all_of(where) if where else None,
-        rtol=rtol,
-        atol=atol,
-        witnesses=gate.witnesses,
-        has_baseline=baseline is not None,
-        timeout=timeout,
-    )
-    framework = backend[0] if backend else None
-    with progress_bar() as progress:
-        results = run_target(aimed_at(spec, request), target, framework, progress)
-    raise typer.Exit(gate.finish(results))
-
-
-def _all_of(conditions: list[str]) -> str:
-    return conditions[0] if len(conditions) == 1 else " and ".join(f"({c})" for c in conditions)
+    execute(aimed_at(spec, o.options_in(locals())), as_json, target)

@@ -10,8 +10,8 @@ import typer
 
 from gradharness.cli import options as o
 from gradharness.errors import UsageError, choose
+from gradharness.options import DEFAULT_TIMEOUT
 from gradharness.results.wording import describe, heading, plain
-from gradharness.run.request import DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from gradharness.verify.confirm import Confirmation
@@ -34,7 +34,7 @@ def command(
     if not timeout > 0:
         raise UsageError(f"--timeout must be a positive number of seconds, not {timeout:g}")
     from gradharness.cli.progress import progress_bar
-    from gradharness.diff.sources import read_sources
+    from gradharness.results.sources import read_sources
     from gradharness.spec.catalogue import Catalogue
     from gradharness.verify.confirm import confirm
 

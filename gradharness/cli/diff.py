@@ -21,7 +21,7 @@ def command(
     """List what was fixed, what regressed and what changed convention. Exit 1 on a regression."""
     from gradharness.diff.compare import compare
     from gradharness.diff.render import RENDERERS
-    from gradharness.diff.sources import read_sources
+    from gradharness.results.sources import read_sources
 
     form = choose("format", form or ("json" if json else "text"), RENDERERS)
     if json and form != "json":

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,10 +10,10 @@ import typer
 from gradharness.cli import options as o
 from gradharness.errors import unknown
 from gradharness.floats import Format, format_named
+from gradharness.results.numbers import bracketed
 from gradharness.results.wording import plain
-from gradharness.run.request import Request
 
-_PLACES = {
+_LOCATIONS = {
     "outside": "outside the domain: NaN is canonical",
     "undecided": "the spec makes no claim at this point",
 }
@@ -23,7 +22,9 @@ _PLACES = {
 def command(
     context: typer.Context,
     op: Annotated[str, typer.Argument(help="An op's name, or a spec file.")],
-    inputs: Annotated[list[str], typer.Argument(help="-1, -0.0, 1e-45, -inf, 0x1p-149, or 3,4,0.")],
+    inputs: Annotated[
+        list[str], typer.Argument(help="-1, -0.0, 1e-45, -inf, 0x1p-149, 3,4,0, or [[1,2],[2,4]].")
+    ],
     dtype: Annotated[str, typer.Option(help="The inputs are rounded to it.")] = "float32",
     param: o.Params = None,
     backend: o.Backends = None,
@@ -43,25 +44,15 @@ def command(
             flags = [flag for option in context.command.params for flag in option.opts]
             raise unknown("option", text, flags)
     spec, fmt = resolve_spec(op), format_named(dtype)
-    request = Request(
-        backends=tuple(backend or ()),
-        ops=(spec.name,),
-        impls=tuple(impl or ()),
-        dtypes=(dtype,),
-        modes=tuple(mode or ()),
-        devices=tuple(device or ()),
-        compiled=compiled,
-        spec_paths=(Path(op),) if is_spec_file(op) else (),
-    )
-    validate(request)
-    document = explain(*read_point(spec, fmt, inputs, o.parse_params(param)), request)
+    options = o.options_in(locals() | {"op": spec.name, "specs": op if is_spec_file(op) else None})
+    program, point = read_point(spec, fmt, inputs, options.params)
+    validate(options)
+    document = explain(spec, program, point, options)
     print(json.dumps(document) if as_json else plain("\n".join(_lines(document, fmt))))
 
 
 def _nested(numbers: Any, show: Callable[[str], str] = str) -> str:
-    if isinstance(numbers, list):
-        return "(" + ", ".join(_nested(entry, show) for entry in numbers) + ")"
-    return "unspecified" if numbers is None else show(numbers)
+    return bracketed(numbers, lambda text: "unspecified" if text is None else show(text))
 
 
 def _lines(document: dict[str, Any], fmt: Format) -> list[str]:
@@ -79,7 +70,7 @@ def _lines(document: dict[str, Any], fmt: Format) -> list[str]:
         lines.append(f"  edge {edge['name']} ({edge['kind'].replace('_', ' ')}): {edge['why']}")
         lines.append(f"    admissible: {edge['admissible']}")
     if document["place"] and not document["edges"]:
-        lines.append("  " + _PLACES.get(document["place"], f"derived edge: {document['edge']}"))
+        lines.append("  " + _LOCATIONS.get(document["place"], f"derived edge: {document['edge']}"))
     table = []
     for row in document["observed"]:
         name = " ".join([row["backend"], row["impl"], row["mode"], *{row["device"]} - {"cpu"}])

@@ -1,13 +1,14 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
+from gradharness.options import NAMES, Options
 
 Names = list[str] | None
 
@@ -35,6 +36,15 @@ Junit = Annotated[Path | None, Option("--junit", help="Write JUnit XML to this f
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Timeout = Annotated[float, Option("--timeout", help="Seconds that one call may take.")]
 Jobs = Annotated[int | None, Option("--jobs", help="Worker processes; by default one a core.")]
+
+
+def options_in(parameters: Mapping[str, Any]) -> Options:
+    """The options among a command's parameters, which bear their public names."""
+    given = {name: value for name, value in parameters.items() if name in NAMES}
+    if conditions := given.pop("where", None):
+        several = " and ".join(f"({condition})" for condition in conditions)
+        given["where"] = conditions[0] if len(conditions) == 1 else several
+    return Options.given(params=parse_params(parameters.get("param")), **given)
 
 
 def parse_params(settings: Sequence[str] | None) -> dict[str, float]:

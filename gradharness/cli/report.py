@@ -15,9 +15,9 @@ def command(
     ] = None,
 ) -> None:
     """Build the HTML report, a static site, from results files."""
-    from gradharness.diff.sources import read_sources
     from gradharness.report.folder import write_folder
     from gradharness.report.site import build_site
+    from gradharness.results.sources import read_sources
 
     earlier = read_sources([previous]) if previous else None
     write_folder(out, build_site(read_sources(results), earlier))

@@ -1,10 +1,7 @@
 """`gradharness run`."""
 
-import typer
-
 from gradharness.cli import options as o
-from gradharness.cli.progress import progress_bar
-from gradharness.run.request import DEFAULT_EXAMPLES, DEFAULT_TIMEOUT, Request
+from gradharness.options import DEFAULT_EXAMPLES, DEFAULT_TIMEOUT
 
 
 def command(
@@ -30,36 +27,6 @@ def command(
     jobs: o.Jobs = None,
 ) -> None:
     """Certify backends: their own ops, the safe ops and the idioms."""
-    from gradharness.cli.gate import Gate
-    from gradharness.run.engine import run
+    from gradharness.cli.finish import execute
 
-    gate = Gate(
-        baseline=baseline,
-        update=update_baseline,
-        strict=strict_baseline,
-        level=level,
-        out=out,
-        junit=junit,
-        as_json=as_json,
-    )
-    request = Request(
-        backends=tuple(backend or ()),
-        ops=tuple(op or ()),
-        impls=tuple(impl or ()),
-        dtypes=tuple(dtype or ()),
-        modes=tuple(mode or ()),
-        devices=tuple(device or ()),
-        compiled=compiled,
-        level=level,
-        seed=seed,
-        examples=examples,
-        spec_paths=tuple(specs or ()),
-        params=o.parse_params(param),
-        witnesses=gate.witnesses,
-        has_baseline=baseline is not None,
-        timeout=timeout,
-        jobs=jobs,
-    )
-    with progress_bar() as progress:
-        results = run(request, progress)
-    raise typer.Exit(gate.finish(results))
+    execute(o.options_in(locals()), as_json)

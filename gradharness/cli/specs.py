@@ -16,7 +16,7 @@ app = typer.Typer(help="List, show and verify specs.", rich_markup_mode=None)
 @app.command("list")
 def list_specs(specs: o.SpecPaths = None, as_json: o.AsJson = False) -> None:
     """Every op, with its family and summary."""
-    from gradharness.results.notes import op_note
+    from gradharness.run.notes import op_note
     from gradharness.spec.catalogue import Catalogue
 
     catalogue = Catalogue(specs or ())
@@ -37,7 +37,7 @@ def show(
     as_json: o.AsJson = False,
 ) -> None:
     """One op's formulas and edges."""
-    from gradharness.results.notes import op_note
+    from gradharness.run.notes import op_note
     from gradharness.spec.catalogue import resolve_spec
 
     spec = resolve_spec(op)

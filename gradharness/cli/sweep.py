@@ -3,13 +3,12 @@
 import sys
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from gradharness.cli import options as o
 from gradharness.cli.progress import progress_bar
 from gradharness.errors import UsageError
-from gradharness.run.request import DEFAULT_TIMEOUT, Request
+from gradharness.options import DEFAULT_TIMEOUT
 
 Ops = Annotated[list[str] | None, Argument(metavar="OP...", help="Ops of one argument.")]
 EveryOp = Annotated[bool, Option("--all", help="Sweep every op of one argument.")]
@@ -27,7 +26,7 @@ Audit = Annotated[bool, Option("--audit", help="Judge every input by mpmath too.
 
 
 def command(
-    ops: Ops = None,
+    op: Ops = None,
     every_op: EveryOp = False,
     backend: o.Backends = None,
     impl: o.Impls = None,
@@ -49,35 +48,23 @@ def command(
     scheduler: Scheduler = None,
 ) -> None:
     """Judge every value of a dtype: by default every float32, in reverse mode on the CPU."""
-    from gradharness.cli.gate import Gate
+    from gradharness.cli.finish import finish
+    from gradharness.gate.gate import Gate
     from gradharness.sweep.certificate import describe_certificate
     from gradharness.sweep.engine import run_sweep
     from gradharness.sweep.request import Sweep
 
-    if bool(ops) == every_op:
+    if bool(op) == every_op:
         raise UsageError("name the ops to sweep, such as `gradharness sweep acos`, or pass --all")
-    gate = Gate(level=level, out=out, junit=junit, as_json=as_json)
-    request = Request(
-        backends=tuple(backend or ()),
-        ops=tuple(ops or ()),
-        impls=tuple(impl or ()),
-        dtypes=tuple(dtype or ()),
-        modes=tuple(mode or ()),
-        devices=tuple(device or ()),
-        compiled=compiled,
-        level=level,
-        spec_paths=tuple(specs or ()),
-        params=o.parse_params(param),
-        timeout=timeout,
-        jobs=jobs,
-    )
+    options = o.options_in(locals())
+    gate = Gate(options)
     try:
         with progress_bar() as progress:
-            results = run_sweep(Sweep(request, ends, function, scheduler, audit), progress)
+            results = run_sweep(Sweep(options, ends, function, scheduler, audit), progress)
     except KeyboardInterrupt:
         print("interrupted: the same command resumes the sweep", file=sys.stderr)
         raise
     for cell in () if as_json else results.cells:
         if cell.sweep:
             print(describe_certificate(cell))
-    raise typer.Exit(gate.finish(results))
+    finish(options, gate, results, as_json)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gradharness.diff.wording import unsigned_zeros
-from gradharness.results.model import Answer, Cell, Finding, Numbers
+from gradharness.results.model import Answer, Cell, Finding, Input, Numbers
 from gradharness.results.numbers import from_numbers
 from gradharness.vocabulary import OUTCOMES, allows
 
@@ -18,7 +18,7 @@ class Shift:
     region: str
     old: str  # an outcome
     new: str
-    inputs: dict[str, Numbers]  # a witness
+    inputs: dict[str, Input]  # a witness
     params: dict[str, str]
     was: Numbers | None = None  # None where that run kept no answer at the witness
     now: Numbers | None = None

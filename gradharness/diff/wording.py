@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from gradharness.floats import FORMATS
-from gradharness.results.model import Cell, Numbers, Results
+from gradharness.results.model import Cell, Input, Numbers, Results
 
 _LONGEST_VECTOR = 12
 
@@ -33,12 +33,15 @@ def tidy(text: str) -> str:
     return re.sub(r"(?<=\d)e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
-def numbers(values: Numbers | None, dtype: str) -> str:
-    """A number or a vector, in the fewest digits that the dtype tells apart."""
+def numbers(values: Numbers | Input | None, dtype: str) -> str:
+    """A number or an array, in the fewest digits that the dtype tells apart."""
     if values is None:
         return ""
     entries = [values] if isinstance(values, str) else values
-    shown = [_number(entry, dtype) for entry in entries[:_LONGEST_VECTOR]]
+    shown = [
+        _number(x, dtype) if isinstance(x, str) else numbers(x, dtype)
+        for x in entries[:_LONGEST_VECTOR]
+    ]
     if len(entries) > _LONGEST_VECTOR:
         shown.append(f"… {len(entries) - _LONGEST_VECTOR} more")
     return shown[0] if len(shown) == 1 else f"({', '.join(shown)})"
@@ -50,7 +53,7 @@ def unsigned_zeros(values: Numbers) -> list[str]:
     return ["0.0" if entry == "-0.0" else entry for entry in entries]
 
 
-def point(inputs: Mapping[str, Numbers], params: Mapping[str, str], dtype: str) -> str:
+def point(inputs: Mapping[str, Input], params: Mapping[str, str], dtype: str) -> str:
     """Such as `y = 0, x = -0; eps = 1e-7`."""
     arguments = ", ".join(f"{name} = {numbers(x, dtype)}" for name, x in inputs.items())
     parameters = ", ".join(f"{name} = {numbers(x, 'float64')}" for name, x in params.items())

@@ -1,7 +1,7 @@
 """The functions of the spec language, on arrays of nodes. A scalar is an array of no axes."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gradharness.expr.primitives import CALLABLE
 Array = NDArray[Any]
 
 MAX_LENGTH = 64
+MAX_DETERMINANT = 6  # rows; the formula doubles with each
 
 
 def array(nodes: Any) -> Array:
@@ -119,6 +120,32 @@ def _cross(a: Array, b: Array) -> Array:
     return numeric(g.sub)(_times(a[once], b[twice]), _times(a[twice], b[once]))
 
 
+def _square(name: str, a: Array) -> Array:
+    if a.ndim != 2 or a.shape[0] != a.shape[1]:
+        raise UsageError(f"{name} takes a square matrix, of shape (n, n), not shape {a.shape}")
+    return a
+
+
+def _determinant(a: Array) -> Array:
+    """By cofactors, which divide by nothing and so hold at a singular matrix too."""
+    size = len(_square("det", a))
+    if size > MAX_DETERMINANT:
+        raise UsageError(f"det of shape {a.shape} is past the limit of {MAX_DETERMINANT} rows")
+
+    @cache
+    def minor(columns: tuple[int, ...]) -> Node:
+        """Of these columns, and as many of the last rows."""
+        row = a[size - len(columns)] if columns else ()
+        terms = [
+            g.mul(number(row[column]), minor(columns[:i] + columns[i + 1 :]))
+            for i, column in enumerate(columns)
+        ]
+        terms[1::2] = map(g.neg, terms[1::2])
+        return g.fold(g.add, terms or [ONE])
+
+    return array(minor(tuple(range(size))))
+
+
 def whole_number(a: Array) -> int:
     if a.ndim or a.item().op != "constant" or a.item().payload.denominator != 1:
         raise UsageError("an index or size must be a fixed whole number")
@@ -141,7 +168,7 @@ _ONE_ARGUMENT: dict[str, Callable[..., Array]] = {
     "isinf": numeric(partial(g.make, "isinf")),
     "log2": numeric(_logarithm(2)),
     "log10": numeric(_logarithm(10)),
-    "len": lambda v: array(g.constant(len(_vector(v)))),
+    "len": lambda v: array(g.constant(len(v if v.ndim else _vector(v)))),
     "sum": _sum,
     "count": _sum,
     "prod": _reduction(g.mul, number),
@@ -150,7 +177,9 @@ _ONE_ARGUMENT: dict[str, Callable[..., Array]] = {
     "all": _reduction(g.both, condition),
     "any": _reduction(g.either, condition),
     "eye": lambda size: _eye(whole_number(size)),
-    "diag": lambda v: _times(_eye(len(_vector(v))), v),
+    "diag": lambda v: v.diagonal() if v.ndim == 2 else _times(_eye(len(_vector(v))), v),
+    "trace": lambda a: _sum(_square("trace", a).diagonal()),
+    "det": _determinant,
 }
 _TWO_ARGUMENTS: dict[str, Callable[..., Array]] = {
     "pow": numeric(g.power),
@@ -178,6 +207,7 @@ SYNONYMS = {
     "minimum": "min",
     "maximum": "max",
     "power": "pow",
+    "matmul": "dot",
     "fabs": "abs",
     "ln": "log",
 }

@@ -43,10 +43,20 @@ class Scope:
     def numbers(self, text: str) -> Array:
         return entrywise(library.number, self.lower(parse(text)))
 
+    def results(self, text: str) -> list[Array]:
+        """One array, or each entry of a list whose entries differ in shape."""
+        tree = parse(text)
+        if not isinstance(tree, ast.List | ast.Tuple):
+            return [self.numbers(text)]
+        parts = [entrywise(library.number, part) for part in self._entries(tree.elts)]
+        return parts if len({part.shape for part in parts}) > 1 else [_stacked(parts)]
+
     def condition(self, text: str, every_entry: bool = False) -> Node:
         tests = self.lower(parse(text))
         if tests.ndim and not every_entry:
-            raise UsageError("a condition on a vector needs all(...) or any(...) around it")
+            raise UsageError(
+                "a condition on a vector or a matrix needs all(...) or any(...) around it"
+            )
         return g.fold(g.both, [condition(test) for test in tests.flat])
 
     def lower(self, tree: ast.expr) -> Array:
@@ -62,6 +72,8 @@ class Scope:
                 return array(g.TRUE if truth else g.FALSE)
             case ast.Constant(value=int() | float()):
                 return array(g.constant(tree.exact))  # type: ignore[attr-defined]
+            case ast.Attribute(attr="T"):
+                return self.lower(tree.value).T
             case ast.Name() | ast.Attribute():
                 name = _plain_name(tree)
                 if name not in self.names:
@@ -88,7 +100,7 @@ class Scope:
             case ast.Call():
                 return self._call(tree)
             case ast.List() | ast.Tuple():
-                return self._list(tree.elts)
+                return _stacked(self._entries(tree.elts))
             case ast.Subscript():
                 return self._subscript(tree)
         raise UsageError(f"{_shown(tree)} is not part of the spec language")
@@ -111,7 +123,7 @@ class Scope:
             raise UsageError(f"{name} takes {count or '1 or more'} argument(s), without keywords")
         return function(*map(self.lower, tree.args))
 
-    def _list(self, elements: list[ast.expr]) -> Array:
+    def _entries(self, elements: list[ast.expr]) -> list[Array]:
         rows: list[Array] = []
         for element in elements:
             if not isinstance(element, ast.Starred):
@@ -120,11 +132,9 @@ class Scope:
                 rows.extend(array(row) for row in spread)
             else:
                 raise UsageError(f"{_shown(element)}: only a vector can be spread")
-        if len({row.shape for row in rows}) > 1:
-            raise UsageError("the entries of a list must have one shape")
         if len(rows) > library.MAX_LENGTH:
             raise UsageError(f"a list is longer than the limit of {library.MAX_LENGTH}")
-        return array([row.tolist() for row in rows])
+        return rows
 
     def _subscript(self, tree: ast.Subscript) -> Array:
         parts = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
@@ -140,6 +150,14 @@ class Scope:
             bounds = (tree.lower, tree.upper, tree.step)
             return slice(*(None if bound is None else self._index(bound) for bound in bounds))
         return library.whole_number(self.lower(tree))
+
+
+def _stacked(rows: list[Array]) -> Array:
+    if len(shapes := list(dict.fromkeys(row.shape for row in rows))) > 1:
+        raise UsageError(
+            f"the entries of a list must have one shape, not {shapes[0]} and {shapes[1]}"
+        )
+    return array([row.tolist() for row in rows])
 
 
 def _plain_name(tree: ast.expr) -> str:

@@ -1,1 +1,1 @@
-"""The judge: numbers in, outcomes out."""
+"""The judge: numbers in, outcomes out. It reads no file and asks no oracle."""

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
-from gradharness.oracle.claims import Claim
+from gradharness.truth import Claim
 from gradharness.vocabulary import Outcome
 
 Outcomes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 ULPS = 4
 
@@ -58,39 +59,57 @@ def _size(fmt: Format, numbers: Floats, scale: Floats | None) -> Floats:
     return np.abs(numbers) if scale is None else np.where(np.isnan(scale), np.abs(numbers), scale)
 
 
+def _eps(fmt: Format, scale: Floats | None) -> Floats | float:
+    return fmt.eps if scale is None else fmt.eps * np.where(np.isnan(scale), 1.0, scale)
+
+
 def judge_numbers(
     fmt: Format,
     got: Floats,
     truth: Floats,
-    hull: tuple[Floats, Floats] | None = None,
+    envelope: tuple[Floats, Floats] | None = None,
     scale: Floats | None = None,
     tolerance: Tolerance = EXACT,
 ) -> Outcomes:
-    """Where one number is right. `scale` is a vector's, and NaN for a scalar.
+    """Where one number is right. `scale` is NaN for a number that stands alone.
 
-    A hull can only improve an outcome, so it may be left out where it would change nothing.
+    An envelope can only improve an outcome, so it may be left out where it would change nothing.
     """
-    low, high = hull or (truth, truth)
+    low, high = envelope or (truth, truth)
     with np.errstate(all="ignore"):
         size = _size(fmt, truth, scale)
-        eps = fmt.eps if scale is None else fmt.eps * np.where(np.isnan(scale), 1.0, scale)
+        eps = _eps(fmt, scale)
         error = np.abs(got - truth)
         low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(fmt, low, scale)))
         high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(fmt, high, scale)))
-        in_hull = (low <= got) & (got <= high)
+        in_envelope = (low <= got) & (got <= high)
         finite = np.isfinite(error)
         passes = ulp_errors(fmt, got, truth, scale) <= ULPS
-        passes |= in_hull & finite & (error <= ULPS * (fmt.ulp(size) + eps))
+        passes |= in_envelope & finite & (error <= ULPS * (fmt.ulp(size) + eps))
         if tolerance != EXACT:
             passes |= finite & (error <= tolerance.atol + tolerance.rtol * size)
         flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * eps)
         rows = {
             Outcome.PASS: passes,
-            Outcome.IMPRECISE: in_hull | (finite & (error <= fmt.eps**0.5 * size)),
+            Outcome.IMPRECISE: in_envelope | (finite & (error <= fmt.eps**0.5 * size)),
             Outcome.LOST: finite & (error <= 8 * eps) & ~flipped,
             Outcome.NONFINITE: np.isnan(got) | (np.isinf(got) & np.isfinite(fmt.round(truth))),
         }
     return np.select(list(rows.values()), list(rows), Outcome.WRONG).astype(np.uint8)
+
+
+def strain(
+    fmt: Format, got: Floats, truth: Floats, envelope: tuple[Floats, Floats], scale: Floats | None
+) -> Floats:
+    """How near each error is to failing: what rounding does not explain, over what is allowed.
+
+    It decides no outcome, and only steers the search.
+    """
+    with np.errstate(all="ignore"):
+        size, eps = _size(fmt, truth, scale), _eps(fmt, scale)
+        excess = np.fmax(envelope[0] - got, got - envelope[1]) - ULPS * (fmt.ulp(size) + eps)
+        share = excess / np.maximum(fmt.eps**0.5 * size, 8 * eps)
+    return np.where(np.isfinite(share) & (share > 0), share, 0.0)
 
 
 def judge_without_number(got: Floats, claims: NDArray[np.uint8]) -> Outcomes:
@@ -109,7 +128,7 @@ def severity(outcomes: Outcomes) -> NDArray[np.float32]:
     return np.where(outcomes == Outcome.UNSPECIFIED, 1.5, outcomes).astype(np.float32)
 
 
-def worst(outcomes: Outcomes) -> tuple[Outcomes, NDArray[np.intp]]:
+def worst(outcomes: Outcomes) -> tuple[Outcomes, Indices]:
     """For each point, on the first axis: its worst outcome, and which of its numbers has it."""
     flat = outcomes.reshape(len(outcomes), -1)
     if flat.shape[1] == 1:

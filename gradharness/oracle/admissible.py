@@ -6,21 +6,23 @@ from gradharness.arithmetic.bounded import NoValue
 from gradharness.arithmetic.exact import Point, exact_point, holds, resolve, to_float
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats
-from gradharness.oracle.claims import Allowance
+from gradharness.oracle.claims import AdmissibleSet
 from gradharness.oracle.convex import least_norm
 
 
-def admits(allowance: Allowance, point: Floats, gradient: Floats, tolerance: float) -> bool:
+def admits(
+    admissible_set: AdmissibleSet, point: Floats, gradient: Floats, tolerance: float
+) -> bool:
     """For a gradient of shape (m, n), to a relative tolerance."""
-    got = gradient[:, allowance.columns].ravel()
+    got = gradient[:, admissible_set.columns].ravel()
     if not np.isfinite(got).all():
         return False
-    if allowance.constraint:
-        return satisfies(allowance.constraint, point, gradient, tolerance) is True
-    assert allowance.corners is not None
+    if admissible_set.constraint:
+        return satisfies(admissible_set.constraint, point, gradient, tolerance) is True
+    assert admissible_set.corners is not None
     # Halved, so that no difference overflows.
-    offsets = allowance.corners / 2 - got / 2
-    gaps = [least_norm(offsets)] if allowance.convex else list(offsets)
+    offsets = admissible_set.corners / 2 - got / 2
+    gaps = [least_norm(offsets)] if admissible_set.convex else list(offsets)
     return any(np.abs(gap).max() <= tolerance * np.abs(got / 2).max() for gap in gaps)
 
 

@@ -1,24 +1,10 @@
-"""The kinds of claim that the oracle makes about a number."""
+"""What an edge lets the oracle claim, and how accurate a claim must be."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
-
-
-class Claim(IntEnum):
-    """A Hessian entry takes the larger claim of its row and its column."""
-
-    SMOOTH = 0  # there is one right number, which may overflow
-    SET = 1  # a canonical number, and a set of admissible ones: a kink or a jump
-    INFINITE_SLOPE = 2
-    UNDEFINED = 3
-    POLE = 4
-    NO_HESSIAN = 5
-    OUTSIDE = 6
-    UNSPECIFIED = 7
-
+from gradharness.truth import Claim
 
 CLAIM_OF_KIND = {
     "removable": Claim.SMOOTH,
@@ -32,7 +18,7 @@ CLAIM_OF_KIND = {
 
 
 @dataclass(frozen=True)
-class Allowance:
+class AdmissibleSet:
     """The admissible gradients by some columns, jointly."""
 
     columns: tuple[int, ...]

@@ -7,21 +7,22 @@ from mpmath import libmp
 
 from gradharness.arithmetic.bounded import Raw
 from gradharness.arithmetic.exact import Point, to_float
-from gradharness.oracle.claims import FINEST, Accuracy, Claim
+from gradharness.oracle.claims import FINEST, Accuracy
 from gradharness.oracle.point import PointTruth, truth_at
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
+from gradharness.truth import Claim
 
 DIGITS = 25
 # Digits are wanted of numbers far below any dtype's range too, where they can be had.
 _DEEP = Accuracy(96, -12_000)
 
 
-def in_digits(problem: Problem, point: Point, order: int) -> tuple[PointTruth, Any]:
+def in_digits(program: Program, point: Point, order: int) -> tuple[PointTruth, Any]:
     """The truth, and an array of its numbers as text: `nan` outside the domain, None if unknown."""
-    truth = truth_at(problem, point, order, _DEEP)
+    truth = truth_at(program, point, order, _DEEP)
     if Claim.UNSPECIFIED in truth.claims:
-        truth = truth_at(problem, point, order, FINEST)
-    shape = problem.result_shape + (problem.n,) * order
+        truth = truth_at(program, point, order, FINEST)
+    shape = program.result.shape + (program.n,) * order
     texts = [_decimal(x) for x in truth.numbers]
     if Claim.OUTSIDE not in truth.claims:
         texts = [None if text == "nan" else text for text in texts]

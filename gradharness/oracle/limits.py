@@ -1,4 +1,4 @@
-"""Edges that a spec does not declare, from the limits of its formulas on all sides."""
+"""Edges that a program does not declare, from the limits of its formulas on all sides."""
 
 import itertools
 import math
@@ -16,8 +16,8 @@ from gradharness.arithmetic.exact import Point, escalate, resolve, settle, to_fl
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
-from gradharness.spec.locate import edges_at
-from gradharness.spec.problem import Problem
+from gradharness.program.locate import edges_at
+from gradharness.program.model import Program
 
 MAX_VARIABLES = 8
 _FIRST_STEP = 160  # the nearer probe is the square of the farther one
@@ -32,14 +32,14 @@ class DerivedEdge:
     hessian: Floats | None
 
 
-def limit_along(problem: Problem, point: Point, direction: Sequence[float], order: int) -> Floats:
+def limit_along(program: Program, point: Point, direction: Sequence[float], order: int) -> Floats:
     """The limit of the value or a derivative from one direction: finite, infinite or NaN.
 
     Raises `NotReal` if that side is outside the domain or runs along an edge.
     """
     exponents = [abs(ar.magnitude(x)) for x, _ in point if x[1]]
     step = _FIRST_STEP + max(exponents, default=0)
-    far, near = (_probe(problem, _moved(point, direction, k), order) for k in (step, 2 * step))
+    far, near = (_probe(program, _moved(point, direction, k), order) for k in (step, 2 * step))
     return np.array([_limit(a, b) for a, b in zip(far, near, strict=True)])
 
 
@@ -50,16 +50,16 @@ def _moved(point: Point, direction: Sequence[float], halvings: int) -> list[Numb
     ]
 
 
-def _probe(problem: Problem, point: Point, order: int) -> list[Raw]:
+def _probe(program: Program, point: Point, order: int) -> list[Raw]:
     def attempt(evaluate: Interpreter) -> list[Raw]:
-        for node in problem.formulas.nodes(0):
+        for node in program.formulas.nodes(0):
             evaluate(node)
         if evaluate.tied:
             raise NotReal
-        nodes = problem.formulas.nodes(order)
+        nodes = program.formulas.nodes(order)
         return [settle(evaluate(node), FINEST.bits, FINEST.floor) for node in nodes]
 
-    if edges_at(problem, point) is None:
+    if edges_at(program, point) is None:
         raise NotReal
     return escalate(point, attempt)
 
@@ -104,21 +104,21 @@ def _distinct(rows: Floats) -> Floats:
 
 
 @lru_cache(maxsize=4096)
-def derive_edge(problem: Problem, point: tuple[Number, ...]) -> DerivedEdge | None:
+def derive_edge(program: Program, point: tuple[Number, ...]) -> DerivedEdge | None:
     """None if the limits do not decide what kind of point this is."""
-    if problem.n > MAX_VARIABLES:
+    if program.n > MAX_VARIABLES:
         return None
     try:
-        return _derive(problem, point)
+        return _derive(program, point)
     except NoValue:
         return None
 
 
-def _derive(problem: Problem, point: Point) -> DerivedEdge | None:
+def _derive(program: Program, point: Point) -> DerivedEdge | None:
     sides, limits = [], []
-    for direction in directions(problem.n):
+    for direction in directions(program.n):
         try:
-            limits.append(limit_along(problem, point, direction, 0))
+            limits.append(limit_along(program, point, direction, 0))
         except NotReal:
             continue
         sides.append(direction)
@@ -127,32 +127,32 @@ def _derive(problem: Problem, point: Point) -> DerivedEdge | None:
         return None
     if np.isinf(values).all():
         value = np.where((values == values[0]).all(axis=0), values[0], np.nan)
-        return DerivedEdge("pole", ["pole"] * problem.n, value, np.empty(0), None)
+        return DerivedEdge("pole", ["pole"] * program.n, value, np.empty(0), None)
     try:
-        own = resolve(problem.formulas.nodes(0), point, FINEST.bits, FINEST.floor)
+        own = resolve(program.formulas.nodes(0), point, FINEST.bits, FINEST.floor)
         value = np.array([to_float(x) for x in own])
     except NoValue:
         if len(_distinct(values)) > 1:
             return None
         value = values[0]
-    gradients = np.array([limit_along(problem, point, side, 1) for side in sides])
+    gradients = np.array([limit_along(program, point, side, 1) for side in sides])
     if np.isnan(gradients).any() or np.isinf(values).any():
         return None
     continuous = bool(_close(values, value).all())
-    kinds = _kinds(problem, gradients.reshape(-1, problem.m, problem.n), continuous)
+    kinds = _kinds(program, gradients.reshape(-1, program.m, program.n), continuous)
     if "infinite_slope" in kinds and not continuous:
         return None
-    if {"kink", "jump"} & set(kinds) and _is_curved(problem, point, sides, gradients):
+    if {"kink", "jump"} & set(kinds) and _is_curved(program, point, sides, gradients):
         return None
     kind = next((kind for kind in kinds if kind != "removable"), "removable")
-    hessian = _common_hessian(problem, point, sides) if kind == "removable" else None
-    corners = _distinct(gradients).reshape(-1, problem.m, problem.n)
+    hessian = _common_hessian(program, point, sides) if kind == "removable" else None
+    corners = _distinct(gradients).reshape(-1, program.m, program.n)
     return DerivedEdge(kind, kinds, value, corners, hessian)
 
 
-def _kinds(problem: Problem, gradients: Floats, continuous: bool) -> list[str]:
+def _kinds(program: Program, gradients: Floats, continuous: bool) -> list[str]:
     kinds = []
-    for columns in problem.columns.values():
+    for columns in program.args.columns.values():
         block = gradients[..., columns]
         if np.isinf(block).any():
             kind = "infinite_slope"
@@ -164,20 +164,20 @@ def _kinds(problem: Problem, gradients: Floats, continuous: bool) -> list[str]:
     return kinds
 
 
-def _is_curved(problem: Problem, point: Point, sides: list[list[float]], gradients: Floats) -> bool:
+def _is_curved(program: Program, point: Point, sides: list[list[float]], gradients: Floats) -> bool:
     """At the tip of a cone every direction has its own limit, so no list of corners is whole."""
-    if problem.n == 1:
+    if program.n == 1:
         return False
     for side, gradient in list(zip(sides, gradients, strict=True))[:4]:
         turned = [d * (1 + (i + 1) / 4096) for i, d in enumerate(side)]
-        if not _close(limit_along(problem, point, turned, 1), gradient).all():
+        if not _close(limit_along(program, point, turned, 1), gradient).all():
             return True
     return False
 
 
-def _common_hessian(problem: Problem, point: Point, sides: list[list[float]]) -> Floats | None:
+def _common_hessian(program: Program, point: Point, sides: list[list[float]]) -> Floats | None:
     try:
-        hessians = np.array([limit_along(problem, point, side, 2) for side in sides])
+        hessians = np.array([limit_along(program, point, side, 2) for side in sides])
     except NoValue:
         return None
     return hessians[0] if np.isfinite(hessians).all() and len(_distinct(hessians)) == 1 else None

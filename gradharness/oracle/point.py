@@ -13,14 +13,13 @@ from gradharness.arithmetic.exact import Point, escalate, resolve, settle, to_fl
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
-from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, Allowance, Claim
+from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
 from gradharness.oracle.limits import DerivedEdge, derive_edge
-from gradharness.spec.locate import edges_at, is_finite
-from gradharness.spec.problem import LoweredEdge, Problem
+from gradharness.program.locate import edges_at, is_finite, owners_of
+from gradharness.program.model import Edge, Program
+from gradharness.truth import OUTSIDE, UNDECIDED, Claim
 
-OUTSIDE = "outside"
-UNDECIDED = "undecided"
 DERIVED_KINDS = ("removable", "kink", "jump", "infinite_slope", "pole")
 
 
@@ -28,37 +27,37 @@ DERIVED_KINDS = ("removable", "kink", "jump", "infinite_slope", "pole")
 class PointTruth:
     numbers: list[Raw]  # flattened from shape (m, n, ...); the canonical choice at an edge
     claims: list[Claim]  # one for each of the n columns
-    place: str | None = None  # `edge:NAME`, `outside`, `undecided`, or None on a smooth piece
-    allowances: list[Allowance] = field(default_factory=list)
+    location: str | None = None  # `edge:NAME`, `outside`, `undecided`, or None on a smooth piece
+    admissible_sets: list[AdmissibleSet] = field(default_factory=list)
 
 
-def places(problem: Problem) -> list[str | None]:
-    """Every `place` that a point of this problem can have."""
-    names = [edge.name for edge in problem.spec.edges] + list(DERIVED_KINDS)
+def locations(program: Program) -> list[str | None]:
+    """Every `location` that a point of this program can have."""
+    names = [edge.name for edge in program.edges] + list(DERIVED_KINDS)
     return [None, OUTSIDE, UNDECIDED, *dict.fromkeys(f"edge:{name}" for name in names)]
 
 
-def truth_at(problem: Problem, point: Point, order: int, accuracy: Accuracy = FINEST) -> PointTruth:
+def truth_at(program: Program, point: Point, order: int, accuracy: Accuracy = FINEST) -> PointTruth:
     """The value (order 0), the gradient (1) or the Hessian (2)."""
     try:
-        edges = edges_at(problem, point)
+        edges = edges_at(program, point)
         if edges is None:
-            return _uniform(problem, order, Claim.OUTSIDE, OUTSIDE)
+            return _uniform(program, order, Claim.OUTSIDE, OUTSIDE)
         if edges:
-            return _on_edges(problem, point, order, accuracy, edges)
+            return _on_edges(program, point, order, accuracy, edges)
         if is_finite(point):
-            return _off_edges(problem, point, order, accuracy)
+            return _off_edges(program, point, order, accuracy)
     except NoValue:
         pass
-    return _uniform(problem, order, Claim.UNSPECIFIED, UNDECIDED)
+    return _uniform(program, order, Claim.UNSPECIFIED, UNDECIDED)
 
 
-def _uniform(problem: Problem, order: int, claim: Claim, place: str | None) -> PointTruth:
-    return PointTruth([fnan] * (problem.m * problem.n**order), [claim] * problem.n, place)
+def _uniform(program: Program, order: int, claim: Claim, location: str | None) -> PointTruth:
+    return PointTruth([fnan] * (program.m * program.n**order), [claim] * program.n, location)
 
 
-def _off_edges(problem: Problem, point: Point, order: int, accuracy: Accuracy) -> PointTruth:
-    values, nodes = problem.formulas.nodes(0), problem.formulas.nodes(order)
+def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -> PointTruth:
+    values, nodes = program.formulas.nodes(0), program.formulas.nodes(order)
 
     def attempt(evaluate: Interpreter) -> list[Raw] | None:
         for node in values:
@@ -73,15 +72,15 @@ def _off_edges(problem: Problem, point: Point, order: int, accuracy: Accuracy) -
     try:
         numbers = escalate(point, attempt)
     except NotReal:
-        return _uniform(problem, order, Claim.OUTSIDE, OUTSIDE)
+        return _uniform(program, order, Claim.OUTSIDE, OUTSIDE)
     except Singular:
         numbers = None
     if numbers is not None:
-        return PointTruth(numbers, [Claim.SMOOTH] * problem.n)
-    if derived := derive_edge(problem, tuple(point)):
-        return _on_derived_edge(problem, point, order, derived)
+        return PointTruth(numbers, [Claim.SMOOTH] * program.n)
+    if derived := derive_edge(program, tuple(point)):
+        return _on_derived_edge(program, point, order, derived)
     if order == 0:
-        return PointTruth(_resolve(values, point, accuracy), [Claim.SMOOTH] * problem.n)
+        return PointTruth(_resolve(values, point, accuracy), [Claim.SMOOTH] * program.n)
     raise Singular
 
 
@@ -94,20 +93,20 @@ def _raw(numbers: Floats) -> list[Raw]:
 
 
 def _on_edges(
-    problem: Problem, point: Point, order: int, accuracy: Accuracy, edges: list[LoweredEdge]
+    program: Program, point: Point, order: int, accuracy: Accuracy, edges: list[Edge]
 ) -> PointTruth:
-    truth = _uniform(problem, order, Claim.UNSPECIFIED, f"edge:{edges[0].edge.name}")
+    truth = _uniform(program, order, Claim.UNSPECIFIED, f"edge:{edges[0].name}")
     if order == 0:
-        _fill_value(truth, problem, point, accuracy, edges)
+        _fill_value(truth, program, point, accuracy, edges)
         return truth
-    owners = [next((e for e in edges if column in e.columns), None) for column in range(problem.n)]
+    owners = owners_of(program, edges)
     for owner in dict.fromkeys(owners):
-        columns = tuple(column for column in range(problem.n) if owners[column] is owner)
+        columns = tuple(column for column in range(program.n) if owners[column] is owner)
         try:
             if order == 1:
-                claim = _fill_gradient(truth, problem, point, accuracy, owner, columns)
+                claim = _fill_gradient(truth, program, point, accuracy, owner, columns)
             else:
-                claim = _fill_hessian(truth, problem, point, accuracy, owners, columns)
+                claim = _fill_hessian(truth, program, point, accuracy, owners, columns)
         except NoValue:
             claim = Claim.UNSPECIFIED
         for column in columns:
@@ -116,114 +115,120 @@ def _on_edges(
 
 
 def _fill_value(
-    truth: PointTruth, problem: Problem, point: Point, accuracy: Accuracy, edges: list[LoweredEdge]
+    truth: PointTruth, program: Program, point: Point, accuracy: Accuracy, edges: list[Edge]
 ) -> None:
-    stating = next((edge.formulas for edge in edges if edge.edge.value), problem.formulas)
+    stating = next((edge.formulas for edge in edges if edge.states_value), program.formulas)
     claim = Claim.SMOOTH
     try:
         truth.numbers = _resolve(stating.nodes(0), point, accuracy)
     except Singular:
-        if any(edge.edge.kind == "pole" for edge in edges):
-            truth.numbers, claim = [finf] * problem.m, Claim.POLE
-        elif any(edge.edge.kind == "undefined" for edge in edges):
-            truth.numbers, claim = [fzero] * problem.m, Claim.UNDEFINED
-        elif is_finite(point) and (derived := derive_edge(problem, tuple(point))):
+        if any(edge.kind == "pole" for edge in edges):
+            truth.numbers, claim = [finf] * program.m, Claim.POLE
+        elif any(edge.kind == "undefined" for edge in edges):
+            truth.numbers, claim = [fzero] * program.m, Claim.UNDEFINED
+        elif is_finite(point) and (derived := derive_edge(program, tuple(point))):
             truth.numbers = _raw(derived.value)
         else:
             claim = Claim.UNSPECIFIED
-    truth.claims = [claim] * problem.n
+    truth.claims = [claim] * program.n
 
 
 def _fill_gradient(
     truth: PointTruth,
-    problem: Problem,
+    program: Program,
     point: Point,
     accuracy: Accuracy,
-    owner: LoweredEdge | None,
+    owner: Edge | None,
     columns: tuple[int, ...],
 ) -> Claim:
-    claim = CLAIM_OF_KIND[owner.edge.kind] if owner else Claim.SMOOTH
-    entries = [row * problem.n + column for row in range(problem.m) for column in columns]
+    claim = CLAIM_OF_KIND[owner.kind] if owner else Claim.SMOOTH
+    entries = [row * program.n + column for row in range(program.m) for column in columns]
     numbers = [finf if claim is Claim.POLE else fzero] * len(entries)
     if claim in (Claim.SMOOTH, Claim.SET):
-        nodes = (owner or problem).formulas.nodes(1)
+        nodes = (owner or program).formulas.nodes(1)
         numbers = _resolve([nodes[entry] for entry in entries], point, accuracy)
     if owner and claim is Claim.SET:
-        allowance = _allowance(problem, point, owner, columns)
-        truth.allowances.append(allowance)
-        if allowance.convex and allowance.corners is not None and not owner.edge.gradient:
-            numbers = _raw(least_norm(allowance.corners))
+        admissible_set = _admissible_set(program, point, owner, columns)
+        truth.admissible_sets.append(admissible_set)
+        if (
+            admissible_set.convex
+            and admissible_set.corners is not None
+            and not owner.states_gradient
+        ):
+            numbers = _raw(least_norm(admissible_set.corners))
     for entry, number in zip(entries, numbers, strict=True):
         truth.numbers[entry] = number
     return claim
 
 
-def _allowance(
-    problem: Problem, point: Point, owner: LoweredEdge, columns: tuple[int, ...]
-) -> Allowance:
+def _admissible_set(
+    program: Program, point: Point, owner: Edge, columns: tuple[int, ...]
+) -> AdmissibleSet:
     if owner.admissible:
-        return Allowance(columns, constraint=owner.admissible)
+        return AdmissibleSet(columns, constraint=owner.admissible)
     rows = [[to_float(x) for x in _resolve(corner, point, FINEST)] for corner in owner.corners]
     kept = [owner.columns.index(column) for column in columns]
-    corners = np.array(rows).reshape(len(rows), problem.m, -1)[..., kept].reshape(len(rows), -1)
-    convex = owner.edge.kind == "kink"
+    corners = np.array(rows).reshape(len(rows), program.m, -1)[..., kept].reshape(len(rows), -1)
+    convex = owner.kind == "kink"
     # A corner beyond float64 still bounds the set on its side.
     largest = np.finfo(np.float64).max
-    return Allowance(columns, corners.clip(-largest, largest) if convex else corners, convex)
+    return AdmissibleSet(columns, corners.clip(-largest, largest) if convex else corners, convex)
 
 
 def _fill_hessian(
     truth: PointTruth,
-    problem: Problem,
+    program: Program,
     point: Point,
     accuracy: Accuracy,
-    owners: list[LoweredEdge | None],
+    owners: Sequence[Edge | None],
     rows: tuple[int, ...],
 ) -> Claim:
-    def is_smooth(edge: LoweredEdge | None) -> bool:
-        return not edge or (CLAIM_OF_KIND[edge.edge.kind] is Claim.SMOOTH and edge.edge.has_hessian)
+    def is_smooth(edge: Edge | None) -> bool:
+        return not edge or (CLAIM_OF_KIND[edge.kind] is Claim.SMOOTH and edge.has_hessian)
 
-    owner, n = owners[rows[0]], problem.n
+    owner, n = owners[rows[0]], program.n
     if not is_smooth(owner):
         return Claim.NO_HESSIAN
-    nodes = (owner or problem).formulas.nodes(2)
+    nodes = (owner or program).formulas.nodes(2)
     columns = [column for column in range(n) if is_smooth(owners[column])]
-    entries = [(k * n + i) * n + j for k in range(problem.m) for i in rows for j in columns]
+    entries = [(k * n + i) * n + j for k in range(program.m) for i in rows for j in columns]
     numbers = _resolve([nodes[entry] for entry in entries], point, accuracy)
     for entry, number in zip(entries, numbers, strict=True):
         truth.numbers[entry] = number
     return Claim.SMOOTH
 
 
-def _on_derived_edge(problem: Problem, point: Point, order: int, edge: DerivedEdge) -> PointTruth:
-    place, n = f"edge:{edge.kind}", problem.n
+def _on_derived_edge(program: Program, point: Point, order: int, edge: DerivedEdge) -> PointTruth:
+    location, n = f"edge:{edge.kind}", program.n
     if order == 0:
         claim = Claim.POLE if np.isnan(edge.value).any() else Claim.SMOOTH
         return PointTruth(
-            _raw(np.where(np.isnan(edge.value), np.inf, edge.value)), [claim] * n, place
+            _raw(np.where(np.isnan(edge.value), np.inf, edge.value)), [claim] * n, location
         )
     if order == 2:
         if edge.hessian is None:
-            return _uniform(problem, order, Claim.NO_HESSIAN, place)
-        return PointTruth(_raw(edge.hessian), [Claim.SMOOTH] * n, place)
+            return _uniform(program, order, Claim.NO_HESSIAN, location)
+        return PointTruth(_raw(edge.hessian), [Claim.SMOOTH] * n, location)
     claims = [CLAIM_OF_KIND[kind] for kind in edge.kinds]
     if edge.kind == "pole":
-        return PointTruth([finf] * (problem.m * n), claims, place)
+        return PointTruth([finf] * (program.m * n), claims, location)
     gradient = np.where([claim is Claim.INFINITE_SLOPE for claim in claims], 0, edge.gradients[0])
-    allowances = []
+    admissible_sets = []
     if columns := [column for column in range(n) if claims[column] is Claim.SET]:
         corners = edge.gradients[..., columns].reshape(len(edge.gradients), -1)
         if "jump" in edge.kinds:
-            canonical = _side_taken(problem, point, columns)
+            canonical = _side_taken(program, point, columns)
         else:
             canonical = least_norm(corners)
-        gradient[:, columns] = canonical.reshape(problem.m, -1)
-        allowances.append(Allowance(tuple(columns), corners, convex="jump" not in edge.kinds))
-    return PointTruth(_raw(gradient), claims, place, allowances)
+        gradient[:, columns] = canonical.reshape(program.m, -1)
+        admissible_sets.append(
+            AdmissibleSet(tuple(columns), corners, convex="jump" not in edge.kinds)
+        )
+    return PointTruth(_raw(gradient), claims, location, admissible_sets)
 
 
-def _side_taken(problem: Problem, point: Point, columns: list[int]) -> Floats:
-    numbers = [to_float(x) for x in _resolve(problem.formulas.nodes(1), point, FINEST)]
+def _side_taken(program: Program, point: Point, columns: list[int]) -> Floats:
+    numbers = [to_float(x) for x in _resolve(program.formulas.nodes(1), point, FINEST)]
     if not all(map(math.isfinite, numbers)):
         raise Singular
-    return np.array(numbers).reshape(problem.m, problem.n)[:, columns]
+    return np.array(numbers).reshape(program.m, program.n)[:, columns]

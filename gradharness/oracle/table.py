@@ -1,52 +1,40 @@
 """The truth for whole batches, computed once for all backends and kept on disk."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.arithmetic.bounded import NoValue
-from gradharness.arithmetic.exact import Point, exact_point, holds, resolve, to_float
+from gradharness.arithmetic.exact import Point, exact_point, resolve, to_float, try_condition
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
 from gradharness.oracle.admissible import admits, satisfies
-from gradharness.oracle.claims import Accuracy, Allowance, Claim
-from gradharness.oracle.hull import Neighbourhood
-from gradharness.oracle.point import places, truth_at
-from gradharness.spec.problem import Problem
+from gradharness.oracle.claims import Accuracy, AdmissibleSet
+from gradharness.oracle.envelope import Neighbourhood
+from gradharness.oracle.point import locations, truth_at
+from gradharness.program.model import Program
 from gradharness.store import Memo, Slot
+from gradharness.truth import Claim, Truth
 
 _CODE = ("oracle/*.py",)
 
 
-@dataclass(frozen=True)
-class Truth:
-    """For p points. `numbers` and `claims` have shape (p, m), (p, m, n) or (p, m, n, n)."""
-
-    numbers: Floats  # in float64, such that rounding them to the dtype rounds only once
-    claims: NDArray[np.uint8]
-    places: NDArray[np.intp]  # into `Oracle.places`; 0 on a smooth piece
-    zero_sign: Floats  # the sign that a zero value must have, or 0
-    either_sign: NDArray[np.bool_]
-    scales: Floats  # (p, arguments): what the spec states, or 0
-
-
 class Oracle:
-    def __init__(self, problem: Problem, fmt: Format, persistent: bool = True) -> None:
-        self.problem, self.fmt = problem, fmt
-        self.places = places(problem)
+    def __init__(self, program: Program, fmt: Format, persistent: bool = True) -> None:
+        self.program, self.fmt = program, fmt
+        self.locations = locations(program)
         self._persistent = persistent
         self._accuracy = Accuracy.of(fmt)
         self._memos: dict[tuple[str, int], Memo] = {}
-        self._allowances: dict[bytes, list[Allowance]] = {}
+        self._admissible_sets: dict[bytes, list[AdmissibleSet]] = {}
 
     def truth(self, points: Floats, order: int) -> Truth:
         """Of points of shape (p, n): the value (order 0), the gradient (1) or the Hessian (2)."""
-        n, shape = self.problem.n, (len(points), *self.problem.shape(order))
+        n, shape = self.program.n, (len(points), *self.program.shape(order))
         size = math.prod(shape[1:])
-        rows = self._memo("truth", order, size + n + 3 + len(self.problem.shapes))(points)
+        rows = self._memo("truth", order, size + n + 3 + len(self.program.args.spaces))(points)
         by_column = rows[:, size : size + n].astype(np.uint8)
         if order == 2:
             claims = np.maximum(by_column[:, None, :, None], by_column[:, None, None, :])
@@ -62,29 +50,34 @@ class Oracle:
             rest[:, 3:],
         )
 
-    def hull(self, points: Floats, order: int) -> tuple[Floats, Floats]:
+    def envelopes(self, points: Floats, order: int) -> tuple[Floats, Floats]:
         """The least and greatest truth within 2 ULP of each point."""
-        shape = self.problem.shape(order)
-        rows = self._memo("hull", order, 2 * math.prod(shape))(points)
+        shape = self.program.shape(order)
+        if not len(points):  # which spares reading the cache
+            return np.empty((0, *shape)), np.empty((0, *shape))
+        rows = self._memo("envelope", order, 2 * math.prod(shape))(points)
         ends = rows.reshape(len(points), 2, *shape)
         return ends[:, 0], ends[:, 1]
 
-    def admitted(self, point: Floats, gradient: Floats) -> NDArray[np.bool_]:
-        """The columns of a gradient, of shape (m, n), that lie in an edge's admissible set."""
-        key = point.tobytes()
-        if key not in self._allowances:
-            truth = truth_at(self.problem, exact_point(point.tolist()), 1, self._accuracy)
-            self._allowances[key] = truth.allowances
-        columns = np.zeros(self.problem.n, bool)
-        for allowance in self._allowances[key]:
-            columns[list(allowance.columns)] = admits(allowance, point, gradient, self.fmt.eps**0.5)
-        return columns
+    def admitted(self, points: Floats, gradients: Floats) -> NDArray[np.bool_]:
+        """The columns of each gradient, of shape (m, n), that lie in an edge's admissible set."""
+        admitted, tolerance = np.zeros(points.shape, bool), self.fmt.eps**0.5
+        for columns, point, gradient in zip(admitted, points, gradients, strict=True):
+            if (key := point.tobytes()) not in self._admissible_sets:
+                truth = truth_at(self.program, exact_point(point.tolist()), 1, self._accuracy)
+                self._admissible_sets[key] = truth.admissible_sets
+            for admissible_set in self._admissible_sets[key]:
+                columns[list(admissible_set.columns)] = admits(
+                    admissible_set, point, gradient, tolerance
+                )
+        return admitted
 
-    def breaks_invariant(self, point: Floats, gradient: Floats) -> bool:
-        invariant = self.problem.invariant
+    def breaks_invariant(self, points: Floats, gradients: Floats) -> NDArray[np.bool_]:
+        invariant, tolerance = self.program.invariant, self.fmt.eps**0.5
         if invariant is None:
-            return False
-        return satisfies(invariant, point, gradient, self.fmt.eps**0.5) is False
+            return np.zeros(len(points), bool)
+        pairs = zip(points, gradients, strict=True)
+        return np.array([satisfies(invariant, *pair, tolerance) is False for pair in pairs], bool)
 
     def save(self) -> None:
         for memo in self._memos.values():
@@ -92,45 +85,39 @@ class Oracle:
 
     def _memo(self, what: str, order: int, width: int) -> Memo:
         if (what, order) not in self._memos:
-            key = (self.problem.digest, self.fmt.name, what, order)
+            key = (self.program.digest, self.fmt.name, what, order)
             slot = Slot("truth", _CODE, key) if self._persistent else None
-            compute = partial(self._truth_row if what == "truth" else self._hull_row, order)
-            self._memos[what, order] = Memo(slot, self.problem.n, width, compute)
+            compute = partial(self._truth_row if what == "truth" else self._envelope_row, order)
+            self._memos[what, order] = Memo(slot, self.program.n, width, compute)
         return self._memos[what, order]
 
     def _truth_row(self, order: int, coordinates: Floats) -> list[float]:
-        problem, listed = self.problem, coordinates.tolist()
-        size = math.prod(problem.shape(order))
+        program, listed = self.program, coordinates.tolist()
+        size = math.prod(program.shape(order))
         if any(map(math.isnan, listed)):
-            nothing = [math.nan] * size + [float(Claim.UNSPECIFIED)] * problem.n
-            return nothing + [0.0] * (3 + len(problem.shapes))
+            nothing = [math.nan] * size + [float(Claim.UNSPECIFIED)] * program.n
+            return nothing + [0.0] * (3 + len(program.args.spaces))
         point = exact_point(listed)
-        truth = truth_at(problem, point, order, self._accuracy)
+        truth = truth_at(program, point, order, self._accuracy)
         numbers = [to_float(x, to_odd=self.fmt.bits < 64) for x in truth.numbers]
         zero_sign = 0
-        if order == 0 and problem.negative_zero and not any(x[1] for x in truth.numbers):
-            zero_sign = {True: -1, False: 1, None: 0}[_test(problem.negative_zero, point)]
-        either_sign = problem.either_sign is not None and _test(problem.either_sign, point)
+        if order == 0 and program.negative_zero and not any(x[1] for x in truth.numbers):
+            zero_sign = {True: -1, False: 1, None: 0}[try_condition(program.negative_zero, listed)]
+        either_sign = (free := program.result.either_sign) and try_condition(free, listed)
         scales = [
-            _scale(problem.scales.get(name) if order else None, point) for name in problem.shapes
+            _scale(program.scales.get(name) if order else None, point)
+            for name in program.args.spaces
         ]
-        place = self.places.index(truth.place)
-        return [*numbers, *truth.claims, place, zero_sign, bool(either_sign), *scales]
+        location = self.locations.index(truth.location)
+        return [*numbers, *truth.claims, location, zero_sign, bool(either_sign), *scales]
 
-    def _hull_row(self, order: int, coordinates: Floats) -> list[float]:
+    def _envelope_row(self, order: int, coordinates: Floats) -> list[float]:
         centre = self.truth(coordinates[None], order).numbers.ravel()
         try:
-            low, high = Neighbourhood(self.problem, self.fmt, coordinates, order).hull(centre)
+            low, high = Neighbourhood(self.program, self.fmt, coordinates, order).envelope(centre)
         except NoValue:
             low = high = centre
         return [*low.tolist(), *high.tolist()]
-
-
-def _test(condition: Node, point: Point) -> bool | None:
-    try:
-        return holds(condition, point)
-    except NoValue:
-        return None
 
 
 def _scale(node: Node | None, point: Point) -> float:

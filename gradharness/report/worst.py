@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from gradharness.floats import FORMATS
 from gradharness.results.model import Cell, Finding, Results
+from gradharness.results.numbers import from_numbers
 
 Found = tuple[Cell, Finding]
 
@@ -30,12 +32,8 @@ def weight(found: Found) -> float:
     )
 
 
-def _floats(values: Iterable[object]) -> list[float]:
-    texts = [x for value in values for x in (value if isinstance(value, list) else [value])]
-    try:
-        return [float(str(text)) for text in texts]
-    except ValueError:
-        return []
+def _floats(values: Iterable[Any]) -> list[float]:
+    return [x for value in values if value is not None for x in from_numbers(value)]
 
 
 def _remoteness(finding: Finding) -> float:

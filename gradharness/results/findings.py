@@ -7,15 +7,17 @@ import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
-from gradharness.spec.problem import Problem
+from gradharness.spaces.arguments import Arguments
 from gradharness.vocabulary import OUTCOMES
 
 
-def extent_of(problem: Problem, points: Floats) -> dict[str, list[str]]:
-    sizes = {
-        name: np.abs(points[:, columns]).max(axis=1) for name, columns in problem.columns.items()
-    }
+def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
+    sizes = {name: np.abs(points[:, columns]).max(axis=1) for name, columns in args.columns.items()}
     return {name: [repr(float(s.min())), repr(float(s.max()))] for name, s in sizes.items()}
+
+
+def error_finding(cause: str) -> Finding:
+    return Finding("error", {}, None, None, "", region="all", message=cause)
 
 
 def affects(finding: Finding, fmt: Format) -> str:

@@ -1,5 +1,6 @@
 """The results file, as objects. docs/results.md describes each field."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ FORMAT = 1
 
 # A float as a string that float() reads back exactly, or a list of them.
 Numbers = str | list[str]
+# An argument. A matrix is the list of its rows.
+Input = str | list[str | list[str]]
 
 
 class CellKey(NamedTuple):
@@ -24,19 +27,27 @@ class CellKey(NamedTuple):
         return "-".join(self[:6]) + ("-compiled" if self.compiled else "")
 
 
+@dataclass(frozen=True)
+class Witness:
+    """A point that one cell must judge beside its grid."""
+
+    inputs: Mapping[str, Input]
+    params: Mapping[str, str]
+
+
 @dataclass
 class Finding:
     """The points of one cell that share an outcome and a region."""
 
     outcome: str
-    inputs: dict[str, Numbers]  # the witness; empty for an `error` that no one point causes
+    inputs: dict[str, Input]  # the witness; empty for an `error` that no one point causes
     got: Numbers | None  # a row: see Backend.reproducer
     expected: Numbers | None  # None where no number is right
     reproducer: str
     region: str = ""  # no spaces: `edge:tie`, `outside`, `+tiny`, `+tiny,-huge`, `+small;eps=0.001`
     params: dict[str, str] = field(default_factory=dict)
     count: int = 1
-    # For each argument, the least and greatest size |x| (for a vector, of its largest entry).
+    # For each argument, the least and greatest size |x| (for an array, of its largest entry).
     extent: dict[str, list[str]] = field(default_factory=dict)
     affects: str = ""  # the extent in words: `1e-20 <= x <= 0.0001`
     entry: str = ""  # which numbers `got` holds: `gradient`, `Hessian row 1 of result 3`
@@ -50,7 +61,7 @@ class Answer:
     """What a cell returned at one point of an edge. Every cell of a dtype has the same points."""
 
     edge: str  # an edge's name, or `outside`
-    inputs: dict[str, Numbers]
+    inputs: dict[str, Input]
     params: dict[str, str]
     got: Numbers  # all numbers of the point, flattened
     expected: Numbers | None
@@ -109,6 +120,7 @@ class OpNote:
     domain: str | None = None
     gradient: dict[str, str] = field(default_factory=dict)
     edges: list[EdgeNote] = field(default_factory=list)
+    matrices: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -130,7 +142,7 @@ class Difference:
     op: str
     dtype: str
     edge: str
-    inputs: dict[str, Numbers]
+    inputs: dict[str, Input]
     params: dict[str, str]
     between: str  # backend, mode, compiled or device
     answers: dict[str, Numbers]  # by cell id

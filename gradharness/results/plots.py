@@ -101,7 +101,7 @@ def plot_data(
 
 def _axes(args: dict[str, Floats], unit: tuple[str, ...]) -> list[tuple[str, list[str], Floats]]:
     """What to plot against, and each point's place there. An angle's is tan(angle / 2)."""
-    vectors = {name: values for name, values in args.items() if values.ndim == 2}
+    vectors = {name: x.reshape(len(x), -1) for name, x in args.items() if x.ndim > 1}
     if not vectors:
         if len(args) == 1:
             return [("value", list(args), next(iter(args.values())))]

@@ -1,4 +1,4 @@
-"""The points of one problem and dtype, with their referee. All cells of an op share them."""
+"""The points of one program and dtype, with their grader. All cells of an op share them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
-from gradharness.judge.referee import Referee
 from gradharness.judge.rule import Tolerance
-from gradharness.results.numbers import from_numbers
-from gradharness.run.request import Request, Witness
-from gradharness.samples.grid import grid, wanted
+from gradharness.options import Options
+from gradharness.program.model import Program
+from gradharness.results.model import Witness
+from gradharness.results.numbers import to_array
+from gradharness.run.grader import Grader
+from gradharness.samples.grid import grid, simplest_first, wanted, without
 from gradharness.samples.search import drawn_points
-from gradharness.spec.problem import Problem
+from gradharness.spec.model import Spec
 from gradharness.store import row_keys
 
 _PROBES_AT_AN_EDGE = 4
@@ -22,43 +24,41 @@ _PROBES_OUTSIDE = 2
 
 
 class Sample:
-    def __init__(self, problem: Problem, fmt: Format, request: Request) -> None:
-        self.problem, self.fmt, self._where = problem, fmt, request.where
-        tolerance = Tolerance(request.rtol, request.atol)
-        self.referee = Referee(problem, fmt, tolerance, persistent=request.point is None)
-        self.is_one_point = request.point is not None
-        if request.point:
-            self.grid, self._drawn = self._read([request.point]), np.empty((0, problem.n))
-        else:
-            self.grid = grid(problem, fmt, request.where)
-            count = -(-request.examples // len(problem.spec.lengths))  # the lengths share them
-            drawn = drawn_points(problem, fmt, request.seed, count, request.where)
-            self._drawn = _without(drawn, self.grid)
+    def __init__(
+        self, spec: Spec, program: Program, fmt: Format, options: Options, point: Witness | None
+    ) -> None:
+        self._spec, self.program, self.fmt, self.seed = spec, program, fmt, options.seed
+        self.where, self.is_one_point = program.precondition(options.where), point is not None
+        self.examples = 0 if point else -(-options.examples // len(spec.lengths))  # they share them
+        tolerance = Tolerance(options.rtol, options.atol)
+        self.grader = Grader(program, fmt, tolerance, persistent=not point)
+        self.grid = self._read([point]) if point else grid(program, fmt, self.where)
+        drawn = drawn_points(program, fmt, self.seed, self.examples, self.where)
+        self._drawn = simplest_first(fmt, without(drawn, self.grid))
 
     def points(self, witnesses: Sequence[Witness]) -> tuple[Floats, int]:
         """The grid, the witnesses, then what Hypothesis drew; and how many are not drawn."""
         if not witnesses:
             return np.concatenate([self.grid, self._drawn]), len(self.grid)
         extra = self._read(witnesses)
-        fixed = np.concatenate([self.grid, _without(extra[self.wanted(extra)], self.grid)])
-        return np.concatenate([fixed, _without(self._drawn, fixed)]), len(fixed)
+        fixed = np.concatenate([self.grid, without(extra[self.wanted(extra)], self.grid)])
+        return np.concatenate([fixed, without(self._drawn, fixed)]), len(fixed)
 
     def wanted(self, points: Floats) -> NDArray[np.bool_]:
-        return wanted(self.problem, points, self._where)
+        return wanted(self.program, points, self.where)
 
     @cached_property
     def probes(self) -> dict[int, str]:
         """The grid points, with their edges, at which cells are shown side by side."""
         chosen: dict[int, str] = {}
-        for referee in filter(None, (self.referee, self.referee.rounded)):
-            oracle = referee.oracle
-            places = oracle.truth(self.grid, 1).places
-            for code in np.unique(places[places > 0]):
-                place = str(oracle.places[code])
-                if referee is self.referee or place.startswith("edge:"):
-                    limit = _PROBES_AT_AN_EDGE if place.startswith("edge:") else _PROBES_OUTSIDE
-                    for index in self._varied(np.flatnonzero(places == code))[:limit]:
-                        chosen.setdefault(index, place.removeprefix("edge:"))
+        for oracle in filter(None, (self.grader.oracle, self.grader.rounded_oracle)):
+            locations = oracle.truth(self.grid, 1).locations
+            for code in np.unique(locations[locations > 0]):
+                location = str(oracle.locations[code])
+                if oracle is self.grader.oracle or location.startswith("edge:"):
+                    limit = _PROBES_AT_AN_EDGE if location.startswith("edge:") else _PROBES_OUTSIDE
+                    for index in self._varied(np.flatnonzero(locations == code))[:limit]:
+                        chosen.setdefault(index, location.removeprefix("edge:"))
         return chosen or ({0: ""} if self.is_one_point else {})
 
     def _varied(self, indices: NDArray[np.intp]) -> list[int]:
@@ -68,32 +68,19 @@ class Sample:
         return sorted(dict(zip(patterns[::-1], indices[::-1].tolist(), strict=True)).values())
 
     def _read(self, witnesses: Sequence[Witness]) -> Floats:
-        """Those of the witnesses that have this problem's parameters and lengths."""
-        problem, rows = self.problem, []
-        for witness in witnesses:
-            if not witness.inputs:
-                continue
-            if set(witness.inputs) != set(problem.shapes) or set(witness.params) - set(
-                problem.params
-            ):
-                names = ", ".join([*problem.shapes, *problem.params])
-                given = ", ".join([*witness.inputs, *witness.params])
-                raise UsageError(f"a witness of {problem.spec.name} must name {names}, not {given}")
-            args = {name: from_numbers(witness.inputs[name]) for name in problem.shapes}
-            for arg in problem.spec.args:
-                length = arg.length if arg.is_vector else 1
-                if length not in (None, len(args[arg.name])):
-                    raise UsageError(
-                        f"{problem.spec.name}: {arg.name} must have {length} number(s)"
-                    )
-            row = [x for numbers in args.values() for x in numbers]
-            if len(row) == problem.n and all(
-                float(value) == problem.params[name] for name, value in witness.params.items()
-            ):
-                rows.append(row)
-        return self.fmt.round(np.array(rows, np.float64).reshape(len(rows), problem.n))
-
-
-def _without(points: Floats, others: Floats) -> Floats:
-    known = set(row_keys(others))
-    return points[np.array([key not in known for key in row_keys(points)], bool)]
+        """Those of the witnesses that have this program's parameters and lengths."""
+        program, rows = self.program, []
+        names, params = list(program.args.spaces), program.params
+        for witness in (witness for witness in witnesses if witness.inputs):
+            if set(witness.inputs) != set(names) or set(witness.params) - set(params):
+                needed, given = (
+                    ", ".join([*names, *params]),
+                    ", ".join([*witness.inputs, *witness.params]),
+                )
+                raise UsageError(f"a witness of {program.name} must name {needed}, not {given}")
+            arrays = {name: to_array(witness.inputs[name]) for name in names}
+            length = self._spec.length_for({name: x.shape for name, x in arrays.items()})
+            has_params = all(float(x) == params[name] for name, x in witness.params.items())
+            if length == program.length and has_params:
+                rows.append(np.concatenate(list(arrays.values()), axis=None))
+        return self.fmt.round(np.array(rows, np.float64).reshape(len(rows), program.n))

@@ -1,67 +1,74 @@
-"""Checking a request, and choosing its ops and backends, before any framework is imported."""
+"""Checking options against the specs, and choosing ops and backends. It imports no framework."""
 
-import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from gradharness.backends import registry
 from gradharness.errors import UsageError, choose
-from gradharness.floats import FORMATS
-from gradharness.run.request import Request
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.fields import within
+from gradharness.options import Options
+from gradharness.run.target import split_target
+from gradharness.spec.catalogue import Catalogue, is_spec_file, resolve_spec
 from gradharness.spec.model import Spec
-from gradharness.spec.variants import check_params, problems
-from gradharness.vocabulary import DEVICES, LEVELS, MODES
-
-MAX_EXAMPLES = 1_000_000
+from gradharness.spec.variants import check_params, programs
+from gradharness.vocabulary import KINDS
 
 
-def chosen_specs(request: Request) -> dict[str, Spec]:
-    catalogue = Catalogue(request.spec_paths)
-    specs = map(catalogue.get, request.ops or catalogue.names())
+def aimed_at(spec: str | PathLike[str], options: Options) -> Options:
+    """The options for one function: this spec, and the defaults of `check`."""
+    source = spec if isinstance(spec, str) else Path(spec)
+    return replace(
+        options,
+        ops=(resolve_spec(source).name,),
+        specs=(Path(source).resolve(),) if is_spec_file(source) else (),
+        dtypes=options.dtypes or ("float32", "float64"),
+        modes=options.modes or ("value", "reverse"),
+    )
+
+
+def chosen_specs(options: Options) -> dict[str, Spec]:
+    catalogue = Catalogue(options.specs)
+    specs = map(catalogue.get, options.ops or catalogue.names())
     return {spec.name: spec for spec in specs}
 
 
-def own_params(request: Request, spec: Spec) -> dict[str, float]:
-    return {name: value for name, value in request.params.items() if name in spec.params[0]}
+def own_params(options: Options, spec: Spec) -> dict[str, float]:
+    return {name: value for name, value in options.params.items() if name in spec.params[0]}
 
 
-def validate(request: Request) -> dict[str, Spec]:
-    """The request's specs."""
-    for what, names, choices in (
-        ("backend", request.backends, registry.names()),
-        ("dtype", request.dtypes, list(FORMATS)),
-        ("mode", request.modes, MODES),
-        ("device", request.devices, DEVICES),
-        ("level", [request.level] if request.level is not None else [], LEVELS),
-    ):
-        for name in names:
-            choose(what, name, choices)
-    if not 0 <= request.examples <= MAX_EXAMPLES:
-        raise UsageError(f"--examples must be from 0 to {MAX_EXAMPLES:,}")
-    for flag, number in (("--rtol", request.rtol), ("--atol", request.atol)):
-        if not 0 <= number < math.inf:
-            raise UsageError(f"{flag} must be a finite number of at least 0, not {number}")
-    if not request.timeout > 0:
-        raise UsageError(f"--timeout must be a positive number of seconds, not {request.timeout}")
-    if request.jobs is not None and request.jobs < 1:
-        raise UsageError("--jobs must be at least 1")
-    specs = chosen_specs(request)
-    for name, value in request.params.items():
+def validate(options: Options) -> dict[str, Spec]:
+    """The options's specs."""
+    for name in options.backends:
+        choose("backend", name, registry.names())
+    specs = chosen_specs(options)
+    for name, value in options.params.items():
         takers = [spec for spec in specs.values() if name in spec.params[0]]
         nearest = takers or [spec for spec in specs.values() if spec.params[0]] or [*specs.values()]
         check_params(nearest[0], {name: value})
-    if request.where is not None:
-        for spec in specs.values():
-            with within("--where"):
-                problems(spec, own_params(request, spec))[0].scope.condition(request.where)
+    for spec in specs.values() if options.where is not None else ():
+        programs(spec, own_params(options, spec))[0].precondition(options.where)
     return specs
 
 
-def chosen_backends(request: Request) -> list[str]:
-    for name in request.backends:
+def check_impls(options: Options, offered: Iterable[str]) -> None:
+    for impl in options.impls:
+        choose("impl", impl, [*KINDS, *offered])
+
+
+def chosen_backends(options: Options, function: Any = None) -> Sequence[str | None]:
+    """None stands for the one that a user's function turns out to be written for."""
+    if isinstance(function, str):
+        split_target(function)
+    if function is not None and len(set(options.backends)) > 1:
+        raise UsageError("a function is written for one framework: give --backend once")
+    if function is not None and not options.backends:
+        return [None]
+    for name in options.backends:
         if not registry.installed(name):
             raise UsageError(f"backend {name!r} is not installed: {registry.install_hint(name)}")
-    names = list(dict.fromkeys(request.backends)) or [*filter(registry.installed, registry.names())]
+    names = list(dict.fromkeys(options.backends)) or [*filter(registry.installed, registry.names())]
     if not names:
         hints = ", or ".join(map(registry.install_hint, registry.names()))
         raise UsageError(f"no framework is installed: {hints}")

@@ -13,9 +13,7 @@ from typing import IO, Any
 from gradharness.backends import registry
 from gradharness.errors import UsageError
 from gradharness.results.model import CellKey
-from gradharness.run.certifier import Certifier
-from gradharness.run.request import Request
-from gradharness.run.selection import chosen_specs
+from gradharness.run.cell_runner import CellRunner, Job
 from gradharness.run.target import load_target
 
 
@@ -48,16 +46,14 @@ def serve() -> None:
             send("returned")
 
     try:
-        certifier = _certifier(*tasks.get())
-        send("plan", certifier.plan())
+        runner = _runner(*tasks.get())
+        send("plan", runner.plan())
         while True:
             keys, prepare = tasks.get()
             if prepare:
-                # It only saves time: whatever fails here fails again in its own cell.
-                with suppress(Exception):
-                    certifier.prepare(keys)
+                runner.prepare(keys)
             send("prepared")
-            for cell in certifier.run(keys, watch):
+            for cell in runner.run(keys, watch):
                 send("cell", cell)
             send("done")
     except UsageError as error:
@@ -66,10 +62,10 @@ def serve() -> None:
         send("bug", traceback.format_exc())
 
 
-def _certifier(request: Request, backend: str | None, target: str | None) -> Certifier:
+def _runner(job: Job, backend: str | None, target: str | None) -> CellRunner:
     if target is None:
-        return Certifier(request, registry.load(str(backend)), None)
-    return Certifier(request, *load_target(target, next(iter(chosen_specs(request))), backend))
+        return CellRunner(job, registry.load(str(backend)), None)
+    return CellRunner(job, *load_target(target, job.options.ops[0], backend))
 
 
 def _listen(inbox: IO[bytes], tasks: "queue.SimpleQueue[Any]") -> None:

@@ -21,6 +21,10 @@ _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from {} import serve; serv
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Lost(Exception):
     """The worker died or hung. The message says which."""
 

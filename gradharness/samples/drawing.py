@@ -1,73 +1,80 @@
-"""Random bytes to points near a spec's edges.
+"""Strategies for a program's points: anywhere, around some points, and simpler than one."""
 
-Hypothesis's own floats seldom come near an edge other than 0, and it has no bfloat16. So it draws
-bytes, which are mapped here to bit patterns. Zero bytes give 0, and smaller bytes give simpler
-numbers, which is what lets it shrink.
-"""
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from hypothesis import strategies as st
 
 from gradharness.floats import Floats, Format
-from gradharness.samples import axis
+from gradharness.program.model import Program
 from gradharness.samples.landmarks import find_landmarks
-from gradharness.spec.problem import Problem
+from gradharness.spaces import axis
+from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.number import ANCHORS
+from gradharness.spaces.strategies import Numbers, Rows
 
-BYTES_PER_NUMBER = 12
-
-
-class Decoder:
-    def __init__(self, problem: Problem, fmt: Format) -> None:
-        self._problem, self._fmt = problem, fmt
-        edges, others = [np.array([0.0, 1.0, -1.0])], [axis.signed(axis.thresholds(fmt))]
-        for column in () if problem.has_vectors else range(problem.n):
-            marks = find_landmarks(problem, fmt, [2.0] * problem.n, column)
-            edges += [marks.edges, marks.roots]
-            others.append(marks.thresholds)
-        self._edges = np.concatenate(edges)
-        self._thresholds = np.concatenate([*others, axis.signed(axis.extremes(fmt))])
-
-    def points(self, data: bytes) -> Floats:
-        """Finite points of shape (p, n), from BYTES_PER_NUMBER bytes for each number."""
-        fmt, n = self._fmt, self._problem.n
-        raw = np.frombuffer(data, np.uint8).reshape(-1, n, BYTES_PER_NUMBER)
-        kind, choice, spread, flags = (raw[..., i].astype(np.int64) for i in range(4))
-        noise = np.ascontiguousarray(raw[..., 4:]).view(">u8")[..., 0].astype(np.uint64)
-        sign = 1 - 2 * (flags & 1)
-        offset = sign * _top_bits(noise, spread * (fmt.precision + 1) // 256)
-        fraction = _top_bits(noise, 52) / 2.0**52
-        candidates = [
-            fmt.step(self._edges[choice % len(self._edges)], offset),
-            sign * np.ldexp(1 + fraction, (choice % 12) * (1 - (flags & 2))),
-            fmt.step(
-                self._thresholds[(choice + 256 * (flags >> 1)) % len(self._thresholds)], offset
-            ),
-            sign * fmt.unrank(_top_bits(noise, fmt.bits - 1)),
-        ]
-        points = fmt.round(np.choose(kind // 64, candidates).clip(-fmt.largest, fmt.largest))
-        with np.errstate(all="ignore"):
-            for column in range(1, n):
-                # Half of the later numbers tie with an earlier one, or share its size.
-                earlier = points[np.arange(len(points)), choice[:, column] % column]
-                near = fmt.step(earlier * sign[:, column], offset[:, column] % 5 - 2)
-                options = [
-                    points[:, column],
-                    points[:, column],
-                    earlier * 2 * fraction[:, column],
-                    near,
-                ]
-                related = np.choose(flags[:, column] >> 6, options)
-                points[:, column] = fmt.round(related.clip(-fmt.largest, fmt.largest))
-        return self._normalised(points)
-
-    def _normalised(self, points: Floats) -> Floats:
-        for name in self._problem.spec.unit:
-            block = points[:, self._problem.columns[name]]
-            block[(block == 0).all(axis=1), -1] = 1
-            block /= np.abs(block).max(axis=1, keepdims=True)
-            block /= np.sqrt((block**2).sum(axis=1, keepdims=True))
-        return self._fmt.round(points)
+_FACTORS = (1.0, -1.0, 2.0, 0.75, -3.0)
+# In binades. `target` tunes the last choice first, so the coarsest comes last.
+_STEPS = (2.0**-16, 2.0**-12, 2.0**-8)
+_ALL_DIGITS = 17
 
 
-def _top_bits(noise: NDArray[np.uint64], count: NDArray[np.int64] | int) -> NDArray[np.int64]:
-    return (noise >> np.uint64(1) >> np.asarray(63 - count).astype(np.uint64)).astype(np.int64)
+def anywhere(program: Program, fmt: Format) -> Rows:
+    """Each argument from its space, or tied with an earlier one of its shape."""
+    numbers, spaces = _numbers(program, fmt), list(program.args.spaces.values())
+    parts = [space.strategy(numbers) for space in spaces]
+    factors = st.sampled_from(_FACTORS)
+
+    @st.composite
+    def points(draw: Any) -> Floats:
+        rows: list[Floats] = []
+        for space, part in zip(spaces, parts, strict=True):
+            alike = [row for row, s in zip(rows, spaces, strict=False) if s.shape == space.shape]
+            if alike and draw(st.integers(0, 2)) == 2:
+                earlier = numbers.combined(np.multiply, st.sampled_from(alike), factors)
+                part = numbers.nudged(earlier)
+            rows.append(draw(part))
+        return on_spaces(program.args, fmt, np.concatenate(rows))
+
+    return points()
+
+
+def around(args: Arguments, fmt: Format, starts: Floats) -> Rows:
+    """One of the starts, with two of its numbers moved by whole steps, which `target` can climb."""
+    move = st.tuples(*[st.integers(-32, 32)] * len(_STEPS))
+
+    def moved(start: Floats, first: int, *moves: tuple[int, ...]) -> Floats:
+        steps = np.zeros(args.n)
+        for column, counts in enumerate(moves, first):
+            steps[column % args.n] = np.dot(counts, _STEPS) / fmt.eps
+        return on_spaces(args, fmt, fmt.step(start, steps).clip(-fmt.largest, fmt.largest))
+
+    first_column = st.integers(0, args.n - 1 if args.n > 2 else 0)
+    return st.builds(moved, st.sampled_from(list(starts)), first_column, *[move] * min(args.n, 2))
+
+
+def simpler(args: Arguments, fmt: Format, point: Floats) -> Rows:
+    """The point with fewer digits, in all of its numbers and in each; with none, a number is 0."""
+    # Nearly every draw keeps all digits, so the shrinker starts from the point itself.
+    digits = st.integers(0, 2**16).map(lambda count: min(count, _ALL_DIGITS))
+
+    def shortened(in_all: int, *in_each: int) -> Floats:
+        counts = np.minimum(in_each, in_all).tolist()
+        kept = [float(f"{x:.{k}g}") if k else 0.0 for x, k in zip(point, counts, strict=True)]
+        return on_spaces(args, fmt, np.clip(kept, -fmt.largest, fmt.largest))
+
+    return st.builds(shortened, digits, *[digits] * args.n)
+
+
+def on_spaces(args: Arguments, fmt: Format, points: Floats) -> Floats:
+    return fmt.round(args.project(points))
+
+
+def _numbers(program: Program, fmt: Format) -> Numbers:
+    edges = [np.array([0.0, 1.0, -1.0])]
+    thresholds = [axis.signed(axis.thresholds(fmt)), axis.signed(axis.extremes(fmt))]
+    for column in range(program.n) if program.args.entrywise else ():
+        marks = find_landmarks(program, fmt, [ANCHORS[0]] * program.n, column)
+        edges += [marks.edges, marks.roots]
+        thresholds.append(marks.thresholds)
+    return Numbers(fmt, np.unique(np.concatenate(edges)), np.unique(np.concatenate(thresholds)))

@@ -1,36 +1,41 @@
-"""The fixed grid: driven by the spec, the same for every backend and seed."""
+"""The fixed grid: driven by the program, the same for every backend and seed."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.arithmetic.bounded import NoValue
-from gradharness.arithmetic.exact import exact_point, holds
+from gradharness.arithmetic.exact import exact_point, try_condition
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
-from gradharness.samples import scalars, vectors
-from gradharness.spec.fields import within
-from gradharness.spec.locate import edges_at
-from gradharness.spec.problem import Problem
+from gradharness.program.locate import edges_at
+from gradharness.program.model import Program
+from gradharness.samples import arrays, scalars
+from gradharness.spaces.axis import complexity
 from gradharness.store import Slot, row_keys
 
-CODE = ("samples/*.py",)
+
+def grid(program: Program, fmt: Format, where: Node | None = None) -> Floats:
+    """Points of shape (p, n) that meet the precondition, the simplest first."""
+    return slot_for(program, fmt, where).get(lambda: _build(program, fmt, where))
 
 
-def grid(problem: Problem, fmt: Format, where: str | None = None) -> Floats:
-    """Points of shape (p, n), the simplest first."""
-    slot = Slot("samples", CODE, (problem.digest, fmt.name, where))
-    return slot.get(lambda: _build(problem, fmt, where))
+def slot_for(program: Program, fmt: Format, where: Node | None, *settings: object) -> Slot:
+    key = (program.digest, fmt.name, where and g.fingerprint([where]), settings)
+    return Slot("samples", ("samples/*.py", "spaces/*.py"), key)
 
 
-def _build(problem: Problem, fmt: Format, where: str | None) -> Floats:
-    with within("--where"):
-        condition = None if where is None else problem.scope.condition(where)
-    if problem.has_vectors:
-        build = vectors.with_vectors
+def _build(program: Program, fmt: Format, where: Node | None) -> Floats:
+    if program.args.entrywise:
+        build = scalars.one_argument if program.n == 1 else scalars.several_arguments
     else:
-        build = scalars.one_argument if problem.n == 1 else scalars.several_arguments
+        build = arrays.with_arrays
     with np.errstate(all="ignore"):
-        points = distinct(fmt.round(build(problem, fmt, condition)))
-    points = points[wanted(problem, points, where)]
+        points = distinct(fmt.round(build(program, fmt, where)))
+    return simplest_first(fmt, points[wanted(program, points, where)])
+
+
+def simplest_first(fmt: Format, points: Floats) -> Floats:
     return points[np.argsort(complexity(fmt, points), kind="stable")]
 
 
@@ -41,34 +46,19 @@ def distinct(points: Floats) -> Floats:
     return points[list(first.values())]
 
 
-def wanted(problem: Problem, points: Floats, where: str | None) -> NDArray[np.bool_]:
-    """No NaN, an infinity only where the spec states a limit, and within the user's range."""
+def without(points: Floats, others: Floats) -> Floats:
+    known = set(row_keys(others))
+    return points[np.array([key not in known for key in row_keys(points)], bool)]
+
+
+def wanted(program: Program, points: Floats, where: Node | None) -> NDArray[np.bool_]:
+    """No NaN, an infinity only where the program states a limit, and within the user's range."""
     keep = np.asarray(~np.isnan(points).any(axis=1))
-    condition = None if where is None else problem.scope.condition(where)
-    infinite = np.asarray(np.isinf(points).any(axis=1))
-    for index in np.flatnonzero(keep & (infinite | (condition is not None))):
-        point = exact_point(points[index].tolist())
+    for index in np.flatnonzero(keep & np.isinf(points).any(axis=1)):
         try:
-            keep[index] = (not infinite[index] or bool(edges_at(problem, point))) and (
-                condition is None or holds(condition, point)
-            )
+            keep[index] = bool(edges_at(program, exact_point(points[index].tolist())))
         except NoValue:
             keep[index] = False
+    if where is not None:
+        keep[keep] = [bool(try_condition(where, point)) for point in points[keep].tolist()]
     return keep
-
-
-def complexity(fmt: Format, points: Floats) -> Floats:
-    """Lower for what is easier to read: few digits, a size near 1, no minus sign."""
-    plain = np.where(np.isfinite(points) & (points != 0), np.abs(points), 1.0)
-    digits = np.full(points.shape, 9.0)
-    for count in (4, 3, 2, 1):
-        digits[fmt.round(shortened(plain, count)) == plain] = count
-    cost = digits + np.abs(np.frexp(plain)[1] - 1) / 2048 + np.signbit(points) / 4096
-    return (cost - (points == 0) / 2 + np.isinf(points) * 9).sum(axis=1)
-
-
-def shortened(values: Floats, digits: int) -> Floats:
-    """Rounded to so many decimal digits."""
-    return np.array([float(f"{x:.{digits}g}") for x in values.ravel().tolist()]).reshape(
-        values.shape
-    )

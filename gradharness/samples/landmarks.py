@@ -1,4 +1,4 @@
-"""The places along a line where a spec's own formulas change character."""
+"""The points along a line where a program's own formulas change character."""
 
 import bisect
 import itertools
@@ -14,8 +14,8 @@ from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
-from gradharness.samples import axis
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
+from gradharness.spaces import axis
 
 # A periodic subexpression crosses zero without end; the crossings nearest to 0 stand for the rest.
 _MAX_ROOTS = 6
@@ -31,10 +31,10 @@ class Landmarks:
     thresholds: Floats  # where one turns subnormal, underflows, overflows or is absorbed by 1
 
 
-def _watched(problem: Problem, where: Node | None, column: int) -> tuple[list[Node], list[Node]]:
+def _watched(program: Program, where: Node | None, column: int) -> tuple[list[Node], list[Node]]:
     """The differences that conditions test, and the other subexpressions."""
-    roots = [problem.domain, *(edge.at for edge in problem.edges), where or g.TRUE]
-    roots += problem.formulas.nodes(0) + problem.formulas.nodes(1)
+    roots = [program.domain, *(edge.at for edge in program.edges), where or g.TRUE]
+    roots += program.formulas.nodes(0) + program.formulas.nodes(1)
     nodes = [node for node in g.walk(roots) if node.variables >> column & 1]
     pairs = [node.args for node in nodes if node.op == "compare"]
     pairs += [pair for n in nodes if n.op == "max" for pair in itertools.combinations(n.args, 2)]
@@ -103,14 +103,14 @@ def _number_at(fmt: Format, rank: int) -> float:
 
 
 def find_landmarks(
-    problem: Problem,
+    program: Program,
     fmt: Format,
     anchor: Sequence[float] = (0.0,),
     column: int = 0,
     where: Node | None = None,
 ) -> Landmarks:
     """Along one column, with the others as in the anchor."""
-    tested, others = _watched(problem, where, column)
+    tested, others = _watched(program, where, column)
     stated = [n.payload for n in g.walk(tested) if n.op == "constant"]
     sizes = [fmt.round_exact(abs(number)) for number in stated]
     sizes += [2.0**k for k in (-100, -40, -20, -10, -5, -3, 5, 7, 10, 20, 40, 100)]

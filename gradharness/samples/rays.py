@@ -1,4 +1,4 @@
-"""The places along a ray where a vector spec's conditions change, or its angles come round."""
+"""The points along a ray where a program's conditions change, or its angles come round."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradharness.arithmetic import bounded
-from gradharness.arithmetic.exact import exact_point, holds, in_mpmath
+from gradharness.arithmetic.exact import exact_point, in_mpmath, try_condition
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.expr.primitive import Course
 from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
-from gradharness.samples.shapes import on_unit_sphere
-from gradharness.spec.problem import Problem
+from gradharness.program.locate import tested_pairs
+from gradharness.program.model import Program
 
 _MAX_WATCHED = 24
 _MAX_MARKS = 6
@@ -24,45 +24,34 @@ _MAX_MARKS = 6
 
 def tested(roots: Sequence[Node]) -> list[Node]:
     """The differences whose signs decide the conditions and clamps under the roots."""
-    pairs = [n.args for n in g.walk(roots) if n.op in ("compare", "max") and len(n.args) == 2]
-    differences = [g.sub(a, b) for a, b in pairs if "infinity" not in (a.op, b.op)]
-    return list(dict.fromkeys(differences))
+    return list(dict.fromkeys(g.sub(a, b) for a, b in tested_pairs(roots)))
 
 
-def periodic(problem: Problem) -> list[Node]:
-    return calls(problem.formulas.nodes(0), Course.PERIODIC)
+def periodic(program: Program) -> list[Node]:
+    return calls(program.formulas.nodes(0), Course.PERIODIC)
 
 
 def satisfying(condition: Node, points: Floats) -> Floats:
-    def test(point: Floats) -> bool:
-        try:
-            return bool(np.isfinite(point).all()) and holds(condition, exact_point(point.tolist()))
-        except bounded.NoValue:
-            return False
-
-    return points[np.array([test(point) for point in points], bool)]
+    finite = points[np.isfinite(points).all(axis=1)]
+    return finite[[bool(try_condition(condition, point)) for point in finite.tolist()]]
 
 
 @dataclass(frozen=True)
 class Ray:
-    """The points `origin + size × direction`, with unit vectors put back on their spheres."""
+    """The points `origin + size × direction`, with each argument put back on its space."""
 
-    problem: Problem
+    program: Program
     fmt: Format
     origin: Floats
     direction: Floats
 
     def at(self, sizes: ArrayLike) -> Floats:
-        points = self.origin + np.reshape(sizes, (-1, 1)) * self.direction
-        for name in self.problem.spec.unit:
-            columns = self.problem.columns[name]
-            points[:, columns] = on_unit_sphere(points[:, columns])
-        return points
+        return self.program.args.project(self.origin + np.reshape(sizes, (-1, 1)) * self.direction)
 
     def crossings(self, nodes: Sequence[Node], scan: ArrayLike) -> Floats:
         """The sizes, between those of the scan, at which a node changes sign; nearest 1 first."""
         moving = sum(1 << int(column) for column in np.flatnonzero(self.direction))
-        if not self.problem.spec.unit:
+        if not self.program.args.curved:
             nodes = [node for node in nodes if node.variables & moving]
         evaluators: dict[int, Interpreter] = {}
 

@@ -1,4 +1,4 @@
-"""The grid for ops of one or several numbers."""
+"""The grid for programs of one or several numbers."""
 
 import itertools
 
@@ -6,16 +6,16 @@ import numpy as np
 
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
-from gradharness.samples import axis
+from gradharness.program.model import Program
 from gradharness.samples.landmarks import Landmarks, find_landmarks
-from gradharness.spec.problem import Problem
+from gradharness.spaces import axis
+from gradharness.spaces.number import ANCHORS
 
-_ANCHORS = (2.0, -0.75)  # the other arguments, while one is swept
 _MAX_PRODUCT = 2500
 
 
-def one_argument(problem: Problem, fmt: Format, where: Node | None) -> Floats:
-    marks = find_landmarks(problem, fmt, where=where)
+def one_argument(program: Program, fmt: Format, where: Node | None) -> Floats:
+    marks = find_landmarks(program, fmt, where=where)
     sizes = [
         axis.neighbours(fmt, axis.extremes(fmt)),
         axis.neighbours(fmt, [0.5, 2, 3], [1, 2]),
@@ -51,14 +51,14 @@ def _between(fmt: Format, marks: Floats) -> Floats:
     return fmt.unrank(np.array(spread, np.int64))
 
 
-def several_arguments(problem: Problem, fmt: Format, where: Node | None) -> Floats:
-    n = problem.n
+def several_arguments(program: Program, fmt: Format, where: Node | None) -> Floats:
+    n = program.n
     few = axis.signed([*axis.few_sizes(fmt), np.inf])
     parts = [_product([few] * n), _ties(fmt, n), _alike(fmt, n)]
     sweep = axis.signed(np.concatenate([axis.binades(fmt, 6), axis.ordinary()[::6]]))
     edges: list[list[float]] = [[] for _ in range(n)]
-    for column, anchor in itertools.product(range(n), _ANCHORS):
-        marks = find_landmarks(problem, fmt, [anchor] * n, column, where)
+    for column, anchor in itertools.product(range(n), ANCHORS):
+        marks = find_landmarks(program, fmt, [anchor] * n, column, where)
         edges[column] += marks.edges.tolist()
         values = np.concatenate([sweep, _around(fmt, marks), axis.approach(fmt, marks.edges[:4])])
         line = np.full((len(values), n), anchor)

@@ -1,82 +1,86 @@
-"""Points that Hypothesis draws for a run, and simpler forms of the ones that fail."""
+"""The points that Hypothesis adds to the grid before any backend has run."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
+from mpmath import libmp
 
+from gradharness.arithmetic.bounded import NoValue, Raw
+from gradharness.arithmetic.exact import exact_point, in_mpmath
+from gradharness.expr import graph as g
+from gradharness.expr.elementary import magnitude
+from gradharness.expr.graph import Node
+from gradharness.expr.primitives import FUNCTIONS
 from gradharness.floats import Floats, Format
-from gradharness.samples.drawing import BYTES_PER_NUMBER, Decoder
-from gradharness.samples.grid import CODE, distinct, shortened, wanted
-from gradharness.spec.problem import Problem
-from gradharness.store import Slot
+from gradharness.program.locate import tested_pairs
+from gradharness.program.model import Program
+from gradharness.samples.grid import distinct, slot_for, wanted
 
-_BATCH_BYTES = 3072
-# More numbers are shortened all at once: each candidate needs a hull, which is dear for vectors.
-_MAX_SHRUNK_SINGLY = 2
+# Hypothesis makes about a thousand examples a second. More than these are their neighbours.
+MOST_EXAMPLES = 512
+STARTS = 4  # the best points, from which a climb sets out
+_MAX_WATCHED = 24
 
 
-def drawn_points(problem: Problem, fmt: Format, seed: int, count: int, where: str | None) -> Floats:
+def drawn_points(
+    program: Program, fmt: Format, seed: int, count: int, where: Node | None
+) -> Floats:
     """Up to `count` points, the same for every backend."""
     if count == 0:
-        return np.empty((0, problem.n))
-
-    def draw() -> Floats:
-        data = _draw_bytes(
-            count * problem.n * BYTES_PER_NUMBER, f"{seed} {problem.digest} {fmt.name}"
-        )
-        points = distinct(Decoder(problem, fmt).points(data))
-        return points[wanted(problem, points, where)]
-
-    return Slot("samples", CODE, (problem.digest, fmt.name, where, seed, count)).get(draw)
+        return np.empty((0, program.n))
+    draw = partial(_draw, program, fmt, f"{seed} {program.digest} {fmt.name}", count, where)
+    return slot_for(program, fmt, where, seed, count).get(draw)
 
 
-def _draw_bytes(size: int, seed: str) -> bytes:
-    import hypothesis  # slow to import, and not needed once the cache is warm
-    from hypothesis.strategies import binary
+def _draw(program: Program, fmt: Format, seed: str, count: int, where: Node | None) -> Floats:
+    # Hypothesis is slow to import, and not needed once the cache is warm.
+    from gradharness.samples import drawing, hypothesis_runs
+    from gradharness.spaces.strategies import with_neighbours
 
-    batches: list[bytes] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        # The first example is always the simplest, all zeros.
-        max_examples=size // _BATCH_BYTES + 2,
-        phases=[hypothesis.Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(binary(min_size=_BATCH_BYTES, max_size=_BATCH_BYTES))
-    def collect(batch: bytes) -> None:
-        batches.append(batch)
-
-    collect()
-    return b"".join(batches[1:])[:size].ljust(size, b"\0")
+    examples, pairs = min(count, MOST_EXAMPLES), _meeting_pairs(program)
+    steered = examples // 4 if pairs else 0
+    points = hypothesis_runs.draw(drawing.anywhere(program, fmt), seed, examples - steered)
+    if steered:
+        nearness = partial(_nearness_to_edges, pairs, fmt)
+        # What lies on an edge already has nowhere to climb.
+        scores = np.array([nearness(point) for point in points]) % fmt.precision
+        nearby = drawing.around(program.args, fmt, points[np.argsort(-scores)[:STARTS]])
+        points = np.concatenate([points, hypothesis_runs.climb(nearby, nearness, seed, steered)])
+    if count > examples:
+        entropy = int.from_bytes(seed.encode())
+        points = drawing.on_spaces(program.args, fmt, with_neighbours(fmt, points, count, entropy))
+    points = distinct(points)
+    return points[wanted(program, points, where)]
 
 
-def shrink(
-    fmt: Format, point: Floats, still_fails: Callable[[Floats], NDArray[np.bool_]]
-) -> Floats:
-    """A point that fails alike, with each number as short as it can be.
+def _meeting_pairs(program: Program) -> list[tuple[Node, ...]]:
+    """What is equal at an edge, at the end of a function's domain, or where a sum cancels."""
+    roots = [program.domain, *(edge.at for edge in program.edges), *program.formulas.nodes(0)]
+    pairs = tested_pairs(roots)
+    for node in g.walk(roots):
+        if node.op == "add":
+            pairs.append((node.args[0], g.neg(node.args[1])))
+        elif node.op in FUNCTIONS:
+            pairs += [(node.args[0], g.constant(end)) for end in FUNCTIONS[node.op].domain]
+    # Nothing is relatively near to 0 or to infinity, and the grid closes in on those.
+    out_of_reach = {g.ZERO, g.constant(np.inf), g.constant(-np.inf)}
+    moving = [pair for pair in dict.fromkeys(pairs) if any(side.variables for side in pair)]
+    return [pair for pair in moving if out_of_reach.isdisjoint(pair)][:_MAX_WATCHED]
 
-    All shorter forms of a number go to the backend in one batch, which is far quicker than
-    Hypothesis's one example at a time.
-    """
-    if len(point) > _MAX_SHRUNK_SINGLY:
-        together = fmt.round([shortened(point, digits) for digits in (1, 2, 4)])
-        candidates = distinct(np.vstack([together[np.isfinite(together).all(axis=1)], point]))
-        return candidates[failing.argmax()] if (failing := still_fails(candidates)).any() else point
-    for column in range(len(point)):
-        number = point[column : column + 1]
-        forms = [
-            np.array([0.0, 1.0]),
-            *(shortened(number, digits) for digits in range(1, 17)),
-            number,
-        ]
-        candidates = np.tile(point, (len(forms) + 1, 1))
-        candidates[:, column] = fmt.round(np.concatenate(forms))
-        candidates = distinct(candidates[np.isfinite(candidates[:, column])])
-        if (failing := still_fails(candidates)).any():
-            point = candidates[failing.argmax()]
-    return point
+
+def _nearness_to_edges(pairs: list[tuple[Node, ...]], fmt: Format, point: Floats) -> float:
+    """The most leading bits that the two sides of a pair share, up to the format's."""
+    run, most = in_mpmath(exact_point(point.tolist())), 0.0
+    for pair in pairs:
+        try:
+            most = max(most, _shared_bits(*(run(side)[0] for side in pair)))
+        except (NoValue, RecursionError):
+            continue
+    return min(most, fmt.precision)
+
+
+def _shared_bits(a: Raw, b: Raw) -> float:
+    if not (a[1] and b[1]) or abs(magnitude(a) - magnitude(b)) > 1:
+        return 0.0
+    gap = abs(libmp.to_float(libmp.mpf_div(a, b, 53)) - 1)
+    return float(-np.log2(gap)) if gap else np.inf

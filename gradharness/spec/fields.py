@@ -3,8 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from gradharness.errors import UsageError, choose
@@ -12,15 +11,6 @@ from gradharness.errors import UsageError, choose
 
 class Literal(str):
     """A TOML float as it was written, so that it stays exact."""
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Prefix any complaint with the place that it concerns."""
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(f"{place}: {error}") from None
 
 
 def table(value: Any, keys: Iterable[str] | None = None, what: str = "key") -> dict[str, Any]:

@@ -5,16 +5,20 @@ import math
 import re
 import tomllib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gradharness.errors import UsageError, choose
+from gradharness.errors import UsageError, choose, within
 from gradharness.expr.library import MAX_LENGTH
 from gradharness.files import read_text
+from gradharness.program.model import EDGE_KINDS
+from gradharness.spaces.results import space_of
+from gradharness.spaces.vector import UnitVector
 from gradharness.spec import fields
-from gradharness.spec.fields import expression, several, table, text, within
-from gradharness.spec.model import EDGE_KINDS, Argument, Edge, Spec
-from gradharness.spec.problem import Problem
+from gradharness.spec.fields import expression, several, table, text
+from gradharness.spec.lowering import make_program
+from gradharness.spec.model import Argument, Spec, StatedEdge
 
 MAX_BYTES = 65_536
 MAX_ARGUMENTS = 8
@@ -51,7 +55,7 @@ def parse_spec(source: str, origin: str = "spec") -> Spec:
             raise UsageError(f"not valid TOML: {str(error)[:200]}{hint}") from None
         spec = _spec(table(document, _KEYS), origin)
     # Lowering is what finds unknown names and shapes that do not fit.
-    Problem(spec, spec.params[0], spec.lengths[0])
+    make_program(spec, spec.params[0], spec.lengths[0])
     return spec
 
 
@@ -90,22 +94,23 @@ def _spec(document: dict[str, Any], origin: str) -> Spec:
     if not 0 < len(args) <= MAX_ARGUMENTS:
         raise UsageError(f"args: list between 1 and {MAX_ARGUMENTS} arguments")
     names = tuple(arg.name for arg in args)
-    vectors = tuple(arg.name for arg in args if arg.is_vector)
-    any_length = any(arg.is_vector and arg.length is None for arg in args)
+    unit = read(
+        "unit", _among(tuple(a.name for a in args if len(a.axes) == 1), "vector argument"), ()
+    )
+    any_length = any(None in arg.axes for arg in args)
     if "lengths" in document and not any_length:
-        raise UsageError('lengths: no argument is a vector of any length, such as "v[n]"')
+        raise UsageError('lengths: no argument has an axis of any length, as in "v[n]" or "A[n,n]"')
     spec = Spec(
         name=name,
-        args=args,
+        args=tuple(replace(arg, kind=UnitVector) if arg.name in unit else arg for arg in args),
         value=read("value", expression),
         domain=read("domain", expression, None),
         define=read("define", _definitions, {}),
         gradient=read("gradient", _formulas(names), {}),
-        scale=read("scale", _formulas(vectors), {}),
+        scale=read("scale", _formulas(tuple(arg.name for arg in args if arg.axes)), {}),
         edges=read("edges", lambda value: _edges(value, names), ()),
         invariants=read("invariants", _each(expression), ()),
         negative_zero=read("negative_zero", expression, None),
-        unit=read("unit", _among(vectors, "vector argument"), ()),
         either_sign=read("either_sign", expression, None),
         params=read("params", _parameter_sets, ({},)),
         lengths=read("lengths", _each(_length), DEFAULT_LENGTHS if any_length else (None,)),
@@ -116,6 +121,8 @@ def _spec(document: dict[str, Any], origin: str) -> Spec:
     )
     if not 0 < len(spec.params) * len(spec.lengths) <= MAX_VARIANTS:
         raise UsageError(f"params, lengths: give between 1 and {MAX_VARIANTS} combinations")
+    for arg, length in itertools.product(args, spec.lengths):
+        arg.refuse_large(length)
     _refuse_repeats([*names, *spec.params[0], *spec.define])
     return spec
 
@@ -127,11 +134,15 @@ def _refuse_repeats(names: list[str]) -> None:
 
 
 def _argument(value: Any) -> Argument:
-    vector = re.fullmatch(r"(.*)\[\s*(n|\d{1,9})\s*\]", text(value).strip())
-    if not vector:
-        return Argument(fields.identifier(value.strip()))
-    length = None if vector[2] == "n" else _length(int(vector[2]))
-    return Argument(fields.identifier(vector[1].strip()), True, length)
+    name, bracket, inside = text(value).strip().partition("[")
+    words = [word.strip() for word in inside.removesuffix("]").split(",")] if bracket else []
+    is_closed = not bracket or inside.endswith("]")
+    if len(words) > 2 or not is_closed or not all(re.fullmatch(r"n|\d{1,9}", w) for w in words):
+        raise UsageError(
+            f'cannot read {value[:70]!r}: write "x", "v[n]", "q[4]", "A[3,3]" or "A[n,n]"'
+        )
+    axes = tuple(None if word == "n" else _length(int(word)) for word in words)
+    return Argument(fields.identifier(name.strip()), type(space_of((1,) * len(axes))), axes)
 
 
 def _length(value: Any) -> int:
@@ -165,7 +176,7 @@ def _parameter_sets(value: Any) -> tuple[dict[str, float], ...]:
     return tuple({key: chosen[key] for key in sets[0]} for chosen in sets)
 
 
-def _edges(value: Any, names: tuple[str, ...]) -> tuple[Edge, ...]:
+def _edges(value: Any, names: tuple[str, ...]) -> tuple[StatedEdge, ...]:
     edges = []
     for number, entry in enumerate(several(value), 1):
         with within(f"edge {number}"):
@@ -173,7 +184,7 @@ def _edges(value: Any, names: tuple[str, ...]) -> tuple[Edge, ...]:
     return tuple(edges)
 
 
-def _edge(value: Any, names: tuple[str, ...]) -> Edge:
+def _edge(value: Any, names: tuple[str, ...]) -> StatedEdge:
     document = table(value, [*_EDGE_KEYS, *itertools.chain(*_KIND_KEYS.values())])
     read = _reader(document)
     kind = read("kind", lambda word: choose("kind", re.sub("[ -]", "_", text(word)), EDGE_KINDS))
@@ -181,7 +192,7 @@ def _edge(value: Any, names: tuple[str, ...]) -> Edge:
         if key not in _EDGE_KEYS + _KIND_KEYS.get(kind, ()):
             raise UsageError(f"{key}: an edge of kind {kind} has no such field; remove it")
     args = read("args", _among(names, "argument"), names)
-    edge = Edge(
+    edge = StatedEdge(
         name=read("name", lambda name: fields.label(name, r"[A-Za-z0-9_ +.-]+").replace(" ", "_")),
         at=read("at", expression),
         kind=kind,

@@ -1,24 +1,37 @@
-"""A spec as it is written. Prose is left out of `repr`, which serves as the truth's cache key."""
+"""A spec as it is written."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-EDGE_KINDS = ("kink", "removable", "infinite_slope", "undefined", "jump", "pole", "at_infinity")
+from gradharness.errors import UsageError
+from gradharness.expr.library import MAX_LENGTH
+from gradharness.spaces.space import Shape, Space
+
+USUAL_LENGTH = 3
 
 
 @dataclass(frozen=True)
 class Argument:
     name: str
-    is_vector: bool = False
-    length: int | None = None  # None for a vector of any length
+    kind: type[Space]
+    axes: tuple[int | None, ...]  # None for `n`, which takes each of the spec's lengths
+
+    def space(self, length: int | None) -> Space:
+        return self.kind(tuple(axis or length or 1 for axis in self.axes))
+
+    def refuse_large(self, length: int | None) -> None:
+        if (space := self.space(length)).size > MAX_LENGTH:
+            raise UsageError(
+                f"{self.name} has shape {space.shape}, but may have at most {MAX_LENGTH} entries"
+            )
 
 
 @dataclass(frozen=True)
-class Edge:
+class StatedEdge:
     name: str
     at: str
     kind: str
-    why: str = field(repr=False)
+    why: str
     args: tuple[str, ...]
     value: str | None = None
     gradient: Mapping[str, str] = field(default_factory=dict)
@@ -36,18 +49,31 @@ class Spec:
     define: Mapping[str, str] = field(default_factory=dict)
     gradient: Mapping[str, str] = field(default_factory=dict)
     scale: Mapping[str, str] = field(default_factory=dict)
-    edges: tuple[Edge, ...] = ()
+    edges: tuple[StatedEdge, ...] = ()
     invariants: tuple[str, ...] = ()
     negative_zero: str | None = None
-    unit: tuple[str, ...] = ()
     either_sign: str | None = None
-    params: tuple[Mapping[str, float], ...] = field(default=({},), repr=False)
-    lengths: tuple[int | None, ...] = field(default=(None,), repr=False)
-    summary: str = field(default="", repr=False)
-    family: str = field(default="", repr=False)
-    aliases: tuple[str, ...] = field(default=(), repr=False)
-    origin: str = field(default="", repr=False)  # the file, for messages
+    params: tuple[Mapping[str, float], ...] = ({},)
+    lengths: tuple[int | None, ...] = (None,)
+    summary: str = ""
+    family: str = ""
+    aliases: tuple[str, ...] = ()
+    origin: str = ""  # the file, for messages
 
     @property
     def arg_names(self) -> tuple[str, ...]:
         return tuple(arg.name for arg in self.args)
+
+    def length_for(self, shapes: Mapping[str, Shape]) -> int | None:
+        """The `n` at which the arguments have these shapes. One number is also a vector of one."""
+        length = None
+        for arg in self.args:
+            given = shapes[arg.name]
+            if given in ((), (1,)) and len(arg.axes) < 2:
+                given = (1,) * len(arg.axes)
+            if length is None and None in arg.axes and len(given) == len(arg.axes):
+                length = given[arg.axes.index(None)]
+            if given != arg.space(length).shape:
+                wanted = str(tuple(axis or length or "n" for axis in arg.axes)).replace("'", "")
+                raise UsageError(f"{self.name}: {arg.name} must have shape {wanted}, not {given}")
+        return length

@@ -1,19 +1,18 @@
-"""The problems that one spec stands for: its parameter sets times its vector lengths."""
+"""The problems that one spec stands for: its parameter sets times its lengths."""
 
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from gradharness.errors import UsageError, unknown
-from gradharness.spec.model import Spec
-from gradharness.spec.problem import Problem
-
-USUAL_LENGTH = 3
+from gradharness.program.model import Program
+from gradharness.spec.lowering import make_program
+from gradharness.spec.model import USUAL_LENGTH, Spec
 
 
 @lru_cache(maxsize=64)
-def _problem(spec: Spec, params: tuple[tuple[str, float], ...], length: int | None) -> Problem:
-    return Problem(spec, dict(params), length)
+def _program(spec: Spec, params: tuple[tuple[str, float], ...], length: int | None) -> Program:
+    return make_program(spec, dict(params), length)
 
 
 def check_params(spec: Spec, chosen: Mapping[str, float]) -> None:
@@ -26,22 +25,22 @@ def check_params(spec: Spec, chosen: Mapping[str, float]) -> None:
             raise UsageError(f"parameter {name} must be a number, not nan")
 
 
-def problems(
+def programs(
     spec: Spec, chosen: Mapping[str, float] | None = None, lengths: Sequence[int] | None = None
-) -> list[Problem]:
+) -> list[Program]:
     """With chosen parameters in place of the spec's, and perhaps at other lengths."""
     check_params(spec, chosen := chosen or {})
     sets = [{name: float(chosen.get(name, own[name])) for name in own} for own in spec.params]
     any_length = spec.lengths != (None,)
     return [
-        _problem(spec, params, length)
+        _program(spec, params, length)
         for params in dict.fromkeys(tuple(params.items()) for params in sets)
         for length in (lengths if lengths and any_length else spec.lengths)
     ]
 
 
-def one_problem(spec: Spec, chosen: Mapping[str, float], length: int | None = None) -> Problem:
+def one_program(spec: Spec, chosen: Mapping[str, float], length: int | None = None) -> Program:
     """The default parameter set; of the lengths, 3 if the spec lists it."""
     if length is None and USUAL_LENGTH in spec.lengths:
         length = USUAL_LENGTH
-    return problems(spec, chosen, None if length is None else [length])[0]
+    return programs(spec, chosen, None if length is None else [length])[0]

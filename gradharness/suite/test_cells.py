@@ -7,17 +7,16 @@ import pytest
 from gradharness.errors import UsageError
 from gradharness.pytest_plugin import NOT_RUN, REMARKS
 from gradharness.results.model import CellKey
-from gradharness.suite.runner import Runner, Settings
+from gradharness.suite.runner import OPTIONS, Runner
 
 _RUNNER = pytest.StashKey[Runner]()
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     config = metafunc.config
-    given = {name: config.getoption(f"gradharness_{name}", None) for name in Settings._fields}
-    settings = Settings(**{name: value for name, value in given.items() if value is not None})
+    given = {name: config.getoption(f"gradharness_{name}", None) for name in OPTIONS}
     try:
-        runner = Runner(settings, shares_work=hasattr(config, "workerinput"))
+        runner = Runner(given, shares_work=hasattr(config, "workerinput"))
     except UsageError as error:
         raise pytest.Collector.CollectError(f"error: {error}") from None
     config.stash[_RUNNER] = runner

@@ -6,9 +6,8 @@ import unittest
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from gradharness.errors import choose
 from gradharness.results.model import CellKey
-from gradharness.suite.runner import Runner, Settings
+from gradharness.suite.runner import Runner
 
 
 class ConformanceCase(unittest.TestCase):
@@ -25,11 +24,9 @@ class ConformanceCase(unittest.TestCase):
         super().__init_subclass__()
         if cls._cells and not settings:
             return
-        for name in settings:
-            choose("option", name, Settings._fields)
         for inherited in cls._cells:
             setattr(cls, inherited, None)
-        cls._runner = Runner(Settings(**settings))
+        cls._runner = Runner(settings)
         cls._runner.close()  # importing a test module must leave no process behind
         cls._cells = {"test_" + re.sub(r"\W", "_", cell.id): cell for cell in cls._runner.cells}
         for name, cell in cls._cells.items():

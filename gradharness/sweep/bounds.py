@@ -1,9 +1,10 @@
 """The judge's rule on ranges: the best and the worst that it can say of anything within them.
 
-Between powers of two, an outcome can only worsen as answer and truth move apart or the hull
+Between powers of two, an outcome can only worsen as answer and truth move apart or the envelope
 narrows. So the rule is asked at the nearest and the farthest corners, on each side of such a power.
 """
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
-from gradharness.judge.rule import Outcomes
-from gradharness.sweep.patterns import Indices
+from gradharness.judge.retries import Reading, no_claim, retry
+from gradharness.judge.rule import Indices, Outcomes
 from gradharness.vocabulary import Outcome
 
 
@@ -38,20 +39,20 @@ class Range(NamedTuple):
         return Range(fmt.flush(self.low), fmt.flush(self.high))
 
 
-class Hull(NamedTuple):
+class Envelope(NamedTuple):
     """Each end is known only to within a range."""
 
     low: Range
     high: Range
 
     @classmethod
-    def of(cls, *rows: Range) -> "Hull":
+    def of(cls, *rows: Range) -> "Envelope":
         lows, highs = [row.low for row in rows], [row.high for row in rows]
         least, greatest = partial(reduce, np.minimum), partial(reduce, np.maximum)
         return cls(Range(least(lows), least(highs)), Range(greatest(lows), greatest(highs)))
 
-    def at(self, chosen: Indices) -> "Hull":
-        return Hull(self.low.at(chosen), self.high.at(chosen))
+    def at(self, chosen: Indices) -> "Envelope":
+        return Envelope(self.low.at(chosen), self.high.at(chosen))
 
     def surely_holds(self, got: Floats) -> rule.Mask:
         return (self.low.high <= got) & (got <= self.high.low)
@@ -65,32 +66,34 @@ class Bounds(NamedTuple):
     def passes(cls, count: int) -> "Bounds":
         return cls(*np.zeros((2, count), np.uint8))
 
-    def improve(self, chosen: Indices, again: "Bounds", at_best: Outcome) -> None:
-        """By a second way of judging some points, which earns no better than `at_best`."""
-        for own, other in zip(self, again, strict=True):
-            own[chosen] = np.minimum(own[chosen], np.maximum(other, at_best.value))
+    @classmethod
+    def no_claim(cls, count: int) -> "Bounds":
+        return cls(*no_claim(2, count))
+
+    def retried(
+        self, judge_again: Callable[[Reading, Indices], "Bounds"], flushes: bool
+    ) -> "Bounds":
+        return Bounds(*retry(np.array(self), lambda *how: np.array(judge_again(*how)), flushes))
 
 
-def outcome_bounds(fmt: Format, got: Range, truth: Range, hull: Hull, flushes: bool) -> Bounds:
-    """`flushes` is for normal inputs only, which flushing leaves where they are."""
+def outcome_bounds(
+    fmt: Format, got: Range, truth: Range, envelope: Envelope, flushed: bool
+) -> Bounds:
+    """With no retry. `flushed` is for normal inputs only, which flushing leaves where they are."""
+    if flushed:
+        got, truth, low, high = (part.flushed(fmt) for part in (got, truth, *envelope))
+        envelope = Envelope(low, high)
     with np.errstate(all="ignore"):
-        bounds = _bounds(fmt, got, truth, hull)
-        if flushes:
-            parts = (got, truth, *hull)
-            touched = np.logical_or.reduce([_meets_subnormals(fmt, part) for part in parts])
-            if len(chosen := np.flatnonzero(touched & (bounds.worst > Outcome.FLUSHED))):
-                got, truth, low, high = (part.at(chosen).flushed(fmt) for part in parts)
-                bounds.improve(chosen, _bounds(fmt, got, truth, Hull(low, high)), Outcome.FLUSHED)
-    return bounds
+        return _bounds(fmt, got, truth, envelope)
 
 
-def _meets_subnormals(fmt: Format, numbers: Range) -> rule.Mask:
+def meets_subnormals(fmt: Format, numbers: Range) -> rule.Mask:
     return (numbers.low < fmt.smallest_normal) & (numbers.high > -fmt.smallest_normal)
 
 
-def _bounds(fmt: Format, got: Range, truth: Range, hull: Hull) -> Bounds:
-    outer_low, inner_low = _extremes(fmt, hull.low, -1)
-    outer_high, inner_high = _extremes(fmt, hull.high, 1)
+def _bounds(fmt: Format, got: Range, truth: Range, envelope: Envelope) -> Bounds:
+    outer_low, inner_low = _extremes(fmt, envelope.low, -1)
+    outer_high, inner_high = _extremes(fmt, envelope.high, 1)
     inner, outer = Range(inner_low, inner_high), Range(outer_low, outer_high)
     bounds = _corners(fmt, got, truth, inner, outer)
     least, most = _spacings(fmt, truth)
@@ -118,7 +121,7 @@ def _spacings(fmt: Format, numbers: Range) -> tuple[Floats, Floats]:
 
 
 def _extremes(fmt: Format, end: Range, side: int) -> tuple[Floats, Floats]:
-    """Of a hull's end, the values that admit the most and the least once the rule widens it."""
+    """Of an envelope's end, the values that admit the most and the least once it is widened."""
     most, least = (end.low, end.high) if side < 0 else (end.high, end.low)
     if not len(chosen := np.flatnonzero(fmt.ulp(most) != fmt.ulp(least))):
         return most, least
@@ -147,7 +150,7 @@ def _corners(fmt: Format, got: Range, truth: Range, inner: Range, outer: Range) 
 
 
 def is_close(fmt: Format, got: Floats, truth: Range) -> rule.Mask:
-    """Whether an answer passes, if only it lies in the hull."""
+    """Whether an answer passes, if only it lies in the envelope."""
     return np.maximum(got - truth.low, truth.high - got) <= rule.ULPS * fmt.eps
 
 

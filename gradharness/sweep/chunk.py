@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, widen
-from gradharness.judge.referee import Verdicts
+from gradharness.judge.comparison import Verdicts
 from gradharness.results.model import Finding
 from gradharness.results.regions import region_codes
+from gradharness.run.findings import error_of, finding_of
 from gradharness.run.trial import Judged, Raised, Trial
-from gradharness.sweep.fast import FastJudge, Rulings
+from gradharness.sweep.fast import FastPath, Judgements
 from gradharness.sweep.patterns import Span, inputs_of, value_of
 from gradharness.sweep.screen import Singles
 from gradharness.sweep.tally import Group, Tally, groups
@@ -23,9 +24,9 @@ _AUDITED_AT_ONCE = 1 << 15
 
 
 class Chunk:
-    def __init__(self, trial: Trial, judge: FastJudge, audit: bool) -> None:
+    def __init__(self, trial: Trial, judge: FastPath, audit: bool) -> None:
         self._trial, self._judge, self._audit = trial, judge, audit
-        self._fmt, self._problem = judge.fmt, judge.problem
+        self._fmt, self._program = judge.fmt, judge.program
         self._call = trial.call(np.zeros((1, 1)))
         self._tally = Tally()
         self._groups: dict[tuple[int, int], Group] = {}
@@ -36,7 +37,9 @@ class Chunk:
             try:
                 ways = self._observe(batch)
             except Raised as error:
-                finding = self._trial.error(widen(inputs_of(self._fmt, batch))[:, None], str(error))
+                finding = error_of(
+                    self._trial, widen(inputs_of(self._fmt, batch))[:, None], str(error)
+                )
                 return Tally({"error": 1}, [replace(finding, found_by="sweep", count=1)])
             self._judge_batch(batch, ways)
         counts: Counter[str] = Counter()
@@ -54,16 +57,16 @@ class Chunk:
 
     def _judge_batch(self, span: Span, ways: dict[str, Singles]) -> None:
         (first, got), *others = ways.items()
-        rulings = self._rule_on(span, got, None)
-        earlier = [(first, got, rulings.outcomes)]
+        judgements = self._rule_on(span, got, None)
+        earlier = [(first, got, judgements.outcomes)]
         for way, other in others:
             changed = other.view(np.int32) != got.view(np.int32)
             if changed.any() and (changed := changed & ~(np.isnan(got) & np.isnan(other))).any():
                 again = self._rule_on(span, other, changed)
                 earlier.append((way, other, again.outcomes))
-                outcomes = np.maximum(rulings.outcomes, again.outcomes)
-                rulings = Rulings(outcomes, np.maximum(rulings.places, again.places))
-        for key, group in groups(self._problem, self._fmt, span, rulings):
+                outcomes = np.maximum(judgements.outcomes, again.outcomes)
+                judgements = Judgements(outcomes, np.maximum(judgements.locations, again.locations))
+        for key, group in groups(self._program.args, self._fmt, span, judgements):
             for pattern in (group.first, group.last, group.witness):
                 index = pattern - span.start
                 way, answers, _ = next(each for each in earlier if each[2][index] == key[0])
@@ -73,15 +76,15 @@ class Chunk:
             else:
                 self._groups[key] = group
 
-    def _rule_on(self, span: Span, got: Singles, wanted: NDArray[np.bool_] | None) -> Rulings:
-        rulings = self._judge.judge(span, got, self._tally.worst, wanted)
-        self._tally.by_mpmath += rulings.by_mpmath
+    def _rule_on(self, span: Span, got: Singles, wanted: NDArray[np.bool_] | None) -> Judgements:
+        judgements = self._judge.judge(span, got, self._tally.worst, wanted)
+        self._tally.by_mpmath += judgements.by_mpmath
         if self._audit:
             chosen = np.arange(span.size) if wanted is None else np.flatnonzero(wanted)
             for start in range(0, len(chosen), _AUDITED_AT_ONCE):
                 part = chosen[start : start + _AUDITED_AT_ONCE]
-                self._confirm(span.start + part, widen(got[part]), rulings.outcomes[part])
-        return rulings
+                self._confirm(span.start + part, widen(got[part]), judgements.outcomes[part])
+        return judgements
 
     def _confirm(self, patterns: Any, got: Floats, outcomes: Any) -> Verdicts:
         """mpmath's verdicts, which must be what the fast path said."""
@@ -104,10 +107,9 @@ class Chunk:
         ways, answers = zip(*(group.seen[pattern] for pattern in patterns), strict=True)
         verdicts = self._confirm(patterns, np.array(answers), outcome)
         points = value_of(self._fmt, patterns)[:, None]
-        regions = region_codes(self._problem, self._fmt, points, verdicts.places)
-        got = self._judge.exact.answers(np.array(answers)).numbers
-        judged = Judged(points, got, np.array(ways), verdicts, regions)
-        finding = replace(self._trial.finding(judged, np.arange(3), "sweep"), count=group.count)
+        regions = region_codes(self._program.args, self._fmt, points, verdicts.locations)
+        judged = Judged(points, regions, verdicts, np.array(ways))
+        finding = replace(finding_of(self._trial, judged, np.arange(3), "sweep"), count=group.count)
         if finding.outcome == "unspecified" and np.isinf(points).all():
             finding.message = "no claim is made at infinity"
         return finding

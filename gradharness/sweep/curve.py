@@ -10,12 +10,11 @@ from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format
-from gradharness.judge.rule import Mask
+from gradharness.judge.rule import Indices, Mask
 from gradharness.oracle.claims import Accuracy
 from gradharness.sweep.bounds import Range
-from gradharness.sweep.patterns import Indices
 
-MARGIN = 2  # a curve also covers this many ULPs past each end, for the hull
+MARGIN = 2  # a curve also covers this many ULPs past each end, for the envelope
 MAX_DEGREE = 24
 
 # Each has more nodes than it needs, and those to spare measure the error. The nodes are nested.

@@ -13,9 +13,9 @@ from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.judge.rule import Mask
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
 
-# Where points lie. Numbers from 0 up are places in `Problem.edges`.
+# Where points lie. Numbers from 0 up are indices into `Program.edges`.
 Sites = NDArray[np.int16]
 SMOOTH, OUTSIDE, UNSURE = -1, -2, -3
 
@@ -37,33 +37,33 @@ def tests_made(run: Interpreter, roots: Iterable[Node]) -> dict[Node, Mask]:
 
 
 def evaluate(
-    problem: Problem, order: int, x: Floats, smooth: bool, shift: Any = None, spacing: float = 0.0
+    program: Program, order: int, x: Floats, smooth: bool, shift: Any = None, spacing: float = 0.0
 ) -> tuple[Sites, Ball]:
     """Where each point lies, and its truth. `smooth` says that a survey has shown where."""
     with np.errstate(all="ignore"):
         run = in_float64(x, shift, spacing)
-        truth = run(problem.formulas.nodes(order)[0])
+        truth = run(program.formulas.nodes(order)[0])
         sites = np.full(len(x), SMOOTH, np.int16)
         if not smooth:
-            _locate(problem, run, sites)
+            _locate(program, run, sites)
         mid, radius = (np.broadcast_to(part, x.shape) for part in truth)
         sites[(sites == SMOOTH) & ~np.isfinite(mid + radius)] = UNSURE
     return sites, Ball(mid, radius)
 
 
-def _locate(problem: Problem, run: Interpreter, sites: Sites) -> None:
+def _locate(program: Program, run: Interpreter, sites: Sites) -> None:
     def mark(where: Any, site: int) -> None:
         np.copyto(sites, site, where=where)
 
-    value = problem.formulas.nodes(0)[0]
+    value = program.formulas.nodes(0)[0]
     mark(~np.isfinite(sum(run(value))), UNSURE)
     for node, reached in tests_made(run, [value]).items():
         mark(reached & ~(np.abs(run.ways[node]) > 0), UNSURE)
-    for edge in reversed(problem.edges):
-        if edge.edge.kind != "at_infinity":
-            mark(run(edge.at) == 1, edge.index)
-    for edge in problem.edges:
-        if edge.edge.kind != "at_infinity":
+    for index, edge in reversed(list(enumerate(program.edges))):
+        if edge.kind != "at_infinity":
+            mark(run(edge.at) == 1, index)
+    for edge in program.edges:
+        if edge.kind != "at_infinity":
             mark(np.isnan(run(edge.at)), UNSURE)
-    mark(run(problem.domain) == 0, OUTSIDE)
-    mark(np.isnan(run(problem.domain)), UNSURE)
+    mark(run(program.domain) == 0, OUTSIDE)
+    mark(np.isnan(run(program.domain)), UNSURE)

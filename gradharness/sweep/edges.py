@@ -1,18 +1,18 @@
 """Edges that millions of inputs share, such as every whole number, need not go one by one."""
 
-from gradharness.spec.problem import LoweredEdge, Problem
+from gradharness.program.model import Edge, Program
 
 
-def _finite_edges(problem: Problem) -> list[LoweredEdge]:
-    return [edge for edge in problem.edges if edge.edge.kind != "at_infinity"]
+def _finite_edges(program: Program) -> list[Edge]:
+    return [edge for edge in program.edges if edge.kind != "at_infinity"]
 
 
-def is_uniform(problem: Problem, edge: LoweredEdge, order: int) -> bool:
+def is_uniform(program: Program, edge: Edge, order: int) -> bool:
     """Whether the oracle makes the same claim, with the same numbers, at all of its points."""
-    kind = edge.edge.kind
+    kind = edge.kind
     if order == 0:
-        varies = edge.edge.value and edge.formulas.nodes(0)[0].variables
-        return kind == "pole" and not varies and len(_finite_edges(problem)) == 1
+        varies = edge.states_value and edge.formulas.nodes(0)[0].variables
+        return kind == "pole" and not varies and len(_finite_edges(program)) == 1
     if kind == "removable":
         return False
     if order == 2 or kind not in ("kink", "jump"):
@@ -21,7 +21,7 @@ def is_uniform(problem: Problem, edge: LoweredEdge, order: int) -> bool:
     return not edge.admissible and not any(node.variables for node in nodes)
 
 
-def follows_formula(problem: Problem, edge: LoweredEdge, order: int) -> bool:
+def follows_formula(program: Program, edge: Edge, order: int) -> bool:
     """Whether the truth on the edge is what the op's own formula gives there."""
-    stated = any(each.edge.value for each in _finite_edges(problem))
-    return order == 0 and edge.edge.kind == "jump" and not stated
+    stated = any(each.states_value for each in _finite_edges(program))
+    return order == 0 and edge.kind == "jump" and not stated

@@ -1,45 +1,40 @@
 """Running a sweep: plan the cells, hand out their chunks, and add up the certificates."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from gradharness.errors import UsageError, choose
+from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
-from gradharness.results.model import Cell, CellKey, Results
-from gradharness.results.notes import environment, op_note
+from gradharness.results.findings import error_finding
+from gradharness.results.model import Cell, Results
 from gradharness.results.numbers import to_params
-from gradharness.run.engine import cores
-from gradharness.run.selection import chosen_backends
-from gradharness.run.trial import error_finding
-from gradharness.run.worker import Lost
-from gradharness.sweep.atlas import page_size
+from gradharness.run.executor import Progress
+from gradharness.run.notes import environment, op_note
+from gradharness.run.selection import check_impls, chosen_backends
+from gradharness.run.worker import Lost, cores
 from gradharness.sweep.certificate import certified
 from gradharness.sweep.cluster import DaskWorkers
 from gradharness.sweep.journal import Journal
 from gradharness.sweep.local import LocalWorkers
 from gradharness.sweep.patterns import Span, spans_between, value_of
+from gradharness.sweep.pieces import page_size
 from gradharness.sweep.request import Sweep, checked
 from gradharness.sweep.tally import Tally, total
 from gradharness.sweep.tasks import Planned, Setup, Task
-from gradharness.vocabulary import KINDS
-
-# Called with how many chunks are done, out of how many, and the latest cell.
-Progress = Callable[[int, int, CellKey], None]
 
 
 def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
     sweep, specs = checked(sweep)
-    request = sweep.request
-    backends: Sequence[str | None] = [None]
-    if sweep.scheduler is not None and request.backends:
-        backends = list(dict.fromkeys(request.backends))  # the cluster has them, if not we
-    elif request.backends or not sweep.function:
-        backends = chosen_backends(request)
-    setups = [Setup(request, b, sweep.function, sweep.audit, uuid.uuid4().hex) for b in backends]
+    options = sweep.options
+    if sweep.scheduler is not None and options.backends:
+        backends: Sequence[str | None] = list(dict.fromkeys(options.backends))  # the cluster's
+    else:
+        backends = chosen_backends(options, sweep.function)
+    setups = [Setup(options, b, sweep.function, sweep.audit, uuid.uuid4().hex) for b in backends]
     remote = sweep.scheduler is not None
-    workers = DaskWorkers(str(sweep.scheduler)) if remote else LocalWorkers(request.jobs or cores())
+    workers = DaskWorkers(str(sweep.scheduler)) if remote else LocalWorkers(options.jobs or cores())
     with closing(workers):
         run = _Run(sweep, workers, progress)
         plans = run.plan(setups)
@@ -50,7 +45,7 @@ def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
         seed=0,
         environment=environment({each.plan.backend: each.plan.facts for each in plans}),
         cells=cells,
-        options={"level": request.level, "params": to_params(request.params)},
+        options={"level": options.level, "params": to_params(options.params)},
         ops={op: op_note(spec) for op, spec in specs.items()},
         implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
     )
@@ -73,8 +68,7 @@ class _Run:
             plans.append(planned)
             if len(setups) > 1:
                 self._workers.release()
-        for impl in self._sweep.request.impls:
-            choose("impl", impl, [*KINDS, *(n for each in plans for n in each.plan.impl_names)])
+        check_impls(self._sweep.options, [n for each in plans for n in each.plan.impl_names])
         return plans
 
     def cells(self, setups: Sequence[Setup], plans: Sequence[Planned]) -> list[Cell]:
@@ -91,7 +85,7 @@ class _Run:
 
     def _chosen(self, planned: Planned) -> list[Cell]:
         """By default the framework's own op or, where it has none, the safe one."""
-        if self._sweep.request.impls or self._sweep.function:
+        if self._sweep.options.impls or self._sweep.function:
             return planned.plan.cells
         return [
             cell

@@ -1,31 +1,33 @@
-"""What the referee would say of consecutive inputs. It is asked only where doubt remains."""
+"""What the grader would say of consecutive inputs. It is asked only where doubt remains."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from gradharness.arithmetic.float64 import in_float64
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
-from gradharness.judge.rule import Mask, Outcomes
-from gradharness.oracle.point import OUTSIDE
-from gradharness.spec.problem import Problem
+from gradharness.judge.retries import WORST_WITHOUT_EDGE_RETRY, Edges, Reading
+from gradharness.judge.rule import Indices, Mask, Outcomes
+from gradharness.program.model import Program
 from gradharness.sweep import direct
-from gradharness.sweep.atlas import Method, chart, page_size
 from gradharness.sweep.bounds import Bounds
-from gradharness.sweep.exact import ExactJudge
-from gradharness.sweep.patterns import Indices, Span, value_of
-from gradharness.sweep.points import Places, PointJudge, judge_outside
+from gradharness.sweep.exact import ExactPath
+from gradharness.sweep.patterns import Span, value_of
+from gradharness.sweep.pieces import Method, page_size, pieces_of
+from gradharness.sweep.points import Locations, PiecePath, judge_outside
 from gradharness.sweep.screen import IN_CACHE, Singles
 from gradharness.sweep.worst import WorstError
+from gradharness.truth import OUTSIDE
 from gradharness.vocabulary import Outcome
 
 
 @dataclass
-class Rulings:
+class Judgements:
     outcomes: Outcomes
-    places: Places  # sure only where the outcome is not a pass
+    locations: Locations  # sure only where the outcome is not a pass
     by_mpmath: int = 0
 
 
@@ -33,59 +35,59 @@ class Rulings:
 class _Stretch:
     """The part of a batch that lies on one piece. Its arrays are views of the batch's."""
 
-    judge: PointJudge
+    judge: PiecePath
     span: Span
     got: Singles
     wanted: Mask | None
     outcomes: Outcomes
-    places: Places
+    locations: Locations
 
 
-class FastJudge:
-    def __init__(self, problem: Problem, fmt: Format, mode: str, flushes: bool) -> None:
-        self.problem, self.fmt = problem, fmt
-        self.exact = ExactJudge(problem, fmt, mode, flushes)
+class FastPath:
+    def __init__(self, program: Program, fmt: Format, mode: str, flushes: bool) -> None:
+        self.program, self.fmt = program, fmt
+        self.exact = ExactPath(program, fmt, mode, flushes)
         rounded = self.exact.rounded
-        self._rounded = FastJudge(rounded, fmt, mode, flushes) if rounded else None
-        self._page, self._judges = Span(0, 0), list[PointJudge]()
+        self._rounded = FastPath(rounded, fmt, mode, flushes) if rounded else None
+        self._page, self._judges = Span(0, 0), list[PiecePath]()
 
     def judge(
         self, span: Span, got: Singles, worst: WorstError, wanted: Mask | None = None
-    ) -> Rulings:
+    ) -> Judgements:
         """A span within one page. Inputs that are not wanted may be left as passes."""
-        outcomes, places = np.zeros(span.size, np.uint8), np.zeros(span.size, np.int16)
+        outcomes, locations = np.zeros(span.size, np.uint8), np.zeros(span.size, np.int16)
         asked = [np.empty(0, np.intp)]
         with np.errstate(all="ignore"):
             for judge in self._judges_of(span):
                 own = judge.piece.span.meet(span)
                 part = slice(own.start - span.start, own.stop - span.start)
                 mask = None if wanted is None else wanted[part]
-                stretch = _Stretch(judge, own, got[part], mask, outcomes[part], places[part])
+                stretch = _Stretch(judge, own, got[part], mask, outcomes[part], locations[part])
                 asked += [part.start + left for left in self._rule_on(stretch, worst)]
             if len(chosen := np.unique(np.concatenate(asked))):
                 verdicts = self.exact.judge(value_of(self.fmt, span.start + chosen), got[chosen])
-                outcomes[chosen], places[chosen] = verdicts.outcomes, verdicts.places
+                outcomes[chosen], locations[chosen] = verdicts.outcomes, verdicts.locations
                 worst.offer(span.start + chosen, verdicts.ulps)
-        return Rulings(outcomes, places, len(chosen))
+        return Judgements(outcomes, locations, len(chosen))
 
-    def _judges_of(self, span: Span) -> list[PointJudge]:
+    def _judges_of(self, span: Span) -> list[PiecePath]:
         if not self._page.meet(span).size:
             size = page_size(self.fmt)
             start = span.start // size * size
             self._page = Span(start, start + size)
-            pieces = chart(self.problem, self.fmt, self.exact.order, self._page)
-            self._judges = [PointJudge(self.exact, piece) for piece in pieces]
+            pieces = pieces_of(self.program, self.fmt, self.exact.order, self._page)
+            self._judges = [PiecePath(self.exact, piece) for piece in pieces]
         return [judge for judge in self._judges if judge.piece.span.meet(span).size]
 
     def _rule_on(self, stretch: _Stretch, worst: WorstError) -> Iterator[Indices]:
-        """Fills in outcomes and places, and gives the inputs that it leaves to mpmath."""
+        """Fills in outcomes and locations, and gives the inputs that it leaves to mpmath."""
         judge, got = stretch.judge, stretch.got
         if np.isinf(judge.first):
             yield np.arange(len(got))
         elif self.exact.mode == "masked":
             yield from self._masked(stretch)
         elif judge.piece.method is Method.OUTSIDE and not judge.moves:
-            stretch.places[:] = self.exact.places.index(OUTSIDE)
+            stretch.locations[:] = self.exact.locations.index(OUTSIDE)
             if not np.isnan(got).all():
                 stretch.outcomes[:] = judge_outside(got)
         else:
@@ -101,7 +103,7 @@ class FastJudge:
         stretch.outcomes[:] = rule.judge_masked(stretch.got)
         for chosen in () if judge.smooth else _blocks(stretch.outcomes != Outcome.PASS):
             sites = judge.locate(stretch.span.start + chosen)[0]
-            stretch.places[chosen] = judge.places(sites)
+            stretch.locations[chosen] = judge.locations(sites)
             if judge.piece.method is Method.ROUGH:
                 yield chosen[sites == direct.UNSURE]
 
@@ -114,8 +116,7 @@ class FastJudge:
             start, stop = -(-span.start // width) * width, span.stop // width * width
             if start < stop:
                 part = slice(start - span.start, stop - span.start)
-                # Beyond this outcome the referee has a second way to judge.
-                final = Outcome.HAZARD if self._rounded else Outcome.WRONG
+                final = WORST_WITHOUT_EDGE_RETRY if self._rounded else Outcome.WRONG
                 left = judge.screen.sift(
                     (start - judge.piece.span.start) // width,
                     stretch.got[part].reshape(-1, width),
@@ -136,31 +137,37 @@ class FastJudge:
         left = pending | doubtful
         for chosen in _blocks(left if stretch.wanted is None else left & stretch.wanted):
             got, patterns = stretch.got[chosen].astype(np.float64), stretch.span.start + chosen
-            opinion = stretch.judge.judge(patterns, got, doubtful[chosen], worst)
-            if self._rounded:
-                self._rounded._improve(patterns, got, opinion.bounds)
-            best, last = opinion.bounds
-            stretch.outcomes[chosen], stretch.places[chosen] = best, opinion.places
-            yield chosen[opinion.unsure | (best != last)]
+            estimate = stretch.judge.judge(patterns, got, doubtful[chosen], worst)
+            again = partial(self._judge_again, patterns, got)
+            best, last = estimate.bounds.retried(again, self.exact.flushes)
+            stretch.outcomes[chosen], stretch.locations[chosen] = best, estimate.locations
+            yield chosen[estimate.unsure | (best != last)]
 
-    def _improve(self, patterns: Indices, got: Floats, bounds: Bounds) -> None:
-        """Judge again, with this problem's edges, what fails with the unrounded ones."""
-        failing = np.flatnonzero((bounds.worst > Outcome.HAZARD) & (bounds.worst <= Outcome.WRONG))
-        if not len(failing):
-            return
-        for judge in self._judges_of(Span(int(patterns[0]), int(patterns[-1]) + 1)):
-            if len(chosen := failing[slice(*np.searchsorted(patterns[failing], judge.piece.span))]):
-                none = np.zeros(len(chosen), bool)
-                again = judge.judge(patterns[chosen], got[chosen], none, WorstError())
-                bounds.improve(chosen, again.bounds, Outcome.CONVENTION)
+    def _judge_again(
+        self, patterns: Indices, got: Floats, reading: Reading, some: Indices
+    ) -> Bounds:
+        """Some inputs under another reading. Of one number, no test is a close call."""
+        patterns, got, bounds = patterns[some], got[some], Bounds.no_claim(len(some))
+        path = {Edges.EXACT: self, Edges.ROUNDED: self._rounded}.get(reading.edges)
+        for judge in path._judges_of(Span(int(patterns[0]), int(patterns[-1]) + 1)) if path else ():
+            own = slice(*np.searchsorted(patterns, judge.piece.span))
+            if own.start == own.stop:
+                continue
+            if reading.flushed:
+                again = judge.judge_flushed(patterns[own], got[own])
+            else:
+                unmeasured = np.zeros(own.stop - own.start, bool)
+                again = judge.judge(patterns[own], got[own], unmeasured, WorstError()).bounds
+            bounds.best[own], bounds.worst[own] = again
+        return bounds
 
     def _misplaced_zeros(self, stretch: _Stretch) -> Iterator[Indices]:
         """Values that are, or flush to, a zero of a sign that the spec may not allow."""
-        if self.problem.negative_zero is None:
+        if self.program.negative_zero is None:
             return
         for chosen in _blocks(np.abs(stretch.got) < self.fmt.smallest_normal):
             x = value_of(self.fmt, stretch.span.start + chosen)
-            negative = in_float64(x)(self.problem.negative_zero)
+            negative = in_float64(x)(self.program.negative_zero)
             if len(chosen := chosen[negative != np.signbit(stretch.got[chosen])]):
                 sites, truth = stretch.judge.locate(stretch.span.start + chosen)
                 nonzero = (sites == direct.SMOOTH) & ((truth.low > 0) | (truth.high < 0))

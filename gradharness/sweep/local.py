@@ -64,7 +64,7 @@ class LocalWorkers:
                 self._all.append(worker := Worker(__name__, _allocator_settings()))
             else:
                 worker = self._idle.get()
-        timeout = task.setup.request.timeout
+        timeout = task.setup.options.timeout
         try:
             worker.send(task)
             limit = timeout + _STARTING_SECONDS if task.key is None else None

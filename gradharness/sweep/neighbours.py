@@ -1,4 +1,4 @@
-"""The oracle's hull for arrays: it visits the same neighbours, and knows each to within a range."""
+"""The oracle's envelope for arrays: the same neighbours, each known to within a range."""
 
 from typing import Any
 
@@ -8,40 +8,39 @@ from gradharness.arithmetic.float64 import in_float64
 from gradharness.expr.primitive import Course
 from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
-from gradharness.judge.rule import Mask
-from gradharness.oracle import hull as oracle
-from gradharness.spec.locate import walls
-from gradharness.spec.problem import Problem
+from gradharness.judge.rule import Indices, Mask
+from gradharness.oracle import envelope as oracle
+from gradharness.program.locate import walls
+from gradharness.program.model import Program
 from gradharness.sweep import direct
-from gradharness.sweep.bounds import Hull, Range
+from gradharness.sweep.bounds import Envelope, Range
 from gradharness.sweep.curve import oracle_error
-from gradharness.sweep.patterns import Indices
 
 
-def _is_coarse(problem: Problem, ulp: float, smooth: bool) -> bool:
-    """Whether the truth can turn between the ends of a hull."""
-    if ulp < oracle.COARSE or not oracle.is_periodic(problem):
+def _is_coarse(program: Program, ulp: float, smooth: bool) -> bool:
+    """Whether the truth can turn between the ends of an envelope."""
+    if ulp < oracle.COARSE or not oracle.is_periodic(program):
         return False
     # What is not periodic turns only between poles, and a smooth stretch has none.
-    return not smooth or bool(calls(problem.formulas.nodes(0), Course.PERIODIC))
+    return not smooth or bool(calls(program.formulas.nodes(0), Course.PERIODIC))
 
 
 class Neighbours:
     """For inputs of one binade."""
 
-    def __init__(self, problem: Problem, fmt: Format, order: int, ulp: float, smooth: bool) -> None:
-        self._problem, self._fmt, self._order = problem, fmt, order
+    def __init__(self, program: Program, fmt: Format, order: int, ulp: float, smooth: bool) -> None:
+        self._program, self._fmt, self._order = program, fmt, order
         self._ulp, self._smooth = ulp, smooth
-        self.coarse = _is_coarse(problem, ulp, smooth)
+        self.coarse = _is_coarse(program, ulp, smooth)
 
-    def hull(self, x: Floats, centre: Range, thorough: bool) -> Hull:
+    def envelope(self, x: Floats, centre: Range, thorough: bool) -> Envelope:
         """Unless thorough, it leaves open how far the truth turns between the ends."""
         with np.errstate(all="ignore"):
             down, up = self._reaches(x)
             rows = [centre, self._at(x, down), self._at(x, up)]
             if self.coarse:
                 rows += self._inside(x, down, up) if thorough else [_anything(len(x))]
-            return Hull.of(*rows)
+            return Envelope.of(*rows)
 
     def surely_hold(self, x: Floats, centre: Range, got: Floats) -> Mask:
         """Whether each answer lies between its centre and one of the neighbours tried first."""
@@ -66,7 +65,7 @@ class Neighbours:
     def truth(self, x: Floats, shift: Any = None) -> tuple[direct.Sites, Range]:
         """Where each point lies, and what the oracle would give there."""
         sites, (mid, radius) = direct.evaluate(
-            self._problem, self._order, x, self._smooth, shift, self._ulp
+            self._program, self._order, x, self._smooth, shift, self._ulp
         )
         return sites, Range.around(mid, radius + oracle_error(self._fmt, np.abs(mid)))
 
@@ -79,7 +78,7 @@ class Neighbours:
 
     def _reaches(self, x: Floats) -> list[Any]:
         """How many ULPs each point may move down and up; NaN where that is open."""
-        nodes = walls(self._problem)
+        nodes = walls(self._program)
         if self._smooth or not nodes:
             return [-oracle.REACHES[0], oracle.REACHES[0]]
         centre = in_float64(x)

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from gradharness.floats import Floats, Format, widen
 
-Indices = NDArray[np.intp]
-
 
 class Span(NamedTuple):
     """The patterns from `start` up to, but without, `stop`."""

@@ -8,29 +8,29 @@ from numpy.typing import NDArray
 
 from gradharness.floats import Floats
 from gradharness.judge import rule
-from gradharness.judge.rule import Mask
-from gradharness.oracle.claims import Claim
-from gradharness.oracle.point import OUTSIDE, UNDECIDED
+from gradharness.judge.rule import Indices, Mask
 from gradharness.sweep import direct, edges
-from gradharness.sweep.atlas import Method, Piece
 from gradharness.sweep.bounds import (
     Bounds,
-    Hull,
+    Envelope,
     Range,
     is_close,
+    meets_subnormals,
     outcome_bounds,
     ulp_bounds,
     ulp_ceiling,
 )
 from gradharness.sweep.direct import Sites
-from gradharness.sweep.exact import ExactJudge
+from gradharness.sweep.exact import ExactPath
 from gradharness.sweep.neighbours import Neighbours
-from gradharness.sweep.patterns import Indices, value_of
+from gradharness.sweep.patterns import value_of
+from gradharness.sweep.pieces import Method, Piece
 from gradharness.sweep.screen import Screen
 from gradharness.sweep.worst import WorstError
+from gradharness.truth import OUTSIDE, UNDECIDED, Claim
 from gradharness.vocabulary import Outcome
 
-Places = NDArray[np.int16]  # into `Oracle.places`
+Locations = NDArray[np.int16]  # into `Oracle.locations`
 
 
 def judge_outside(got: Floats) -> rule.Outcomes:
@@ -38,14 +38,14 @@ def judge_outside(got: Floats) -> rule.Outcomes:
 
 
 @dataclass
-class Opinion:
+class Estimate:
     bounds: Bounds
-    places: Places
-    unsure: Mask  # only mpmath can place the input, or measure its error
+    locations: Locations
+    unsure: Mask  # only mpmath can locate the input, or measure its error
 
 
-class PointJudge:
-    def __init__(self, exact: ExactJudge, piece: Piece) -> None:
+class PiecePath:
+    def __init__(self, exact: ExactPath, piece: Piece) -> None:
         self._exact, self._fmt, self.piece = exact, exact.fmt, piece
         self.first = float(value_of(exact.fmt, piece.span.start))
         self.smooth = piece.method in (Method.CURVE, Method.SMOOTH)
@@ -56,7 +56,7 @@ class PointJudge:
     @cached_property
     def _neighbours(self) -> Neighbours:
         ulp = float(self._fmt.ulp(self.first))
-        return Neighbours(self._exact.problem, self._fmt, self._exact.order, ulp, self.smooth)
+        return Neighbours(self._exact.program, self._fmt, self._exact.order, ulp, self.smooth)
 
     @cached_property
     def screen(self) -> Screen:
@@ -73,69 +73,83 @@ class PointJudge:
             return np.full(count, site, np.int16), Range(*np.zeros((2, count)))
         return self._neighbours.truth(value_of(self._fmt, patterns))
 
-    def places(self, sites: Sites) -> Places:
-        names = [f"edge:{edge.edge.name}" for edge in self._exact.problem.edges]
+    def locations(self, sites: Sites) -> Locations:
+        names = [f"edge:{edge.name}" for edge in self._exact.program.edges]
         every = [*names, UNDECIDED, OUTSIDE, None]  # the other sites count from the end
-        return np.array([self._exact.places.index(name) for name in every], np.int16).take(sites)
+        return np.array([self._exact.locations.index(name) for name in every], np.int16).take(sites)
 
-    def judge(self, patterns: Indices, got: Floats, measure: Mask, worst: WorstError) -> Opinion:
-        """As the referee does before it rounds any edge. `measure` marks ULP errors to record."""
+    def judge(self, patterns: Indices, got: Floats, measure: Mask, worst: WorstError) -> Estimate:
+        """With no retry. `measure` marks ULP errors to record."""
         count = len(patterns)
-        opinion = Opinion(Bounds.passes(count), np.zeros(count, np.int16), np.zeros(count, bool))
+        estimate = Estimate(Bounds.passes(count), np.zeros(count, np.int16), np.zeros(count, bool))
         pending, truth = np.ones(count, bool), None
         if not self.piece.curve:
             sites, truth = self.locate(patterns)
             if (sites != direct.SMOOTH).any():
-                opinion.places = self.places(sites)
-                pending = self._judge_elsewhere(patterns, got, sites, opinion, worst)
+                estimate.locations = self.locations(sites)
+                pending = self._judge_elsewhere(patterns, got, sites, estimate, worst)
         if len(chosen := np.flatnonzero(pending & measure)):
             own = self.locate(patterns[chosen])[1] if truth is None else truth.at(chosen)
-            pending[chosen], opinion.unsure[chosen] = self._measure(
+            pending[chosen], estimate.unsure[chosen] = self._measure(
                 patterns[chosen], got[chosen], own, worst
             )
         consecutive = patterns[-1] - patterns[0] == count - 1 > 4
         if truth and self.smooth and consecutive and pending.any():
             pending[2:-2] &= ~self._pass_by_neighbours(got, truth)
         if len(chosen := np.flatnonzero(pending)):
-            best, last = opinion.bounds
+            best, last = estimate.bounds
             best[chosen], last[chosen] = self._by_rule(
                 patterns[chosen], got[chosen], truth.at(chosen) if truth else None
             )
-            on_edge = chosen[opinion.places[chosen] != 0]  # where a hull has rules of its own
+            on_edge = chosen[
+                estimate.locations[chosen] != 0
+            ]  # where an envelope has rules of its own
             best[on_edge], last[on_edge] = Outcome.PASS, Outcome.UNSPECIFIED
-        moves = self.moves and self.piece.method is not Method.UNDECIDED
-        if moves and len(chosen := np.flatnonzero(opinion.bounds.worst > Outcome.FLUSHED)):
-            again = self._exact.judge_flushed(self.first, got[chosen])
-            opinion.bounds.improve(chosen, Bounds(again, again), Outcome.FLUSHED)
-        return opinion
+        return estimate
+
+    def judge_flushed(self, patterns: Indices, got: Floats) -> Bounds:
+        """With subnormal inputs and outputs taken as zero."""
+        bounds = Bounds.no_claim(len(got))
+        if self.piece.method is Method.UNDECIDED:
+            return bounds
+        if self.moves:
+            outcomes = self._exact.judge_flushed(self.first, got)
+            return Bounds(outcomes, outcomes)
+        sites, truth = self.locate(patterns)
+        changes = meets_subnormals(self._fmt, truth) | (np.abs(got) < self._fmt.smallest_normal)
+        if len(chosen := np.flatnonzero(changes & (sites == direct.SMOOTH))):
+            own = None if self.piece.curve else truth.at(chosen)
+            again = self._by_rule(patterns[chosen], got[chosen], own, flushed=True)
+            bounds.best[chosen], bounds.worst[chosen] = again
+        return bounds
 
     def _judge_elsewhere(
-        self, patterns: Indices, got: Floats, sites: Sites, opinion: Opinion, worst: WorstError
+        self, patterns: Indices, got: Floats, sites: Sites, estimate: Estimate, worst: WorstError
     ) -> Mask:
         """Deals with what is on no smooth piece. Gives the inputs whose truth is the formula's."""
-        exact, (best, last) = self._exact, opinion.bounds
+        exact, (best, last) = self._exact, estimate.bounds
         numbered = sites == direct.SMOOTH
         for site in range(int(sites.min()), int(sites.max()) + 1):
             if site == direct.SMOOTH or not len(chosen := np.flatnonzero(sites == site)):
                 continue
-            edge = exact.problem.edges[site] if site >= 0 else None
+            edge = exact.program.edges[site] if site >= 0 else None
             if site == direct.OUTSIDE:
                 best[chosen] = last[chosen] = judge_outside(got[chosen])
             elif self.piece.method is Method.UNDECIDED:
                 best[chosen] = last[chosen] = Outcome.UNSPECIFIED
-            elif edge and edges.follows_formula(exact.problem, edge, exact.order):
+            elif edge and edges.follows_formula(exact.program, edge, exact.order):
                 numbered[chosen] = True
             elif (
                 edge
                 and not (exact.rounded or self.moves)
-                and edges.is_uniform(exact.problem, edge, exact.order)
+                and edges.is_uniform(exact.program, edge, exact.order)
             ):
                 x = float(value_of(self._fmt, patterns[chosen[0]]))
                 outcomes, ulps = exact.judge_at(x, got[chosen])
                 best[chosen] = last[chosen] = outcomes
                 worst.offer(patterns[chosen], ulps)
             else:
-                last[chosen], opinion.unsure[chosen] = Outcome.UNSPECIFIED, True
+                last[chosen], estimate.unsure[chosen] = Outcome.UNSPECIFIED, True
         return numbered
 
     def _measure(
@@ -151,27 +165,31 @@ class PointJudge:
         return off, unsure
 
     def _pass_by_neighbours(self, got: Floats, truth: Range) -> Mask:
-        """Of consecutive inputs, all but the outer two have their hull's ends two places away."""
+        """Of consecutive inputs, all but the outer two have their envelope's ends among them."""
         shifts = (slice(0, -4), slice(2, -2), slice(4, None))
-        hull = Hull.of(*(Range(truth.low[shift], truth.high[shift]) for shift in shifts))
-        return hull.surely_holds(got[2:-2]) & is_close(self._fmt, got, truth)[2:-2]
+        envelope = Envelope.of(*(Range(truth.low[shift], truth.high[shift]) for shift in shifts))
+        return envelope.surely_holds(got[2:-2]) & is_close(self._fmt, got, truth)[2:-2]
 
-    def _by_rule(self, patterns: Indices, got: Floats, truth: Range | None) -> Bounds:
-        fmt, neighbours, hull = self._fmt, self._neighbours, None
+    def _by_rule(
+        self, patterns: Indices, got: Floats, truth: Range | None, flushed: bool = False
+    ) -> Bounds:
+        fmt, neighbours, envelope = self._fmt, self._neighbours, None
         x = value_of(fmt, patterns)
         if truth is None:
-            truth, hull = self.screen.truth_and_hull(patterns - self.piece.span.start)
+            truth, envelope = self.screen.truth_and_envelope(patterns - self.piece.span.start)
         passes = is_close(fmt, got, truth)
-        if hull:
-            passes &= hull.surely_holds(got)
+        if envelope:
+            passes &= envelope.surely_holds(got)
         elif len(close := np.flatnonzero(passes)):
             passes[close] = neighbours.surely_hold(x[close], truth.at(close), got[close])
         bounds, left = Bounds.passes(len(got)), np.flatnonzero(~passes)
-        for thorough in (False, True) if neighbours.coarse and not hull else (True,):
+        for thorough in (False, True) if neighbours.coarse and not envelope else (True,):
             if len(left):
                 own = truth.at(left)
-                ends = hull.at(left) if hull else neighbours.hull(x[left], own, thorough)
-                best, last = outcome_bounds(fmt, Range.exactly(got[left]), own, ends, self.flushes)
+                ends = (
+                    envelope.at(left) if envelope else neighbours.envelope(x[left], own, thorough)
+                )
+                best, last = outcome_bounds(fmt, Range.exactly(got[left]), own, ends, flushed)
                 bounds.best[left], bounds.worst[left] = best, last
                 left = left[best != last]
         return bounds

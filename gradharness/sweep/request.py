@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS, Format
-from gradharness.run.request import Request
+from gradharness.options import Options
 from gradharness.run.selection import validate
 from gradharness.run.target import split_target
 from gradharness.spec.model import Spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """With no ops in the request, every op that can be swept."""
+    """With no ops in the options, every op that can be swept."""
 
-    request: Request
+    options: Options
     range: tuple[str, str] | None = None  # as typed
     function: str | None = None  # a user's `FILE.py:FUNC`
     scheduler: str | None = None
@@ -37,39 +37,39 @@ class Sweep:
 
 def checked(sweep: Sweep) -> tuple[Sweep, dict[str, Spec]]:
     """The sweep with its defaults filled in, and its specs."""
-    request = sweep.request
-    specs = validate(request)
-    if "float64" in request.dtypes:
+    options = sweep.options
+    specs = validate(options)
+    if "float64" in options.dtypes:
         raise UsageError("float64 has too many values to sweep: use float16, bfloat16 or float32")
     for name, spec in list(specs.items()):
         if reason := _why_not(spec):
-            if request.ops:
+            if options.ops:
                 raise UsageError(f"{name} cannot be swept: {reason}; `gradharness run` samples it")
             del specs[name]
     if sweep.function:
         split_target(sweep.function)
-        if len(specs) > 1 or len(request.backends) > 1 or request.impls:
+        if len(specs) > 1 or len(options.backends) > 1 or options.impls:
             raise UsageError("--function takes one op, at most one --backend, and no --impl")
-    if sweep.scheduler is not None and request.jobs is not None:
+    if sweep.scheduler is not None and options.jobs is not None:
         raise UsageError("--jobs counts local workers, so it does not go with --scheduler")
-    request = replace(
-        request,
+    options = replace(
+        options,
         ops=tuple(specs),
-        dtypes=request.dtypes or ("float32",),
-        modes=request.modes or ("reverse",),
-        devices=request.devices or ("cpu",),
+        dtypes=options.dtypes or ("float32",),
+        modes=options.modes or ("reverse",),
+        devices=options.devices or ("cpu",),
     )
-    for dtype in request.dtypes:
+    for dtype in options.dtypes:
         sweep.ends(FORMATS[dtype])
-    return replace(sweep, request=request), specs
+    return replace(sweep, options=options), specs
 
 
 def _why_not(spec: Spec) -> str | None:
     if len(spec.args) > 1:
         return f"it takes {len(spec.args)} arguments, and a sweep needs an op of one"
-    if spec.args[0].is_vector:
-        return "it takes a vector, and a sweep needs an op of one number"
-    if one_problem(spec, {}).result_shape:
+    if spec.args[0].axes:
+        return "it takes a vector or a matrix, and a sweep needs an op of one number"
+    if one_program(spec, {}).result.shape:
         return "its result is not one number"
     if spec.invariants or spec.either_sign:
         return "its spec states `invariants` or `either_sign`"

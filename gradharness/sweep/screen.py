@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.floats import Format
-from gradharness.judge.rule import ULPS, Mask, Outcomes
+from gradharness.judge.retries import Edges, Reading
+from gradharness.judge.rule import ULPS, Indices, Mask, Outcomes
 from gradharness.sweep import curve
-from gradharness.sweep.atlas import Piece
-from gradharness.sweep.bounds import Hull, Range, outcome_bounds, ulp_bounds
+from gradharness.sweep.bounds import Bounds, Envelope, Range, outcome_bounds, ulp_bounds
 from gradharness.sweep.curve import MARGIN, Curve, Tiles
 from gradharness.sweep.neighbours import Neighbours
-from gradharness.sweep.patterns import Indices, binade_size, value_of
+from gradharness.sweep.patterns import binade_size, value_of
+from gradharness.sweep.pieces import Piece
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import Outcome
 
@@ -34,23 +35,23 @@ class Screen:
         self._regular = (self._spacing == fmt.ulp(np.maximum(-low, high))) & np.isfinite(high - low)
 
     @cached_property
-    def _hull_tiles(self) -> list[Tiles] | None:
-        """Where a hull spans whole periods, its two ends have curves of their own."""
+    def _envelope_tiles(self) -> list[Tiles] | None:
+        """Where an envelope spans whole periods, its two ends have curves of their own."""
         fmt, size = self._fmt, self._span.size
-        seen: dict[int, Hull] = {}
+        seen: dict[int, Envelope] = {}
 
-        def hull(places: Indices) -> Hull:
+        def envelope(places: Indices) -> Envelope:
             if len(places) not in seen:
                 x, (centre,) = (
                     value_of(fmt, self._span.start + places),
                     self.tiles.near(places, (0,)),
                 )
-                seen[len(places)] = self._neighbours.hull(x, centre, thorough=True)
+                seen[len(places)] = self._neighbours.envelope(x, centre, thorough=True)
             return seen[len(places)]
 
         tiles = []
         for side in (0, 1):
-            fitted = curve.fit(fmt, size, lambda places: hull(places)[side].low, 0)  # noqa: B023
+            fitted = curve.fit(fmt, size, lambda places: envelope(places)[side].low, 0)  # noqa: B023
             doubt = max(np.max(each[side].high - each[side].low) for each in seen.values())
             if not fitted or not np.isfinite(doubt):
                 return None
@@ -59,12 +60,12 @@ class Screen:
             )
         return tiles
 
-    def truth_and_hull(self, places: Indices) -> tuple[Range, Hull | None]:
+    def truth_and_envelope(self, places: Indices) -> tuple[Range, Envelope | None]:
         if not self._neighbours.coarse:
             rows = self.tiles.near(places, (0, -MARGIN, MARGIN))
-            return rows[0], Hull.of(*rows)
-        (truth,), ends = self.tiles.near(places, (0,)), self._hull_tiles
-        return truth, Hull(*(end.near(places, (0,))[0] for end in ends)) if ends else None
+            return rows[0], Envelope.of(*rows)
+        (truth,), ends = self.tiles.near(places, (0,)), self._envelope_tiles
+        return truth, Envelope(*(end.near(places, (0,))[0] for end in ends)) if ends else None
 
     def sift(
         self,
@@ -148,15 +149,23 @@ class Screen:
     def _windows(self, rows: Indices, answers: Range, flushes: bool) -> tuple[Range, Outcomes]:
         """For each tile, a range of answers and the outcome that they all have, else `ERROR`."""
         fmt, truth = self._fmt, self.tiles.range.at(rows)
-        hull = Hull(truth, truth)
+        envelope = Envelope(truth, truth)
         if self._neighbours.coarse:
-            if not self._hull_tiles:
+            if not self._envelope_tiles:
                 return answers, np.full(len(rows), Outcome.ERROR, np.uint8)
-            hull = Hull(*(end.range.at(rows) for end in self._hull_tiles))
-            low = fmt.round(np.maximum(answers.low, hull.low.high))
-            high = fmt.round(np.minimum(answers.high, hull.high.low))
+            envelope = Envelope(*(end.range.at(rows) for end in self._envelope_tiles))
+            low = fmt.round(np.maximum(answers.low, envelope.low.high))
+            high = fmt.round(np.minimum(answers.high, envelope.high.low))
             answers = Range(*np.where(low < high, (low, high), answers))
-        best, worst = outcome_bounds(fmt, answers, truth, hull, flushes)
+
+        def again(reading: Reading, chosen: Indices) -> Bounds:
+            if reading.edges is not Edges.EXACT:  # `sift` leaves such inputs open
+                return Bounds.no_claim(len(chosen))
+            return outcome_bounds(
+                fmt, answers.at(chosen), truth.at(chosen), envelope.at(chosen), True
+            )
+
+        best, worst = outcome_bounds(fmt, answers, truth, envelope, False).retried(again, flushes)
         return answers, np.where(best == worst, best, np.uint8(Outcome.ERROR))
 
     def _measure(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gradharness.arithmetic.bounded import NotReal, NoValue
 from gradharness.arithmetic.intervals import Intervals
 from gradharness.expr.interpreter import Interpreter
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
 
 
 class Smoothness(Enum):
@@ -20,20 +20,20 @@ class Survey(NamedTuple):
     swing: float = 0.0  # the most radians through which a periodic function turns
 
 
-def survey(problem: Problem, order: int, ends: tuple[float, float], spacing: float) -> Survey:
+def survey(program: Program, order: int, ends: tuple[float, float], spacing: float) -> Survey:
     """Of every real number between the ends. The inputs among them lie `spacing` apart."""
     intervals = Intervals(ends, spacing)
     evaluate = Interpreter(intervals, [intervals.x])
     try:
-        if not evaluate(problem.domain):
+        if not evaluate(program.domain):
             return Survey(Smoothness.OUTSIDE)
-        if any(evaluate(edge.at) for edge in problem.edges if edge.edge.kind != "at_infinity"):
+        if any(evaluate(edge.at) for edge in program.edges if edge.kind != "at_infinity"):
             return Survey(Smoothness.UNCLEAR)
         try:
-            evaluate(problem.formulas.nodes(0)[0])
+            evaluate(program.formulas.nodes(0)[0])
         except NotReal:
             return Survey(Smoothness.OUTSIDE)
-        evaluate(problem.formulas.nodes(order)[0])
+        evaluate(program.formulas.nodes(order)[0])
     except NoValue:
         return Survey(Smoothness.UNCLEAR, intervals.swing)
     return Survey(Smoothness.UNCLEAR if evaluate.tied else Smoothness.SMOOTH, intervals.swing)

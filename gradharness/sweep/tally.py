@@ -12,8 +12,8 @@ from gradharness.judge.rule import Mask
 from gradharness.results.findings import joined
 from gradharness.results.model import Finding
 from gradharness.results.regions import region_codes
-from gradharness.spec.problem import Problem
-from gradharness.sweep.fast import Rulings
+from gradharness.spaces.arguments import Arguments
+from gradharness.sweep.fast import Judgements
 from gradharness.sweep.patterns import Span, pattern_of, value_of
 from gradharness.sweep.worst import WorstError
 
@@ -70,13 +70,13 @@ class Group:
 
 
 def groups(
-    problem: Problem, fmt: Format, span: Span, rulings: Rulings
+    args: Arguments, fmt: Format, span: Span, judgements: Judgements
 ) -> Iterator[tuple[tuple[int, int], Group]]:
     """Of the inputs that do not pass, by outcome and region."""
-    outcomes, places = rulings.outcomes, rulings.places
+    outcomes, locations = judgements.outcomes, judgements.locations
     if not (worst := int(outcomes.max())):
         return
-    regions = list(_regions(problem, fmt, span, places))
+    regions = list(_regions(args, fmt, span, locations))
     for outcome in range(max(1, int(outcomes.min())), worst + 1):
         if (members := outcomes == outcome).any():
             for code, within in regions:
@@ -91,24 +91,26 @@ def groups(
 
 
 def _regions(
-    problem: Problem, fmt: Format, span: Span, places: np.ndarray
+    args: Arguments, fmt: Format, span: Span, locations: np.ndarray
 ) -> Iterator[tuple[int, Mask | None]]:
     """Each region's code, with its inputs unless they are all of the span."""
 
     def codes(patterns: Any) -> np.ndarray:
         x = value_of(fmt, patterns)[:, None]
-        return region_codes(problem, fmt, x, np.zeros(len(x), np.intp))
+        return region_codes(args, fmt, x, np.zeros(len(x), np.intp))
 
-    least, greatest = int(places.min()), int(places.max())
-    for place in range(max(1, least), greatest + 1):
-        yield -place, None if least == greatest else places == place
+    least, greatest = int(locations.min()), int(locations.max())
+    for location in range(max(1, least), greatest + 1):
+        yield -location, None if least == greatest else locations == location
     if least == 0:
         first, last = codes([span.start, span.stop - 1]).tolist()
         if first == last:
-            yield first, places == 0 if greatest else None
+            yield first, locations == 0 if greatest else None
         else:
             every = codes(np.arange(*span))
-            yield from ((code, (every == code) & (places == 0)) for code in range(first, last + 1))
+            yield from (
+                (code, (every == code) & (locations == 0)) for code in range(first, last + 1)
+            )
 
 
 def _simplest(members: Mask, start: int, fmt: Format) -> int:

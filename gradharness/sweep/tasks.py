@@ -12,17 +12,17 @@ from typing import NamedTuple
 from gradharness.backends import registry
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Referee
+from gradharness.options import Options
+from gradharness.program.model import Program
 from gradharness.results.model import CellKey
-from gradharness.run.certifier import Certifier, Plan
-from gradharness.run.request import Request
+from gradharness.run.cell_runner import CellRunner, Job, Plan
+from gradharness.run.grader import Grader
 from gradharness.run.selection import chosen_specs, own_params
 from gradharness.run.target import load_target
 from gradharness.run.trial import Trial, Watch
-from gradharness.spec.problem import Problem
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.sweep.chunk import Chunk
-from gradharness.sweep.fast import FastJudge
+from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import Span
 from gradharness.sweep.tally import Tally
 
@@ -33,7 +33,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 class Setup:
     """One backend, or one user's function, for one command."""
 
-    request: Request
+    options: Options
     backend: str | None
     function: str | None
     audit: bool
@@ -63,7 +63,7 @@ class Done(NamedTuple):
 class _Sweeper:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self._specs = chosen_specs(setup.request)
+        self._specs = chosen_specs(setup.options)
         self._user = None
         if setup.function:
             op = next(iter(self._specs))
@@ -74,37 +74,37 @@ class _Sweeper:
         self._implementations = {(i.op, i.name): i for i in offered if i.op in self._specs}
         self.software = repr((self._backend.version(), self._backend.devices(), _harness_digest()))
         self._flushes = cache(self._backend.flushes)
-        self._judges: dict[tuple[object, ...], FastJudge] = {}
+        self._judges: dict[tuple[object, ...], FastPath] = {}
 
     def plan(self) -> Planned:
-        plan = Certifier(self.setup.request, self._backend, self._user).plan()
-        problems = {name: self._problem(*name) for name in self._implementations}
+        plan = CellRunner(Job(self.setup.options), self._backend, self._user).plan()
+        problems = {name: self._program(*name) for name in self._implementations}
         params = {name: {k: float(v) for k, v in p.params.items()} for name, p in problems.items()}
         for cell in plan.cells:
-            own, chosen = params.get((cell.op, cell.impl), {}), self.setup.request.params
+            own, chosen = params.get((cell.op, cell.impl), {}), self.setup.options.params
             if any(chosen.get(name, value) != value for name, value in own.items()):
                 cell.not_run = "it does not take these parameters"
-        digests = [problem.digest for problem in problems.values()]
+        digests = [program.digest for program in problems.values()]
         return Planned(plan, params, self.software, repr((digests, self._user and _users_files())))
 
     def run(self, key: CellKey, span: Span, watch: Watch) -> Tally | str:
-        problem, fmt = self._problem(key.op, key.impl), FORMATS[key.dtype]
+        program, fmt = self._program(key.op, key.impl), FORMATS[key.dtype]
         flushes = self._flushes(key.dtype, key.device, key.compiled)
-        same = (problem.digest, key.dtype, key.mode, flushes)
+        same = (program.digest, key.dtype, key.mode, flushes)
         if same not in self._judges:
-            self._judges = {same: FastJudge(problem, fmt, key.mode, flushes)}
+            self._judges = {same: FastPath(program, fmt, key.mode, flushes)}
         implementation = self._implementations[key.op, key.impl]
         trial = Trial(
-            self._backend, implementation, key, Referee(problem, fmt, persistent=False), watch
+            self._backend, implementation, key, Grader(program, fmt, persistent=False), watch
         )
         try:
             return Chunk(trial, self._judges[same], self.setup.audit).run(span)
         except NotRun as reason:
             return str(reason)
 
-    def _problem(self, op: str, impl: str) -> Problem:
+    def _program(self, op: str, impl: str) -> Program:
         spec, pinned = self._specs[op], self._implementations[op, impl].params or {}
-        return one_problem(spec, own_params(self.setup.request, spec) | dict(pinned))
+        return one_program(spec, own_params(self.setup.options, spec) | dict(pinned))
 
 
 @cache

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradharness.floats import Floats
-from gradharness.judge.rule import Mask
+from gradharness.judge.rule import Indices, Mask
 from gradharness.sweep.bounds import Range
-from gradharness.sweep.patterns import Indices
 
 # A truth can lie all but halfway between two numbers at millions of inputs, as x/2 does among the
 # subnormals. mpmath settles only so many of them in a chunk; the rest stay open by one ULP.

@@ -13,7 +13,7 @@ import numpy as np
 from flint import arb, ctx
 
 from gradharness.floats import Floats
-from gradharness.spec.model import Edge, Spec
+from gradharness.spec.model import Spec, StatedEdge
 from gradharness.verify.formulas import Reader
 from gradharness.verify.jets import NAN, ZERO, Ball, Imprecise, Jet, constant
 
@@ -90,7 +90,7 @@ class Site:
         """At the point as it is, infinities included. What has no meaning there does not hold."""
         return _decided(lambda: bool(np.all(self._reader({}, False).read(condition))), False)
 
-    def edges(self) -> list[Edge]:
+    def edges(self) -> list[StatedEdge]:
         return [edge for edge in self.spec.edges if self.holds(edge.at)]
 
     def piece(self) -> list[int] | None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from gradharness.backends import registry
 from gradharness.errors import UsageError
 from gradharness.floats import format_named
+from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Finding
 from gradharness.results.numbers import from_numbers
-from gradharness.run.engine import plan
-from gradharness.run.request import Request
+from gradharness.run.executor import Executor
 from gradharness.spec.catalogue import Catalogue
 from gradharness.verify.rerun import Script, rerun
 from gradharness.verify.second_opinion import CannotTell, objection
@@ -66,7 +66,8 @@ def _why_absent(backend: str, device: str) -> str | None:
         return f"{backend} is not installed, so Arb alone checked them"
     if device != "cpu":
         try:
-            plan(Request(backends=(backend,), devices=(device,)))
+            with Executor(Options(backends=(backend,), devices=(device,))) as executor:
+                executor.plan()
         except UsageError:
             return f"{backend} has no {device} device here, so Arb alone checked them"
     return None

@@ -9,9 +9,10 @@ import numpy as np
 from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.floats import Floats
 from gradharness.oracle.admissible import admits
-from gradharness.oracle.claims import Allowance, Claim
+from gradharness.oracle.claims import AdmissibleSet
 from gradharness.oracle.point import truth_at
-from gradharness.spec.problem import LoweredEdge, Problem
+from gradharness.program.model import Edge, Program
+from gradharness.truth import Claim
 from gradharness.verify.sides import Surroundings, agree, stated
 
 Faults = Iterator[str]
@@ -27,16 +28,16 @@ class EdgePoint:
     """A point of an edge, and the columns that the edge owns there. With no edge: the others."""
 
     def __init__(
-        self, problem: Problem, point: Floats, edge: LoweredEdge | None, columns: list[int]
+        self, program: Program, point: Floats, edge: Edge | None, columns: list[int]
     ) -> None:
-        self.problem, self.point, self.edge, self.columns = problem, point, edge, columns
-        self.kind = edge.edge.kind if edge else "ordinary"
+        self.program, self.point, self.edge, self.columns = program, point, edge, columns
+        self.kind = edge.kind if edge else "ordinary"
         self.exact = exact_point(point.tolist())
-        self.around = Surroundings(problem, point, columns)
+        self.around = Surroundings(program, point, columns)
         self.tolerance = self.around.tolerance
-        self.value = stated(problem, self.exact, 0)
-        self.truth = truth_at(problem, self.exact, 1)
-        self.whole = np.array([to_float(x) for x in self.truth.numbers]).reshape(problem.shape(1))
+        self.value = stated(program, self.exact, 0)
+        self.truth = truth_at(program, self.exact, 1)
+        self.whole = np.array([to_float(x) for x in self.truth.numbers]).reshape(program.shape(1))
         self.gradient = self.around.own_part(self.whole)
         self.jumped = any(not agree(v, self.value, self.tolerance) for v in self._values())
 
@@ -71,10 +72,10 @@ class EdgePoint:
 
     def _smooth(self) -> Faults:
         yield from self._differentiable()
-        if not (self.edge and self.edge.edge.has_hessian) or self.problem.max_order < 2:
+        if not (self.edge and self.edge.has_hessian) or self.program.max_order < 2:
             return
-        block = np.ix_(range(self.problem.m), self.columns, self.columns)
-        hessian = stated(self.problem, self.exact, 2)[block]
+        block = np.ix_(range(self.program.m), self.columns, self.columns)
+        hessian = stated(self.program, self.exact, 2)[block]
         for side in self.around.sides:
             limit = self.around.limit(side.direction, 2)[block]
             if not np.isnan(limit).any() and not agree(limit, hessian, self.tolerance):
@@ -84,21 +85,23 @@ class EdgePoint:
                 )
 
     @cached_property
-    def _allowance(self) -> Allowance:
-        return next(a for a in self.truth.allowances if list(a.columns) == self.columns)
+    def _admissible_set(self) -> AdmissibleSet:
+        return next(a for a in self.truth.admissible_sets if list(a.columns) == self.columns)
 
     def _placed(self, part: Floats) -> Floats:
         gradient = self.whole.copy()
-        gradient[:, self.columns] = part.reshape(self.problem.m, -1)
+        gradient[:, self.columns] = part.reshape(self.program.m, -1)
         return gradient
 
     def _admits(self, part: Floats) -> bool:
         if self.kind == "jump":
             return any(agree(part, side, self.tolerance) for side in self._corners())
-        return admits(self._allowance, self.point, self._placed(part), max(self.tolerance, 1e-9))
+        return admits(
+            self._admissible_set, self.point, self._placed(part), max(self.tolerance, 1e-9)
+        )
 
     def _corners(self) -> list[Floats]:
-        corners = self._allowance.corners
+        corners = self._admissible_set.corners
         rows = [] if corners is None else list(corners)
         return [self.around.own_part(self._placed(corner)) for corner in rows]
 

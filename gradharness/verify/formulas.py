@@ -8,7 +8,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache, reduce
-from itertools import pairwise
+from itertools import combinations, pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,8 @@ class Reader:
         match node:
             case ast.Constant(value=number):
                 return number if isinstance(number, bool) else constant(number)
+            case ast.Attribute(attr="T"):
+                return np.transpose(self.evaluate(node.value))
             case ast.Name(id=name) | ast.Attribute(attr=name):
                 return self.lookup(name)
             case ast.UnaryOp(op=ast.Not()):
@@ -99,7 +101,10 @@ class Reader:
             case ast.Call(func=ast.Name(id="where") | ast.Attribute(attr="where")):
                 return self.choose(*node.args)
             case ast.List(elts=items) | ast.Tuple(elts=items):
-                return np.array(self.spread(items), dtype=object)
+                entries = self.spread(items)
+                if len(set(map(np.shape, entries))) > 1:  # a tuple of unlike results
+                    return np.concatenate(entries, axis=None)
+                return np.array(entries, dtype=object)
             case ast.Subscript():
                 return self.evaluate(node.value)[self.index(node.slice)]
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
@@ -229,7 +234,19 @@ _ON_ENTRIES: dict[str, Callable[..., Any]] = {
 
 
 def _diagonal(v: Any) -> Any:
-    return np.where(np.eye(len(v), dtype=bool), v, np.array(_NAUGHT))
+    return (
+        v.diagonal() if v.ndim == 2 else np.where(np.eye(len(v), dtype=bool), v, np.array(_NAUGHT))
+    )
+
+
+def _determinant(a: Any) -> Jet:
+    """Leibniz's sum over the permutations."""
+    total = _NAUGHT
+    for columns in permutations(range(len(a))):
+        term = reduce(operator.mul, a[range(len(a)), columns])
+        inversions = sum(first > second for first, second in combinations(columns, 2))
+        total = total - term if inversions % 2 else total + term
+    return total
 
 
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {
@@ -244,4 +261,7 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "eye": lambda n: _diagonal(np.full(int(n.value.unique_fmpz()), ONE)),
     "diag": _diagonal,
     "count": _total,
+    "matmul": operator.matmul,
+    "trace": lambda a: _total(a.diagonal()),
+    "det": _determinant,
 }

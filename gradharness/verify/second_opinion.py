@@ -12,9 +12,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
-from gradharness.results.numbers import from_numbers
+from gradharness.results.numbers import from_numbers, to_array
+from gradharness.spaces.vector import UnitVector
 from gradharness.spec.model import Spec
 from gradharness.verify.arb import Site
 from gradharness.vocabulary import ORDER
@@ -43,12 +45,10 @@ def _misfit(spec: Spec, finding: Finding) -> str | None:
     inputs = finding.inputs
     if set(inputs) != set(spec.arg_names) or set(finding.params) != set(spec.params[0]):
         return f"its inputs and parameters are not those of {spec.name}"
-    free = {len(inputs[arg.name]) for arg in spec.args if arg.is_vector and not arg.length}
-    for arg in spec.args:
-        given = inputs[arg.name]
-        fits = arg.length in (None, len(given)) and len(free) <= 1 and len(given) > 0
-        if arg.is_vector != isinstance(given, list) or not fits:
-            return f"its input {arg.name} has the wrong length"
+    try:
+        spec.length_for({name: to_array(x).shape for name, x in inputs.items()})
+    except UsageError as error:
+        return f"its inputs have the wrong length: {error}"
     return None
 
 
@@ -56,10 +56,8 @@ class _Witness:
     """One row of numbers: the value, one result's gradient, or one row of its Hessian."""
 
     def __init__(self, spec: Spec, fmt: Format, order: int, finding: Finding) -> None:
-        inputs = {
-            arg.name: np.array(from_numbers(finding.inputs[arg.name])).reshape([-1] * arg.is_vector)
-            for arg in spec.args
-        }
+        inputs = {name: to_array(finding.inputs[name]) for name in spec.arg_names}
+        self.unit = [arg.name for arg in spec.args if arg.kind is UnitVector]
         self.site = Site(spec, inputs, {name: float(x) for name, x in finding.params.items()})
         self.spec, self.fmt, self.order = spec, fmt, order
         self.got = np.array(from_numbers(finding.got or []))
@@ -96,7 +94,7 @@ class _Witness:
 
     @property
     def _needs_the_gradient(self) -> bool:
-        return self.order == 2 and bool(self.spec.unit)
+        return self.order == 2 and bool(self.unit)
 
     def _numbers(self, site: Site) -> Floats:
         if self.order == 0:
@@ -176,7 +174,7 @@ class _Witness:
 
     def _on_sphere(self, numbers: Floats) -> Floats:
         numbers = numbers.copy()
-        for name in self.spec.unit if self.order == 1 else ():
+        for name in self.unit if self.order == 1 else ():
             own = np.array(self.site.arguments) == name
             normal = self.site.point[own] / np.linalg.norm(self.site.point[own])
             numbers[own] -= normal * (numbers[own] @ normal)
@@ -187,7 +185,7 @@ class _Witness:
         """For each number, its vector's scale; NaN for a scalar."""
         site, arguments = self.site, np.array(self.site.arguments)
         scales = np.full(len(self.got), np.nan)
-        if len(site.value()) == 1 and not (self.order and any(a.is_vector for a in self.spec.args)):
+        if len(site.value()) == 1 and not (self.order and any(a.axes for a in self.spec.args)):
             return scales
         every = np.abs((site.value, site.gradient, site.hessian)[self.order]())
         every = np.nan_to_num(every, posinf=np.finfo(float).max)

@@ -12,40 +12,40 @@ from gradharness.arithmetic.exact import escalate, exact_point, resolve, to_floa
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import FORMATS, Floats
-from gradharness.judge.geometry import on_sphere
 from gradharness.oracle.admissible import satisfies
-from gradharness.oracle.claims import FINEST, Claim
-from gradharness.oracle.point import OUTSIDE, UNDECIDED, truth_at
+from gradharness.oracle.claims import FINEST
+from gradharness.oracle.point import truth_at
+from gradharness.program.locate import edges_at, owners_of, walls
+from gradharness.program.model import Edge, Formulas, Program
 from gradharness.samples.grid import grid
-from gradharness.spec.locate import edges_at, walls
 from gradharness.spec.model import Spec
-from gradharness.spec.problem import Formulas, LoweredEdge, Problem
-from gradharness.spec.variants import problems
+from gradharness.spec.variants import programs
+from gradharness.truth import OUTSIDE, UNDECIDED, Claim
 from gradharness.verify.edge_rules import EdgePoint, show
 from gradharness.verify.sides import agree, tolerance_of
 
-_SMOOTH_NUMBERS = 400  # gradient entries to compare for each problem
+_SMOOTH_NUMBERS = 400  # gradient entries to compare for each program
 _LEAST_SMOOTH_POINTS = 12
 _POINTS_PER_EDGE = 6
 
-Owners = tuple[LoweredEdge | None, ...]  # for each column
+Owners = tuple[Edge | None, ...]  # for each column
 
 
 def check_spec(spec: Spec) -> list[str]:
     """The spec's problems, one line each. With none, it agrees with itself wherever tried."""
     audit = _Audit(spec)
     with np.errstate(all="ignore"):
-        for problem in problems(spec):
-            audit.check(problem, grid(problem, FORMATS["float32"]))
+        for program in programs(spec):
+            audit.check(program, grid(program, FORMATS["float32"]))
         # Some edges, such as x == 0.3 of a parameter, lie on a float64 only.
         if len(audit.reached) < len(spec.edges):
-            for problem in problems(spec):
-                audit.check(problem, grid(problem, FORMATS["float64"]))
+            for program in programs(spec):
+                audit.check(program, grid(program, FORMATS["float64"]))
     return audit.report()
 
 
 @dataclass
-class _Census:
+class _Groups:
     """The samples by where they lie, the simplest first."""
 
     smooth: dict[Hashable, list[Floats]] = field(default_factory=lambda: defaultdict(list))
@@ -53,33 +53,30 @@ class _Census:
     irregular: dict[Hashable, list[Floats]] = field(default_factory=lambda: defaultdict(list))
 
 
-def _take_census(problem: Problem, points: Floats) -> _Census:
+def _grouped(program: Program, points: Floats) -> _Groups:
     def piece(evaluate: Interpreter) -> tuple[bool, Hashable]:
-        for wall in walls(problem):
+        for wall in walls(program):
             evaluate(wall)
         # A floor has pieces without end, and they are all alike.
         ways = [way for node, way in evaluate.ways.items() if node.op != "floor" or way == 0]
         return evaluate.tied, tuple(ways)
 
-    census = _Census()
+    samples = _Groups()
     for point in points:
         exact = exact_point(point.tolist())
         try:
-            edges = edges_at(problem, exact)
+            edges = edges_at(program, exact)
             if edges:
-                owners = (
-                    next((e for e in edges if c in e.columns), None) for c in range(problem.n)
-                )
-                census.on_edges[tuple(owners)].append(point)
+                samples.on_edges[owners_of(program, edges)].append(point)
             elif edges is not None:
                 tied, ways = escalate(exact, piece)
                 # Formulas break down at round numbers, which a spread of samples would skip.
                 plain = np.isin(np.abs(point), (0, 0.5, 1, 2, 3)).all()
-                kind = (tied, ways, tuple(point.tolist()) if plain and problem.n == 1 else plain)
-                (census.irregular if tied or plain else census.smooth)[kind].append(point)
+                kind = (tied, ways, tuple(point.tolist()) if plain and program.n == 1 else plain)
+                (samples.irregular if tied or plain else samples.smooth)[kind].append(point)
         except NoValue:
-            census.irregular[None].append(point)
-    return census
+            samples.irregular[None].append(point)
+    return samples
 
 
 def _spread(points: list[Floats], count: int) -> list[Floats]:
@@ -108,7 +105,7 @@ def _moderate(points: list[Floats]) -> list[Floats]:
 class _Audit:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.found: dict[Hashable, str] = {}  # the first problem of each subject
+        self.found: dict[Hashable, str] = {}  # the first program of each subject
         self.reached: set[int] = set()
         self.decided: set[int] = set()
         self.jumped: set[int] = set()
@@ -128,96 +125,101 @@ class _Audit:
             lines.append(f"edge {edge.name!r}: {fault}")
         return lines if self.has_values else ["value: no sample of the domain has one", *lines]
 
-    def note(self, subject: str, problem: Problem, point: Floats, fault: str) -> None:
-        named = problem.split(point) | {k: np.array(float(v)) for k, v in problem.params.items()}
+    def note(self, subject: str, program: Program, point: Floats, fault: str) -> None:
+        named = program.args.split(point) | {
+            k: np.array(float(v)) for k, v in program.params.items()
+        }
         place = ", ".join(f"{name} = {show(numbers)}" for name, numbers in named.items())
         self.found.setdefault(subject, f"{subject}: at {place}, {fault}")
 
-    def check(self, problem: Problem, points: Floats) -> None:
-        census = _take_census(problem, points)
-        derived = Formulas(problem.formulas.nodes(0), {}, problem.n).nodes(1)
-        count = max(_SMOOTH_NUMBERS // (problem.m * problem.n), _LEAST_SMOOTH_POINTS)
-        for group in (census.irregular, census.smooth):
+    def check(self, program: Program, points: Floats) -> None:
+        samples = _grouped(program, points)
+        derived = Formulas(program.formulas.nodes(0), {}, program.n).nodes(1)
+        count = max(_SMOOTH_NUMBERS // (program.m * program.n), _LEAST_SMOOTH_POINTS)
+        for group in (samples.irregular, samples.smooth):
             for point in _in_turn(group.values(), count // 2):
-                self._check_off_edges(problem, point, derived)
-        for point in _in_turn(census.on_edges.values(), count // 4):
-            self._check_invariants(problem, point)
-        share = _POINTS_PER_EDGE if problem.n <= 3 else 2
-        tried: dict[LoweredEdge | None, int] = defaultdict(int)
-        for owners, group_points in census.on_edges.items():
+                self._check_off_edges(program, point, derived)
+        for point in _in_turn(samples.on_edges.values(), count // 4):
+            self._check_invariants(program, point)
+        share = _POINTS_PER_EDGE if program.n <= 3 else 2
+        tried: dict[Edge | None, int] = defaultdict(int)
+        for owners, group_points in samples.on_edges.items():
             if any(tried[owner] < 3 * share for owner in owners):
                 for point in _spread(_moderate(group_points), share):
                     for owner in dict.fromkeys(owners):
                         tried[owner] += 1
-                        self._check_edge(problem, point, owner, owners)
+                        self._check_edge(program, point, owner, owners)
 
-    def _check_off_edges(self, problem: Problem, point: Floats, derived: list[Node]) -> None:
+    def _check_off_edges(self, program: Program, point: Floats, derived: list[Node]) -> None:
         exact = exact_point(point.tolist())
-        truth = truth_at(problem, exact, 1)
-        if truth.place == OUTSIDE:
+        truth = truth_at(program, exact, 1)
+        if truth.location == OUTSIDE:
             return
-        self.has_values |= truth.place != UNDECIDED
-        if truth.place is not None:
-            self._check_undeclared(problem, point, truth.place)
+        self.has_values |= truth.location != UNDECIDED
+        if truth.location is not None:
+            self._check_undeclared(program, point, truth.location)
             return
         try:
             slopes = resolve(derived, exact, FINEST.bits, FINEST.floor)
         except NoValue:
             return
         both = np.array([[to_float(x) for x in row] for row in (truth.numbers, slopes)])
-        both = on_sphere(problem, np.stack([point] * 2), both.reshape(2, problem.m, problem.n))
-        for name, columns in problem.columns.items():
+        both = program.args.along_tangents(
+            np.stack([point] * 2), both.reshape(2, program.m, program.n)
+        )
+        for name, columns in program.args.columns.items():
             stated, right = both[..., columns]
             # Below the oracle's floor, one formula may give 0 and the other the last subnormal.
             if (
-                not agree(stated, right, tolerance_of(problem))
+                not agree(stated, right, tolerance_of(program))
                 and np.abs(stated - right).max() > 1e-320
             ):
                 fault = f"it is {show(stated)}, but the value's derivative is {show(right)}"
-                self.note(f"gradient: {name}", problem, point, fault)
-        self._check_invariants(problem, point)
+                self.note(f"gradient: {name}", program, point, fault)
+        self._check_invariants(program, point)
 
-    def _check_undeclared(self, problem: Problem, point: Floats, place: str) -> None:
-        kind = place.removeprefix("edge:")
-        if place == UNDECIDED and _is_irregular(problem, point):
-            self.note("edges", problem, point, "the limits decide nothing; declare an edge there")
+    def _check_undeclared(self, program: Program, point: Floats, location: str) -> None:
+        kind = location.removeprefix("edge:")
+        if location == UNDECIDED and _is_irregular(program, point):
+            self.note("edges", program, point, "the limits decide nothing; declare an edge there")
         # A spec of a value alone leaves its edges to the oracle.
         elif kind not in (UNDECIDED, "removable") and (self.spec.gradient or self.spec.edges):
-            self.note(f"edges: {kind}", problem, point, "there is one that no edge declares")
+            self.note(f"edges: {kind}", program, point, "there is one that no edge declares")
 
-    def _check_invariants(self, problem: Problem, point: Floats) -> None:
-        if problem.invariant is None:
+    def _check_invariants(self, program: Program, point: Floats) -> None:
+        if program.invariant is None:
             return
-        truth = truth_at(problem, exact_point(point.tolist()), 1)
-        gradient = np.array([to_float(x) for x in truth.numbers]).reshape(problem.shape(1))
+        truth = truth_at(program, exact_point(point.tolist()), 1)
+        gradient = np.array([to_float(x) for x in truth.numbers]).reshape(program.shape(1))
         if max(truth.claims) <= Claim.SET and np.isfinite(gradient).all():
-            tolerance = max(tolerance_of(problem), 1e-9)
-            if satisfies(problem.invariant, point, gradient, tolerance) is False:
-                self.note("invariants", problem, point, f"the gradient {show(gradient)} breaks one")
+            tolerance = max(tolerance_of(program), 1e-9)
+            if satisfies(program.invariant, point, gradient, tolerance) is False:
+                self.note("invariants", program, point, f"the gradient {show(gradient)} breaks one")
 
     def _check_edge(
-        self, problem: Problem, point: Floats, owner: LoweredEdge | None, owners: Owners
+        self, program: Program, point: Floats, owner: Edge | None, owners: Owners
     ) -> None:
         columns = [column for column, other in enumerate(owners) if other is owner]
-        here = EdgePoint(problem, point, owner, columns)
+        here = EdgePoint(program, point, owner, columns)
         self.has_values = True
         if owner:
-            subject = f"edge {owner.edge.name!r}"
-            self.reached.add(owner.index)
-            self.decided |= {owner.index} if here.is_decided else set()
-            self.jumped |= {owner.index} if here.jumped else set()
+            subject = f"edge {owner.name!r}"
+            index = program.edges.index(owner)
+            self.reached.add(index)
+            self.decided |= {index} if here.is_decided else set()
+            self.jumped |= {index} if here.jumped else set()
         else:
-            beside = next(other for other in owners if other).edge.name
+            beside = next(other for other in owners if other).name
             subject = f"the arguments that edge {beside!r} leaves out"
         if fault := next(here.faults(), None):
-            self.note(subject, problem, point, fault)
+            self.note(subject, program, point, fault)
 
 
-def _is_irregular(problem: Problem, point: Floats) -> bool:
+def _is_irregular(program: Program, point: Floats) -> bool:
     """Whether the formulas tie or break down, as opposed to lying beyond the oracle's reach."""
 
     def attempt(evaluate: Interpreter) -> bool:
-        for node in problem.formulas.nodes(0) + problem.formulas.nodes(1):
+        for node in program.formulas.nodes(0) + program.formulas.nodes(1):
             evaluate(node)
         return evaluate.tied
 

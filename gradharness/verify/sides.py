@@ -11,20 +11,20 @@ from mpmath import libmp
 from gradharness.arithmetic.bounded import NoValue, Number
 from gradharness.arithmetic.exact import Point, exact_point, resolve, to_float
 from gradharness.floats import Floats
-from gradharness.judge.geometry import on_sphere
-from gradharness.oracle.claims import FINEST, Claim
+from gradharness.oracle.claims import FINEST
 from gradharness.oracle.convex import least_norm
 from gradharness.oracle.point import truth_at
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
+from gradharness.truth import Claim
 
 _HALVINGS = 100  # of the farther probe's step; the nearer one's is its square
 _MAX_AXES = 4
 _ROUNDS = 4
 
 
-def tolerance_of(problem: Problem) -> float:
+def tolerance_of(program: Program) -> float:
     """Samples lie on the unit sphere only as nearly as float32 can."""
-    return 1e-5 if problem.spec.unit else 1e-12
+    return 1e-5 if program.args.curved else 1e-12
 
 
 def agree(a: Floats, b: Floats, tolerance: float) -> bool:
@@ -34,10 +34,10 @@ def agree(a: Floats, b: Floats, tolerance: float) -> bool:
     return bool(np.isclose(a, b, rtol=0, atol=slack).all())
 
 
-def stated(problem: Problem, point: Point, order: int) -> Floats:
+def stated(program: Program, point: Point, order: int) -> Floats:
     """The oracle's numbers, shaped; NaN where it claims no single number."""
-    truth = truth_at(problem, point, order)
-    numbers = np.array([to_float(x) for x in truth.numbers]).reshape(problem.shape(order))
+    truth = truth_at(program, point, order)
+    numbers = np.array([to_float(x) for x in truth.numbers]).reshape(program.shape(order))
     smooth = np.array(truth.claims) == Claim.SMOOTH
     return np.where(smooth if order else smooth[0], numbers, np.nan)
 
@@ -60,9 +60,9 @@ class Side:
 class Surroundings:
     """The sides of a point as some columns move. Infinite coordinates come in from far away."""
 
-    def __init__(self, problem: Problem, point: Floats, columns: Sequence[int]) -> None:
-        self.problem, self.point, self.columns = problem, point, list(columns)
-        self.tolerance = tolerance_of(problem)
+    def __init__(self, program: Program, point: Floats, columns: Sequence[int]) -> None:
+        self.program, self.point, self.columns = program, point, list(columns)
+        self.tolerance = tolerance_of(program)
         self._draw = random.Random(0)
         self.sides: list[Side] = []
         count = len(columns)
@@ -74,24 +74,26 @@ class Surroundings:
     @property
     def gradients(self) -> Floats:
         rows = [side.gradient for side in self.sides if not np.isnan(side.gradient).any()]
-        return np.array(rows).reshape(len(rows), self.problem.m * len(self.columns))
+        return np.array(rows).reshape(len(rows), self.program.m * len(self.columns))
 
     def look_along(self, line: Floats) -> None:
         """Add both ends of a line, tilted so that it does not run along an edge."""
         for sense in (-1, 1):
             tilt = np.array([self._draw.uniform(-1, 1) for _ in line]) / 4096
-            direction = np.zeros(self.problem.n)
+            direction = np.zeros(self.program.n)
             direction[self.columns] = sense * line / np.abs(line).max() + tilt
             value = _limit(*map(self._value, self._probes(direction)))
             if not np.isnan(value).all():
                 self.sides.append(Side(direction, value, self.own_part(self.limit(direction, 1))))
 
     def limit(self, direction: Floats, order: int) -> Floats:
-        return _limit(*(stated(self.problem, probe, order) for probe in self._probes(direction)))
+        return _limit(*(stated(self.program, probe, order) for probe in self._probes(direction)))
 
     def own_part(self, gradient: Floats) -> Floats:
         """Of a gradient of shape (m, n), what is judged here."""
-        return on_sphere(self.problem, self.point[None], gradient[None])[0][:, self.columns].ravel()
+        return self.program.args.along_tangents(self.point[None], gradient[None])[0][
+            :, self.columns
+        ].ravel()
 
     def rules_out(self, gradient: Floats) -> bool:
         """Whether a plane parts this gradient from every limit, even those that face it."""
@@ -101,7 +103,7 @@ class Surroundings:
             slack = max(self.tolerance, 1e-9) * np.abs([*self.gradients, gradient]).max()
             if np.abs(gap).max() <= slack:
                 return False
-            for row in gap.reshape(self.problem.m, -1):
+            for row in gap.reshape(self.program.m, -1):
                 if row.any():
                     self.look_along(row)
             # A tilted look can fall short of a round set's rim by about the square of the tilt.
@@ -128,9 +130,9 @@ class Surroundings:
 
     def _value(self, point: Point) -> Floats:
         """The op's own formula where it has a value, so that no edge vouches for itself."""
-        nodes = self.problem.formulas.nodes(0)
-        truth = truth_at(self.problem, point, 0)
-        if truth.place and truth.claims[0] != Claim.OUTSIDE:
+        nodes = self.program.formulas.nodes(0)
+        truth = truth_at(self.program, point, 0)
+        if truth.location and truth.claims[0] != Claim.OUTSIDE:
             try:
                 return np.array([to_float(x) for x in resolve(nodes, point, 80, FINEST.floor)])
             except NoValue:

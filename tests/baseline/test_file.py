@@ -12,8 +12,7 @@ from gradharness.baseline.line import write_entry
 from gradharness.baseline.model import Entry
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
-from gradharness.results.model import CellKey
-from gradharness.run.request import Witness
+from gradharness.results.model import CellKey, Witness
 
 TEXT = """\
 # Ours, héritée.

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gradharness.cli.gate import Gate
 from gradharness.errors import UsageError
+from gradharness.gate.gate import Gate
 from gradharness.results.io import dumps
 
 KNOWN = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=0.5  # cancels"

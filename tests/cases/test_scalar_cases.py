@@ -12,14 +12,14 @@ import pytest
 
 from gradharness.backends import registry
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Referee
+from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_name
-from gradharness.run.certifier import Certifier
-from gradharness.run.request import Request
+from gradharness.run.cell_runner import CellRunner
+from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.vocabulary import Outcome
 
 INF, NAN, PI = math.inf, math.nan, math.pi
@@ -48,9 +48,9 @@ class Case:
         )
 
     @property
-    def problem(self):
+    def program(self):
         spec = Catalogue().get(self.op)
-        return one_problem(spec, self.params, len(self.at) if spec.args[0].is_vector else None)
+        return one_program(spec, self.params, len(self.at) if spec.args[0].is_vector else None)
 
     @property
     def point(self):
@@ -174,32 +174,32 @@ def backend_of(key):
 @cache
 def certified(key, params):
     """The cell from the fixed grid alone, which is told of no input."""
-    request = Request(ops=(key.op,), params=dict(params), examples=0, compiled=key.compiled)
-    (cell,) = Certifier(request, backend_of(key), None).run([key])
+    request = Options(ops=(key.op,), params=dict(params), examples=0, compiled=key.compiled)
+    (cell,) = CellRunner(request, backend_of(key), None).run([key])
     return cell
 
 
 def judged(case):
     """The verdict on the case's own input, and that input's region."""
-    backend, problem = backend_of(case.key), case.problem
+    backend, program = backend_of(case.key), case.program
     implementation = next(
         each for each in backend.implementations() if (each.op, each.name) == (case.op, case.impl)
     )
-    referee = Referee(problem, FORMATS[case.dtype], persistent=False)
-    trial = Trial(backend, implementation, case.key, referee)
+    grader = Grader(program, FORMATS[case.dtype], persistent=False)
+    trial = Trial(backend, implementation, case.key, grader)
     if case.way:
         ways = {
             way: got for way, got in trial.observe(case.point).items() if way.startswith(case.way)
         }
         trial.observe = lambda points: ways
     result = trial.judge(case.point)
-    return result, region_name(problem, int(result.regions[0]), referee.oracle.places)
+    return result, region_name(program, int(result.regions[0]), grader.oracle.places)
 
 
 def covers(finding, case):
     return all(
         float(finding.extent[name][0]) <= np.abs(numbers).max() <= float(finding.extent[name][1])
-        for name, numbers in case.problem.split(case.point[0]).items()
+        for name, numbers in case.program.args.split(case.point[0]).items()
     )
 
 

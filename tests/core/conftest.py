@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Answers, Referee
+from gradharness.judge.comparison import Answers
 from gradharness.judge.rule import EXACT
+from gradharness.run.grader import Grader
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER, Outcome
 
 
@@ -29,11 +30,11 @@ def verdict():
     ):
         spec = Catalogue().get(op) if isinstance(op, str) else op
         fmt, point = FORMATS[dtype], np.atleast_1d(at)
-        problem = one_problem(spec, params, len(point) // len(spec.args))
-        answers = Answers(fmt.round(got).reshape(1, *problem.shape(ORDER[mode])))
-        referee = Referee(problem, fmt, tolerance, persistent=False)
+        program = one_program(spec, params, len(point) // len(spec.args))
+        answers = Answers(fmt.round(got).reshape(1, *program.shape(ORDER[mode])))
+        grader = Grader(program, fmt, tolerance, persistent=False)
         return Outcome(
-            referee.judge(fmt.round(point)[None], mode, answers, flushes).outcomes[0]
+            grader.judge(fmt.round(point)[None], mode, answers, flushes).outcomes[0]
         ).word
 
     return judge

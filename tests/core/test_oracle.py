@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 from gradharness.floats import FORMATS
 from gradharness.oracle import table
-from gradharness.oracle.claims import Claim
 from gradharness.oracle.convex import least_norm
 from gradharness.oracle.table import Oracle
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
+from gradharness.truth import Claim
 
 F64 = FORMATS["float64"]
 
 
 def truth(spec, x, order, dtype="float64"):
-    oracle = Oracle(one_problem(spec, {}), FORMATS[dtype], persistent=False)
+    oracle = Oracle(one_program(spec, {}), FORMATS[dtype], persistent=False)
     return oracle.truth(np.array([[x]]), order)
 
 
@@ -84,7 +84,7 @@ class TestCache:
         monkeypatch.setenv("GRADHARNESS_CACHE", str(tmp_path))
 
     def slopes(self, spec):
-        oracle = Oracle(one_problem(spec, {}), F64)
+        oracle = Oracle(one_program(spec, {}), F64)
         numbers = oracle.truth(self.POINTS, 1).numbers.ravel().tolist()
         oracle.save()
         return numbers

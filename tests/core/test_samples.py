@@ -12,7 +12,7 @@ from gradharness.samples.drawing import BYTES_PER_NUMBER, Decoder
 from gradharness.samples.grid import grid
 from gradharness.samples.search import drawn_points, shrink
 from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.strategies import batches, points
 
 F32 = FORMATS["float32"]
@@ -20,12 +20,12 @@ SEEDED = settings(derandomize=True, database=None, max_examples=2000)
 
 
 def problem_of(op):
-    return one_problem(Catalogue().get(op), {})
+    return one_program(Catalogue().get(op), {})
 
 
 @pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 def test_the_grid_holds_the_extremes_and_the_neighbours_of_an_edge(formula, fmt):
-    values = grid(one_problem(formula("abs(x - 7.3)"), {}), fmt)[:, 0]
+    values = grid(one_program(formula("abs(x - 7.3)"), {}), fmt)[:, 0]
     sizes = [0.0, fmt.smallest, fmt.smallest_normal, fmt.largest]
     wanted = [*sizes, *(-size for size in sizes), *fmt.step(7.3, [-2, -1, 0, 1, 2]).tolist()]
     assert set(map(repr, wanted)) <= set(map(repr, values.tolist()))
@@ -39,14 +39,14 @@ def test_the_grid_has_a_point_in_every_binade_of_float32():
 
 
 def test_the_grid_brackets_the_overflow_of_a_subexpression(formula):
-    values = grid(one_problem(formula("log(1 + exp(7 * x))"), {}), F32)[:, 0]
+    values = grid(one_program(formula("log(1 + exp(7 * x))"), {}), F32)[:, 0]
     distances = values / (math.log(F32.largest) / 7) - 1
     assert ((distances > 0) & (distances < 2e-3)).any()
     assert ((distances < 0) & (distances > -2e-3)).any()
 
 
 def test_two_arguments_get_ties_and_near_ties(formula):
-    x, y = grid(one_problem(formula("x * y", "xy"), {}), F32).T
+    x, y = grid(one_program(formula("x * y", "xy"), {}), F32).T
     assert ((x == y) & (x > 1e30)).any()
     assert ((F32.step(x, 1) == y) & (x > 1)).any()
 

@@ -9,7 +9,7 @@ from gradharness.floats import FORMATS
 from gradharness.oracle.table import Oracle
 from gradharness.spec.catalogue import BUILT_IN, Catalogue
 from gradharness.spec.load import load_spec, parse_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 
 HEAD = 'name = "f"\nargs = ["x"]\n'
 EDGE = HEAD + 'value = "abs(x)"\n[[edges]]\nname = "a"\nat = "x == 0"\nwhy = "b"\n'
@@ -82,7 +82,7 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
 def test_a_file_as_windows_saves_it_means_the_same(tmp_path, encoding):
     source = HEAD + 'value = """np.log(x)\n  + math.pi * np.arccos(0)"""\n'
     (path := tmp_path / "mon spéc.toml").write_bytes(source.replace("\n", "\r\n").encode(encoding))
-    oracle = Oracle(one_problem(load_spec(path), {}), FORMATS["float64"], persistent=False)
+    oracle = Oracle(one_program(load_spec(path), {}), FORMATS["float64"], persistent=False)
     assert oracle.truth(np.array([[1.0]]), 0).numbers.item() == pytest.approx(np.pi**2 / 2)
 
 
@@ -116,7 +116,7 @@ ATOMS = st.sampled_from(["x", "x", "x", "v", "0", "-1", "2", "0.1", "1e300", "pi
 def test_any_expression_is_refused_or_has_a_truth(value):
     try:
         spec = parse_spec(f'name = "f"\nargs = ["x", "v[2]"]\nvalue = "{value}"')
-        oracle = Oracle(one_problem(spec, {}), FORMATS["float32"], persistent=False)
+        oracle = Oracle(one_program(spec, {}), FORMATS["float32"], persistent=False)
         points = np.array([[0.0, 0.0, 0.0], [0.5, 1.0, -2.0], [-3e38, 1e-45, 1.0]])
         for order in range(3):
             assert oracle.truth(points, order).numbers.shape[0] == len(points)

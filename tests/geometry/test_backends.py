@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose
 
 from gradharness.backends import registry
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Referee
+from gradharness.options import Options
 from gradharness.results.model import CellKey
-from gradharness.run.certifier import Certifier
-from gradharness.run.request import Request
+from gradharness.run.cell_runner import CellRunner
+from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.vocabulary import Outcome
 
 FLOAT32 = FORMATS["float32"]
@@ -42,10 +42,10 @@ def load(backend):
 
 
 def trial(backend, op, impl, mode, length=3):
-    loaded, problem = load(backend), one_problem(resolve_spec(op), {}, length)
+    loaded, program = load(backend), one_program(resolve_spec(op), {}, length)
     (chosen,) = [one for one in loaded.implementations() if (one.op, one.name) == (op, impl)]
     key = CellKey(op, backend, impl, "cpu", "float32", mode, False)
-    return Trial(loaded, chosen, key, Referee(problem, FLOAT32, persistent=False))
+    return Trial(loaded, chosen, key, Grader(program, FLOAT32, persistent=False))
 
 
 def assert_safe_gives(backend, op, mode, points, expected, atol=0):
@@ -75,7 +75,7 @@ def test_torchs_logsumexp_pays_every_entry_of_a_huge_tie_in_full():
 )
 def test_the_grid_finds_the_fault_unaided(backend, op, impl, outcome, region):
     key = CellKey(op, backend, impl, "cpu", "float32", "reverse", False)
-    (cell,) = Certifier(Request(ops=(op,), examples=0), load(backend), None).run([key])
+    (cell,) = CellRunner(Options(ops=(op,), examples=0), load(backend), None).run([key])
     assert (outcome, region) in {(finding.outcome, finding.region) for finding in cell.findings}
 
 

@@ -8,14 +8,14 @@ import pytest
 from gradharness.floats import FORMATS
 from gradharness.samples.grid import grid
 from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 
 FLOAT32 = FORMATS["float32"]
 every_dtype = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 
 
 def points(spec, fmt=FLOAT32, length=None, where=None, **params):
-    return grid(one_problem(resolve_spec(spec), params, length), fmt, where)
+    return grid(one_program(resolve_spec(spec), params, length), fmt, where)
 
 
 def lengths(vectors):

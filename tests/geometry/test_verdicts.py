@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Answers, Referee
+from gradharness.judge.comparison import Answers
+from gradharness.run.grader import Grader
 from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER, Outcome
 
 INF, NAN, PI = math.inf, math.nan, math.pi
@@ -17,13 +18,13 @@ FLOAT32 = FORMATS["float32"]
 
 def judge(op, at, got, mode="reverse", value=None, gradient=None, fmt=FLOAT32, **params):
     spec = resolve_spec(op)
-    problem = one_problem(spec, params, len(at) // len(spec.args))
+    program = one_program(spec, params, len(at) // len(spec.args))
 
     def shaped(numbers, order):
-        return None if numbers is None else fmt.round(numbers).reshape(1, *problem.shape(order))
+        return None if numbers is None else fmt.round(numbers).reshape(1, *program.shape(order))
 
     answers = Answers(shaped(got, ORDER[mode]), shaped(value, 0), shaped(gradient, 1))
-    verdicts = Referee(problem, fmt, persistent=False).judge(fmt.round([at]), mode, answers)
+    verdicts = Grader(program, fmt, persistent=False).judge(fmt.round([at]), mode, answers)
     return Outcome(verdicts.outcomes[0]).word
 
 

@@ -15,7 +15,7 @@ from gradharness.oracle.table import Oracle
 from gradharness.samples.grid import grid
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_problem
+from gradharness.spec.variants import one_program
 from gradharness.verify.selfcheck import check_spec
 
 PACKAGE = Path(gradharness.__file__).parent
@@ -42,7 +42,7 @@ def test_no_stage_tests_for_the_name_of_an_op(stage):
 @pytest.mark.parametrize("name", ["sin", "atan2", "norm"])
 def test_an_op_under_another_name_gets_the_same_samples_and_truth(name):
     spec, fmt = Catalogue().get(name), FORMATS["float16"]
-    own, renamed = one_problem(spec, {}), one_problem(replace(spec, name="anonymous"), {})
+    own, renamed = one_program(spec, {}), one_program(replace(spec, name="anonymous"), {})
     points = grid(own, fmt)
     assert points.tobytes() == grid(renamed, fmt).tobytes()
     ours, theirs = (Oracle(p, fmt, persistent=False).truth(points[::20], 1) for p in (own, renamed))

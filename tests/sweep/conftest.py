@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Answers, Referee
-from gradharness.sweep.fast import FastJudge
+from gradharness.judge.comparison import Answers
+from gradharness.run.grader import Grader
+from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import value_of
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import ORDER, OUTCOMES
@@ -46,17 +47,17 @@ def sound_answers(fmt, truth, rng):
     return np.where(np.isnan(truth), np.nan, fmt.step(np.nan_to_num(truth), steps))
 
 
-def compare(problem, dtype, mode, spans):
+def compare(program, dtype, mode, spans):
     """Holds the fast path to mpmath at every input. Gives the share that it left to mpmath."""
     fmt, order, rng = FORMATS[dtype], ORDER[mode], np.random.default_rng(0)
-    referee = Referee(problem, fmt, persistent=False)
+    grader = Grader(program, fmt, persistent=False)
     asked = judged = 0
     trials = [(faulty_answers, False), (faulty_answers, True), (sound_answers, False)]
     for span, (answer, flushes) in itertools.product(spans, trials):
         x = value_of(fmt, np.arange(*span))[:, None]
-        got = answer(fmt, referee.oracle.truth(x, order).numbers.ravel(), rng)
-        exact = referee.judge(x, mode, Answers(got.reshape(-1, *problem.shape(order))), flushes)
-        judge, worst = FastJudge(problem, fmt, mode, flushes), WorstError()
+        got = answer(fmt, grader.oracle.truth(x, order).numbers.ravel(), rng)
+        exact = grader.judge(x, mode, Answers(got.reshape(-1, *program.shape(order))), flushes)
+        judge, worst = FastPath(program, fmt, mode, flushes), WorstError()
         parts = [
             judge.judge(part, np.float32(got[part.start - span.start :][: part.size]), worst)
             for part in span.cut(8192)

@@ -6,13 +6,13 @@ import os
 import pytest
 
 from gradharness.floats import FORMATS
-from gradharness.run.request import Request
+from gradharness.options import Options
 from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_problem, problems
+from gradharness.spec.variants import one_program, programs
 from gradharness.sweep.patterns import Span, pattern_of, spans_between
 from gradharness.sweep.request import Sweep, checked
 
-EVERY_OP = list(checked(Sweep(Request()))[1])
+EVERY_OP = list(checked(Sweep(Options()))[1])
 WHOLE = [(op, dtype) for op in EVERY_OP for dtype in ("float16", "bfloat16")]
 if not os.environ.get("GRADHARNESS_TEST_EVERY_OP"):
     WHOLE = [("acos", "float16")]
@@ -21,7 +21,7 @@ if not os.environ.get("GRADHARNESS_TEST_EVERY_OP"):
 @pytest.mark.parametrize(("op", "dtype"), WHOLE)
 def test_every_half_precision_input_gets_mpmaths_outcome(agreement, op, dtype):
     spans = spans_between(FORMATS[dtype], -math.inf, math.inf)
-    share = agreement(one_problem(Catalogue().get(op), {}), dtype, "reverse", spans)
+    share = agreement(one_program(Catalogue().get(op), {}), dtype, "reverse", spans)
     assert share < 0.5  # or the test would only compare mpmath with itself
 
 
@@ -42,13 +42,13 @@ def test_every_half_precision_input_gets_mpmaths_outcome(agreement, op, dtype):
 )
 def test_each_kind_of_stretch_gets_mpmaths_outcome(agreement, op, dtype, mode, lo, hi):
     spans = spans_between(FORMATS[dtype], lo, hi)
-    assert agreement(one_problem(Catalogue().get(op), {}), dtype, mode, spans) < 0.05
+    assert agreement(one_program(Catalogue().get(op), {}), dtype, mode, spans) < 0.05
 
 
-def test_an_edge_that_the_dtype_cannot_hold_is_rounded_as_the_referee_rounds_it(agreement):
-    (problem,) = problems(Catalogue().get("hardshrink"), {"lambd": 0.3})
+def test_an_edge_that_the_dtype_cannot_hold_is_rounded_as_the_grader_rounds_it(agreement):
+    (program,) = programs(Catalogue().get("hardshrink"), {"lambd": 0.3})
     assert (
-        agreement(problem, "float16", "reverse", spans_between(FORMATS["float16"], 0.2, 0.4)) < 0.05
+        agreement(program, "float16", "reverse", spans_between(FORMATS["float16"], 0.2, 0.4)) < 0.05
     )
 
 
@@ -56,4 +56,4 @@ def test_an_edge_that_the_dtype_cannot_hold_is_rounded_as_the_referee_rounds_it(
 def test_float32_gets_mpmaths_outcome_where_float64_formulas_cancel(agreement, op, near):
     start = pattern_of(FORMATS["float32"], near) // 4096 * 4096
     spans = [Span(start - 3, start + 4096)]
-    assert agreement(one_problem(Catalogue().get(op), {}), "float32", "reverse", spans) < 0.01
+    assert agreement(one_program(Catalogue().get(op), {}), "float32", "reverse", spans) < 0.01

@@ -4,8 +4,8 @@ from itertools import product
 from pathlib import Path
 
 from gradharness.floats import FORMATS
+from gradharness.options import Options
 from gradharness.results.io import read_results
-from gradharness.run.request import Request
 from gradharness.sweep.request import Sweep, checked
 from gradharness.vocabulary import allows
 
@@ -24,7 +24,7 @@ def test_each_covers_a_whole_dtype_and_meets_the_bar_for_safe_ops():
 def test_they_cover_what_the_docs_promise():
     cells = [cell for path in KEPT for cell in read_results(path).cells]
     swept = {(cell.op, cell.backend, cell.dtype) for cell in cells if cell.sweep}
-    every_op, halves = list(checked(Sweep(Request()))[1]), ("float16", "bfloat16")
+    every_op, halves = list(checked(Sweep(Options()))[1]), ("float16", "bfloat16")
     lacking = {cell.op for cell in cells if cell.not_run == f"warp has no safe {cell.op}"}
     assert swept >= {
         *product(every_op, ("torch", "jax"), halves),

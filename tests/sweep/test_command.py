@@ -11,7 +11,7 @@ import pytest
 
 from gradharness.backends import registry
 from gradharness.cli.app import run_app
-from gradharness.run.request import Request
+from gradharness.options import Options
 from gradharness.sweep.engine import run_sweep
 from gradharness.sweep.request import Sweep
 
@@ -93,7 +93,7 @@ def test_a_whole_dtype_adds_up_with_its_nans(sweep):
     [("-0.0", "-0.0", 1), ("-0.0", "0", 2), ("-0x1p-147", "1e-45", 7), ("-inf", "-inf", 1)],
 )
 def test_a_range_is_closed_and_tells_the_zeros_apart(capsys, lo, hi, inputs):
-    request = Request(backends=("slopes",), ops=("sqrt",), impls=("right",))
+    request = Options(backends=("slopes",), ops=("sqrt",), impls=("right",))
     (cell,) = run_sweep(Sweep(request, (lo, hi))).cells
     assert (cell.sweep["inputs"], cell.sweep["whole"]) == (inputs, False)
 
@@ -103,7 +103,7 @@ def test_an_interrupted_sweep_resumes_with_the_same_result(sweep, tmp_path):
         if done == 2:
             raise KeyboardInterrupt
 
-    request = Request(backends=("slopes",), ops=("sqrt",), impls=("logged",), jobs=1)
+    request = Options(backends=("slopes",), ops=("sqrt",), impls=("logged",), jobs=1)
     with pytest.raises(KeyboardInterrupt):
         run_sweep(Sweep(request, THREE_CHUNKS), interrupt)
     (tmp_path / "calls").write_text("")

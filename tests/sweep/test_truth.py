@@ -11,8 +11,8 @@ from gradharness.expr.primitives import FUNCTIONS
 from gradharness.floats import FORMATS
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import load_spec
-from gradharness.spec.variants import one_problem
-from gradharness.sweep.fast import FastJudge
+from gradharness.spec.variants import one_program
+from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import Span, pattern_of, value_of
 from gradharness.sweep.survey import Smoothness, survey
 from gradharness.sweep.worst import WorstError
@@ -26,7 +26,7 @@ def problem_of(tmp_path):
     def make(value, domain="true"):
         path = tmp_path / "op.toml"
         path.write_text(f'name = "op"\nargs = ["x"]\ndomain = "{domain}"\nvalue = "{value}"\n')
-        return one_problem(load_spec(path), {})
+        return one_program(load_spec(path), {})
 
     return make
 
@@ -42,29 +42,29 @@ def problem_of(tmp_path):
     ],
 )
 def test_an_edge_between_two_ends_that_look_alike_is_seen(problem_of, value, domain):
-    problem = problem_of(value, domain)
-    assert survey(problem, 1, (1.0, 2.0), 2.0**-23).smoothness is Smoothness.UNCLEAR
-    assert survey(problem, 1, (1.5, 2.0), 2.0**-23).smoothness is Smoothness.SMOOTH
+    program = problem_of(value, domain)
+    assert survey(program, 1, (1.0, 2.0), 2.0**-23).smoothness is Smoothness.UNCLEAR
+    assert survey(program, 1, (1.5, 2.0), 2.0**-23).smoothness is Smoothness.SMOOTH
 
 
 def test_a_branch_one_input_wide_is_judged_as_that_branch(problem_of):
     odd = float(np.float32(1.3))
-    problem = problem_of(f"3 * x if abs(x - {odd!r}) < 1e-8 else x", "x > 0")
+    program = problem_of(f"3 * x if abs(x - {odd!r}) < 1e-8 else x", "x > 0")
     span = Span(pattern_of(SINGLE, 1.25), pattern_of(SINGLE, 1.375))
-    rulings = FastJudge(problem, SINGLE, "reverse", False).judge(
+    judgements = FastPath(program, SINGLE, "reverse", False).judge(
         span, np.ones(span.size, np.float32), WorstError()
     )
-    assert value_of(SINGLE, span.start + np.flatnonzero(rulings.outcomes)).tolist() == [odd]
+    assert value_of(SINGLE, span.start + np.flatnonzero(judgements.outcomes)).tolist() == [odd]
 
 
 def test_a_zero_that_float64_would_confirm_is_lost_and_costs_no_mpmath():
     # The derivative of sinc at 2^-30 is -3.06e-9, and its textbook formula gives 0 in float64.
     start = pattern_of(SINGLE, 2.0**-30)
     span = Span(start, start + 2**20)
-    judge = FastJudge(one_problem(Catalogue().get("sinc"), {}), SINGLE, "reverse", False)
-    rulings = judge.judge(span, np.zeros(span.size, np.float32), WorstError())
-    assert (rulings.outcomes == Outcome.LOST).all()
-    assert rulings.by_mpmath < 100
+    judge = FastPath(one_program(Catalogue().get("sinc"), {}), SINGLE, "reverse", False)
+    judgements = judge.judge(span, np.zeros(span.size, np.float32), WorstError())
+    assert (judgements.outcomes == Outcome.LOST).all()
+    assert judgements.by_mpmath < 100
 
 
 @pytest.mark.parametrize("steps", [2, -3, 5, -40])
@@ -75,7 +75,7 @@ def test_one_error_among_a_million_small_ones_is_measured(steps):
     noise = np.arange(span.size) % 3 - 1
     noise[777_777] = steps
     got = SINGLE.step(1 / x, noise).astype(np.float32)
-    judge = FastJudge(one_problem(Catalogue().get("log"), {}), SINGLE, "reverse", False)
+    judge = FastPath(one_program(Catalogue().get("log"), {}), SINGLE, "reverse", False)
     worst, half = WorstError(), span.size // 2
     judge.judge(Span(span.start, span.start + half), got[:half], worst)
     outcomes = judge.judge(Span(span.start + half, span.stop), got[half:], worst).outcomes
@@ -92,7 +92,7 @@ REFERENCES = {
 NAMES = "sin cos tan sinpi cospi exp expm1 log log1p sqrt sinh cosh tanh asin acos atan asinh"
 
 
-@pytest.mark.parametrize("name", [*FUNCTIONS.split(), "acosh", "atanh", *REFERENCES])
+@pytest.mark.parametrize("name", [*NAMES.split(), "acosh", "atanh", *REFERENCES])
 def test_a_ball_holds_the_true_value_and_is_tight(name):
     rng = np.random.default_rng(0)
     x = np.float32(rng.choice([-1, 1], 60) * 2 ** rng.uniform(-12, 6, 60)).astype(np.float64)

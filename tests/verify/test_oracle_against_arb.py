@@ -11,7 +11,7 @@ from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.floats import FORMATS
 from gradharness.oracle.point import OUTSIDE, truth_at
 from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import problems
+from gradharness.spec.variants import programs
 
 Site = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).Site
 
@@ -21,17 +21,17 @@ FLOAT64 = FORMATS["float64"]
 BANDS = [-1074, -1022, -540, -150, -30, -8, -2, 0, 2, 4, 7, 11, 30, 150, 510, 1024]
 
 
-def draw_point(problem, draw, band, sign):
+def draw_point(program, draw, band, sign):
     def number(exponent):
         return math.ldexp(1 + draw.random(), exponent)
 
     exponent = draw.randrange(*band)
     # The others are of the first one's size, ordinary, or anything.
     low, high = draw.choice([(exponent, exponent + 1), (-2, 2), (-1074, 1024)])
-    others = [number(draw.randrange(low, high)) for _ in range(problem.n - 1)]
+    others = [number(draw.randrange(low, high)) for _ in range(program.n - 1)]
     point = np.array([sign * number(exponent), *(x * draw.choice((-1, 1, 1)) for x in others)])
-    for name in problem.spec.unit:
-        vector = point[problem.columns[name]]
+    for name in program.spec.unit:
+        vector = point[program.columns[name]]
         vector /= np.abs(vector).max()
         vector /= np.linalg.norm(vector)
     return point
@@ -47,23 +47,23 @@ def assert_close(ours, theirs, context):
 @pytest.mark.parametrize("name", CATALOGUE.names())
 def test_value_gradient_and_hessian_agree(name):
     spec, draw = CATALOGUE.get(name), random.Random(name)
-    variants = problems(spec)
+    variants = programs(spec)
     compared = 0
     for band in pairwise(BANDS):
         for sign in (1, -1, 1, -1) if variants[0].n <= 2 else (draw.choice((1, -1)),):
-            problem = draw.choice(variants)
-            point = draw_point(problem, draw, band, sign)
-            site = Site(spec, problem.split(point), problem.params)
-            theirs = [site.value, site.gradient, site.hessian][: problem.max_order + 1]
+            program = draw.choice(variants)
+            point = draw_point(program, draw, band, sign)
+            site = Site(spec, program.args.split(point), program.params)
+            theirs = [site.value, site.gradient, site.hessian][: program.max_order + 1]
             for order, evaluate in enumerate(theirs):
-                truth = truth_at(problem, exact_point(point.tolist()), order)
-                context = (point.tolist(), problem.params, order, truth.place)
+                truth = truth_at(program, exact_point(point.tolist()), order)
+                context = (point.tolist(), program.params, order, truth.place)
                 if truth.place == OUTSIDE:
                     assert np.isnan(site.value()).all(), context
                     break
                 if truth.place and truth.place.startswith("edge:"):
                     break
-                ours = np.array([to_float(x) for x in truth.numbers]).reshape(problem.shape(order))
+                ours = np.array([to_float(x) for x in truth.numbers]).reshape(program.shape(order))
                 assert_close(ours, evaluate(), context)
                 compared += order == 1
     assert compared >= 8

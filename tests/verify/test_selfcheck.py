@@ -84,7 +84,7 @@ def test_a_planted_mistake_is_caught(mistake):
     source = (BUILT_IN / f"{name}.toml").read_text(encoding="utf-8")
     assert source.count(right) == 1
     problems = check_spec(parse_spec(source.replace(right, wrong)))
-    assert any(complaint in problem for problem in problems), problems
+    assert any(complaint in program for program in problems), problems
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 
 from gradharness.backends import running, users
-from gradharness.backends.base import BadResult, Call, Implementation, NotRun
+from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.jax import batching
 from gradharness.backends.jax.memory import Programs
 from gradharness.backends.jax.modes import Derivatives
@@ -63,7 +63,7 @@ class JaxBackend(TabledBackend):
         with _settings(call):
             derivatives, form, detached = self._derivatives_of(call)
             if detached and call.mode != "value":
-                raise BadResult(running.NO_GRADIENT)
+                raise running.NoGradient
             size = batching.block_size(call, form)
             suffix = "" if form == "batch" else f" {form}"
 

@@ -1,6 +1,7 @@
 """Turning an implementation into a checked function of a batch of one of very few sizes."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,10 +23,10 @@ _SHORT_SWEEP = 2**15
 def form_of(call: Call) -> str:
     """`batch`; or, for a function of one sample, `vmap` if it can be traced and else `loop`."""
 
-    def trial(arrays: list[Array]) -> Array:
+    def trial(function: Function, arrays: list[Array]) -> Array:
         with jax.enable_x64(arrays[0].dtype == np.float64):
             args = map(jax.device_put, arrays)
-            return np.asarray(call.implementation.function(*args, **call.params))
+            return np.asarray(function(*args, **call.params))
 
     if users.takes_batches(call, trial):
         return "batch"
@@ -49,7 +50,7 @@ def block_size(call: Call, form: str) -> int:
 def batched(call: Call, form: str) -> Function:
     function = partial(call.implementation.function, **call.params)
     # Keep no reference to the call's points: compiled functions live long.
-    expected = Call(call.implementation, call.mode, call.dtype, {}, result_shape=call.result_shape)
+    expected = replace(call, args={})
 
     def on_sample(*args: Any) -> Any:
         result = function(*args)

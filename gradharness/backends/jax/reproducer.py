@@ -98,7 +98,8 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
         push = f"return jax.jvp({alone(f, name)}, ({name},), (direction,))[1]"
         lines += define(f"by_{name}", f"{seeds}, direction", *inner, push)
         if shape:
-            numbers.append(f"[{start}, array(k)))[0{entry}] for k in np.eye({shape[0]})]")
+            units = f"np.eye({math.prod(shape)})" + (f".reshape{(-1, *shape)}" if shape[1:] else "")
+            numbers.append(f"[{start}, array(k)))[0{entry}] for k in {units}]")
         else:
             numbers.append(f"{start}, array(1.0)))[0{entry}]")
     return [*lines, "numbers = [", *(f"    {number}," for number in numbers), "]"]

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gradharness.backends import running, users
-from gradharness.backends.base import BadResult, Call, Implementation
+from gradharness.backends.base import Call, Implementation
 from gradharness.backends.running import Array
 from gradharness.backends.tabled import TabledBackend
 from gradharness.backends.torch import modes
@@ -92,9 +92,9 @@ def _forward_parameters(kind: Any) -> list[inspect.Parameter] | None:
 
 
 def _takes_batches(call: Call) -> bool:
-    def trial(arrays: list[Array]) -> Array:
+    def trial(function: modes.Function, arrays: list[Array]) -> Array:
         args = (to_torch(array, call.device) for array in arrays)
-        return to_numpy(torch.as_tensor(call.implementation.function(*args, **call.params)))
+        return to_numpy(torch.as_tensor(function(*args, **call.params)))
 
     return users.takes_batches(call, trial)
 
@@ -143,7 +143,7 @@ def _run(call: Call, method: str, layout: str) -> Array:
             return to_numpy(modes.METHODS[method](function, arguments))[:count]
         except modes.Detached:
             if not _is_attached_elsewhere(call, function, method, layout):
-                raise BadResult(running.NO_GRADIENT) from None
+                raise running.NoGradient from None
     # These points all take a branch that returns a constant.
     return np.zeros(running.answer_shape(call), FORMATS[call.dtype].numpy)
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from gradharness.backends import running
-from gradharness.backends.base import BadResult, Call, NotRun
+from gradharness.backends.base import Call, NotRun
 from gradharness.backends.running import Array
 from gradharness.backends.torch import modes
 from gradharness.backends.torch.tensors import (
@@ -179,7 +179,7 @@ def _run_eagerly(call: Call) -> None:
     try:
         method(lambda *args: checked(function(*args), (1,), call), lambda: _copies(tensors))
     except modes.Detached:
-        raise BadResult(running.NO_GRADIENT) from None
+        raise running.NoGradient from None
 
 
 def _works_eagerly(call: Call) -> bool:

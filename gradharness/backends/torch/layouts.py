@@ -19,7 +19,7 @@ def layouts_of(call: Call) -> tuple[str, ...]:
 
 def groups_of(call: Call, layout: str) -> list[NDArray[np.bool_]]:
     """The points of each batch; nothing if they all go into one."""
-    vectors = [array for array in call.args.values() if array.ndim > 1]
+    vectors = [x.reshape(len(x), -1) for x in call.args.values() if x.ndim > 1]
     if not vectors or layout not in ("contiguous", "strided"):
         return []
     holds_zero = (np.hstack(vectors) == 0).any(axis=1)

@@ -15,7 +15,7 @@ import warp as wp
 
 from gradharness.backends import running
 from gradharness.backends.base import Call, NotRun
-from gradharness.backends.users import UserFunction
+from gradharness.backends.users import ReturnsTuple, UserFunction
 from gradharness.backends.warp import signatures
 from gradharness.backends.warp.quiet import captured_errors
 from gradharness.backends.warp.source import TAPE, module_text
@@ -74,7 +74,8 @@ class Kernels:
                 self.get(call, TAPE)
                 raise NotRun(f"Warp's jets do not apply to it: {kernel}")
             for dtype in sorted(FORMATS, key=lambda name: name not in ("float32", "float64")):
-                if not isinstance(self._attempt(replace(call, dtype=dtype), TAPE), Exception):
+                other = self._attempt(replace(call, dtype=dtype), TAPE)
+                if isinstance(other, ReturnsTuple) or not isinstance(other, Exception):
                     raise NotRun(f"it compiles in {dtype} but not in {call.dtype}: {kernel}")
         raise kernel
 
@@ -148,5 +149,7 @@ def _check_result(call: Call, kernel: Any) -> None:
     result = getattr(kernel.adj, "symbols", {}).get("result")
     if result is not None:
         kind = getattr(result, "type", None)
-        shape = (len(result),) if isinstance(result, tuple | list) else getattr(kind, "_shape_", ())
-        running.check_result(shape, signatures.dtype_name(kind), (), call)
+        members = result if isinstance(result, tuple | list) else getattr(kind, "types", None)
+        if members is not None:
+            raise ReturnsTuple(len(members))
+        running.check_result(getattr(kind, "_shape_", ()), signatures.dtype_name(kind), (), call)

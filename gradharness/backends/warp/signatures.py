@@ -10,8 +10,16 @@ from gradharness.backends.base import Call, NotRun
 from gradharness.backends.users import UserFunction, parameters_of
 from gradharness.floats import FORMATS
 
-# By the first letters of a type's name: `vec3`, `quat`.
-DEFINITIONS = {"vec": "wp.types.vector({}, real)", "qua": "wp.types.quaternion(real)"}
+_JET_TYPES = ("real", "vec2", "vec3", "quat", "mat2x2", "mat2x3", "mat3x2", "mat3x3")
+
+
+def definition(name: str) -> str:
+    """Of a type such as `vec3`, `quat` or `mat2x3`."""
+    if name == "quat":
+        return "wp.types.quaternion(real)"
+    if name.startswith("mat"):
+        return f"wp.types.matrix(({name[3:].replace('x', ', ')}), real)"
+    return f"wp.types.vector({name[3:]}, real)"
 
 
 def parameters_of_func(function: Any) -> list[inspect.Parameter] | None:
@@ -20,11 +28,11 @@ def parameters_of_func(function: Any) -> list[inspect.Parameter] | None:
 
 
 def lengths_of(function: Any) -> tuple[int, ...] | None:
-    """The vector lengths that a function is written for, unless it is generic."""
+    """The lengths of the vectors or square matrices that a function takes, unless generic."""
     if not getattr(function, "func", None) or getattr(function, "user_templates", None):
         return None
     shapes = [_shape(next(iter(types.values()), None)) for types in _overloads(function)]
-    if not all(len(shape) == 1 and shape[0] for shape in shapes):
+    if not all(len(set(shape)) == 1 and shape[0] for shape in shapes):
         return None
     return tuple(sorted({shape[0] for shape in shapes}))
 
@@ -52,6 +60,7 @@ def _annotations(call: Call) -> dict[str, Any]:
     user = call.implementation.function
     overloads = _overloads(user.function) if isinstance(user, UserFunction) else []
     fitting = [one for one in overloads if call.dtype in map(dtype_name, list(one.values())[:1])]
+    fitting.sort(key=lambda one: _shape(next(iter(one.values()))) != running.point_shapes(call)[0])
     return (fitting or overloads or [{}])[0]
 
 
@@ -62,19 +71,22 @@ def argument_types(call: Call) -> list[str]:
     for place, (name, shape) in enumerate(zip(call.args, running.point_shapes(call), strict=True)):
         annotation = annotations[place] if place < len(annotations) else None
         quaternion = wp.types.type_is_quaternion(annotation) if _shape(annotation) else name == "q"
-        types.append(
-            "quat" if quaternion and shape == (4,) else f"vec{shape[0]}" if shape else "real"
-        )
+        if all(written := _shape(annotation)) and written not in ((), shape):
+            raise NotRun(f"wrong shape: the function takes {name} of shape {written}, not {shape}")
+        kind = ("real", "vec", "mat")[len(shape)] + "x".join(map(str, shape))
+        types.append("quat" if quaternion and shape == (4,) else kind)
     return types
 
 
 def jet_slot(call: Call, place: int) -> str:
     """The type from which an argument's jet is made."""
     name = argument_types(call)[place]
-    if name in ("real", "vec2", "vec3", "quat"):
+    if name.startswith("mat") and (call.mode == "second" or name not in _JET_TYPES):
+        raise NotRun("Warp's jets have matrices only up to 3 by 3, and only at first order")
+    if name in _JET_TYPES:
         return name
     if name == "vec4" and call.implementation.kind == "safe":
-        return DEFINITIONS["qua"]  # safe ops take a quaternion as four numbers
+        return definition("quat")  # safe ops take a quaternion as four numbers
     raise NotRun(f"Warp's jets have no vectors of length {name.removeprefix('vec')}")
 
 

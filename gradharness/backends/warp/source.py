@@ -88,10 +88,7 @@ def module_text(call: Call, kind: str, standalone: bool = False) -> str:
     lines = [
         *scripts.header(preamble, imports),
         f"real = wp.{call.dtype}",
-        *(
-            f"{name} = {signatures.DEFINITIONS[name[:3]].format(name[3:])}"
-            for name in _unique(types)
-        ),
+        *(f"{name} = {signatures.definition(name)}" for name in _unique(types)),
         *writer.spaces,
         *definition,
         "",
@@ -134,7 +131,11 @@ class _Body:
 
     def _apply(self, result: str, jets: dict[int, str]) -> str:
         args = [jets.get(place, f"{name}[i]") for place, name in enumerate(self._names)]
-        return f"{result} = {self._callee}({', '.join([*args, *self._passed])})"
+        user, targets = self._call.implementation.function, [result]
+        if isinstance(user, UserFunction) and user.index is not None:
+            others = range(len(user.siblings))
+            targets = [result if k == user.index else f"{result}_{k}" for k in others]
+        return f"{', '.join(targets)} = {self._callee}({', '.join([*args, *self._passed])})"
 
     def _entries(self, result: str) -> list[str]:
         indices = np.ndindex(self._call.result_shape)
@@ -170,9 +171,11 @@ class _Body:
     def zero_tangents(self) -> list[str]:
         self.spaces.append("jets = wp.JetSpace(1, real)")
         jets = {}
-        for place, size in enumerate(self._sizes):
-            signatures.jet_slot(self._call, place)
-            suffix = {2: "_vec2", 3: "_vec3", 4: "_quat"}.get(size, "")
+        for place in range(len(self._names)):
+            slot = signatures.jet_slot(self._call, place)
+            if slot.startswith("mat"):
+                raise NotRun("Warp's jets have no constant matrices")
+            suffix = "" if slot == "real" else "_quat" if "quat" in slot else f"_{slot}"
             jets[place] = f"jets.constant{suffix}({self._plain(place)})"
         lines = [self._apply("result", jets)]
         for output, entry in enumerate(self._entries("result")):

@@ -7,19 +7,20 @@ from enum import IntEnum
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.oracle.claims import Claim
+from gradharness.judge.rule import Indices
 from gradharness.oracle.table import Oracle
-from gradharness.spec.problem import Problem
+from gradharness.program.model import Program
 from gradharness.store import Slot
 from gradharness.sweep import curve, direct
 from gradharness.sweep.curve import Curve
-from gradharness.sweep.patterns import Indices, Span, binade_size, value_of
+from gradharness.sweep.patterns import Span, binade_size, value_of
 from gradharness.sweep.survey import Smoothness, survey
+from gradharness.truth import Claim
 
 _CODE = (
     "oracle/point.py",
     "oracle/table.py",
-    "sweep/atlas.py",
+    "sweep/pieces.py",
     "sweep/curve.py",
     "sweep/survey.py",
 )
@@ -27,7 +28,7 @@ _CODE = (
 _FEWEST = 32  # inputs that are worth a curve
 _MOST_PIECES = 64  # in a binade, if its formulas can be evaluated directly
 _MOST_SWING = 16  # radians that one curve can follow
-_CLEARANCE = 3  # ULPs from an edge, so that no hull is cut short
+_CLEARANCE = 3  # ULPs from an edge, so that no envelope is cut short
 _DIRECT_BITS = 8  # beyond the format's own
 
 
@@ -49,16 +50,14 @@ class Piece:
 
 
 def page_size(fmt: Format) -> int:
-    """How many patterns are charted, and stored, together."""
+    """How many patterns are cut, and stored, together."""
     return min(1 << 24, 1 << (fmt.bits - 1))
 
 
-def chart(problem: Problem, fmt: Format, order: int, page: Span) -> list[Piece]:
+def pieces_of(program: Program, fmt: Format, order: int, page: Span) -> list[Piece]:
     def compute() -> Floats:
-        charter = _Charter(problem, fmt, order)
-        pieces = [
-            piece for binade in page.cut(binade_size(fmt)) for piece in charter.binade(binade)
-        ]
+        cutter = _Cutter(program, fmt, order)
+        pieces = [piece for binade in page.cut(binade_size(fmt)) for piece in cutter.binade(binade)]
         rows = np.zeros((len(pieces), 6 + curve.MAX_DEGREE))
         for row, piece in zip(rows, pieces, strict=True):
             row[:3] = *piece.span, piece.method
@@ -68,20 +67,20 @@ def chart(problem: Problem, fmt: Format, order: int, page: Span) -> list[Piece]:
         return rows
 
     pieces = []
-    for row in Slot("atlas", _CODE, (problem.digest, fmt.name, order, page)).get(compute):
+    for row in Slot("pieces", _CODE, (program.digest, fmt.name, order, page)).get(compute):
         fitted = Curve(row[5 : 5 + int(row[4])], row[3]) if row[4] else None
         pieces.append(Piece(Span(int(row[0]), int(row[1])), Method(int(row[2])), fitted))
     return pieces
 
 
-class _Charter:
-    def __init__(self, problem: Problem, fmt: Format, order: int) -> None:
-        self._problem, self._fmt, self._order = problem, fmt, order
+class _Cutter:
+    def __init__(self, program: Program, fmt: Format, order: int) -> None:
+        self._program, self._fmt, self._order = program, fmt, order
 
     def binade(self, span: Span) -> list[Piece]:
         if np.isinf(value_of(self._fmt, span.start)):
             return [Piece(Span(span.start, span.start + 1), Method.ROUGH)]
-        self._oracle = Oracle(self._problem, self._fmt, persistent=False)
+        self._oracle = Oracle(self._program, self._fmt, persistent=False)
         pieces: list[Piece] = []
         for piece in self._pieces(span):
             if pieces and not piece.curve and pieces[-1].method is piece.method:
@@ -99,15 +98,14 @@ class _Charter:
 
         def truth(places: Indices) -> Floats:
             known = self._oracle.truth(inputs(places)[:, None], self._order)
-            smooth = (known.claims.ravel() == Claim.SMOOTH) & (known.places == 0)
+            smooth = (known.claims.ravel() == Claim.SMOOTH) & (known.locations == 0)
             return np.where(smooth, known.numbers.ravel(), np.nan)
 
         ends = first - _CLEARANCE * step, first + (span.size - 1 + _CLEARANCE) * step
-        smoothness, swing = survey(self._problem, self._order, ends, abs(step))
-        smooth, finest = (
-            smoothness is Smoothness.SMOOTH,
-            max(_FEWEST, binade_size(fmt) // _MOST_PIECES),
-        )
+        smoothness, swing = survey(self._program, self._order, ends, abs(step))
+        smooth = smoothness is Smoothness.SMOOTH
+
+        finest = max(_FEWEST, binade_size(fmt) // _MOST_PIECES)
         fits = smooth and swing <= _MOST_SWING
         if smoothness is Smoothness.OUTSIDE:
             yield Piece(span, Method.OUTSIDE)
@@ -126,7 +124,7 @@ class _Charter:
 
     def _is_direct(self, x: Floats, smooth: bool) -> bool:
         """Whether float64 keeps enough digits here. This chooses a method, and decides no point."""
-        sites, (mid, radius) = direct.evaluate(self._problem, self._order, x, smooth)
+        sites, (mid, radius) = direct.evaluate(self._program, self._order, x, smooth)
         sharp = curve.is_sharp(self._fmt, np.abs(mid), radius, _DIRECT_BITS)
         return bool(np.where(sites == direct.SMOOTH, sharp, sites != direct.UNSURE).mean() > 0.9)
 

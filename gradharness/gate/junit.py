@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from gradharness.baseline.verdict import Verdict
-from gradharness.suite.case import case_of
+from gradharness.gate.case import case_of
 
 # XML 1.0 cannot hold these, even as character references.
 _ILLEGAL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -12,8 +12,8 @@ from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
-from gradharness.spec.locate import walls
-from gradharness.spec.problem import Problem
+from gradharness.program.locate import walls
+from gradharness.program.model import Program
 
 _NUDGE = 4  # in eps; the length of a vector is computed to about 2
 
@@ -23,12 +23,12 @@ def _is_rounded(node: Node) -> bool:
 
 
 class CloseCalls:
-    def __init__(self, problem: Problem, fmt: Format) -> None:
-        nodes = g.walk(walls(problem) if problem.has_vectors else ())
+    def __init__(self, program: Program, fmt: Format) -> None:
+        nodes = g.walk(() if program.args.entrywise else walls(program))
         self._tests = [n for n in nodes if n.op in ("compare", "max") and _is_rounded(n)]
-        own = np.zeros((len(problem.shapes), problem.n))
-        for row, (name, columns) in enumerate(problem.columns.items()):
-            own[row, columns] = name not in problem.spec.unit
+        own = np.zeros((len(program.args.spaces), program.n))
+        for row, (name, columns) in enumerate(program.args.columns.items()):
+            own[row, columns] = not program.args.spaces[name].curved
         # Each argument grows or shrinks alone, and all of them together.
         moving = np.unique([*own, own.sum(axis=0)], axis=0)
         self._factors = 1 + _NUDGE * fmt.eps * np.concatenate([moving, -moving])
@@ -49,7 +49,7 @@ class CloseCalls:
         try:
             own = self._sides(point)
             for other in nudged[np.isfinite(nudged).all(axis=1)]:
-                # On an edge itself, the spec says what is admissible.
+                # On an edge itself, the program says what is admissible.
                 if any(a and b and a != b for a, b in zip(own, self._sides(other), strict=True)):
                     return other
         except NoValue:

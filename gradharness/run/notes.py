@@ -5,10 +5,10 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from gradharness import __version__
 from gradharness.results.model import EdgeNote, OpNote
 from gradharness.results.numbers import to_params
-from gradharness.spec.model import Edge, Spec
+from gradharness.spec.model import Spec, StatedEdge
+from gradharness.version import __version__
 
 _ADMISSIBLE = {
     "removable": "the limit",
@@ -19,7 +19,7 @@ _ADMISSIBLE = {
 }
 
 
-def admissible_in_words(edge: Edge) -> str:
+def admissible_in_words(edge: StatedEdge) -> str:
     corners = [corner.replace("[", "(").replace("]", ")") for corner in edge.corners]
     if edge.kind == "jump":
         return "either side's derivative: " + " or ".join(corners)
@@ -41,7 +41,8 @@ def op_note(spec: Spec) -> OpNote:
         summary=spec.summary,
         family=spec.family,
         aliases=list(spec.aliases),
-        vectors=[arg.name for arg in spec.args if arg.is_vector],
+        vectors=[arg.name for arg in spec.args if len(arg.axes) == 1],
+        matrices=[arg.name for arg in spec.args if len(arg.axes) == 2],
         params=[to_params(params) for params in spec.params if params],
         define=dict(spec.define),
         domain=spec.domain,

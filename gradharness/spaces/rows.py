@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradharness.floats import Floats, Format
-from gradharness.samples import axis
+from gradharness.spaces import axis
 
 # Shares of the exponent range at which a square, a cube or a fourth power has left it.
 _DOWN = (0.8, 0.58, 0.52, 0.4, 0.27)
@@ -46,7 +46,7 @@ def on_unit_sphere(vectors: Floats) -> Floats:
     return vectors / np.sqrt((vectors**2).sum(axis=-1, keepdims=True))
 
 
-class Shapes:
+class VectorRows:
     """Rows of one length. A `stride` keeps every so-many-th size, but every kind of row."""
 
     def __init__(self, fmt: Format, length: int, stride: int = 1, stream: int = 0) -> None:
@@ -126,7 +126,7 @@ class Shapes:
         return np.concatenate([np.empty((0, self._n)), *rows])
 
     def _masked(self) -> Floats:
-        """The grid keeps these only where the spec states a limit."""
+        """The grid keeps these only where the program states a limit."""
         others = np.concatenate([[self.counting], self.general(self.some(self._ladder, 6))])
         first = self._first == 1
         one = _shuffled(np.where(first, -np.inf, others))

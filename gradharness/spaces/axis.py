@@ -97,3 +97,20 @@ def few_sizes(fmt: Format) -> Floats:
     return fmt.round(
         [0, *extreme, fmt.eps / 3, 0.003, 0.3, 0.5, 1, 1.5, 2, 3, 5.5, 37, 1000, 3 / fmt.eps]
     )
+
+
+def complexity(fmt: Format, points: Floats) -> Floats:
+    """Lower for what is easier to read: few digits, a size near 1, no minus sign."""
+    plain = np.where(np.isfinite(points) & (points != 0), np.abs(points), 1.0)
+    digits = np.full(points.shape, 9.0)
+    for count in (4, 3, 2, 1):
+        digits[fmt.round(shortened(plain, count)) == plain] = count
+    cost = digits + np.abs(np.frexp(plain)[1] - 1) / 2048 + np.signbit(points) / 4096
+    return (cost - (points == 0) / 2 + np.isinf(points) * 9).sum(axis=1)
+
+
+def shortened(values: Floats, digits: int) -> Floats:
+    """Rounded to so many decimal digits."""
+    return np.array([float(f"{x:.{digits}g}") for x in values.ravel().tolist()]).reshape(
+        values.shape
+    )

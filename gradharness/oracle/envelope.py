@@ -1,4 +1,4 @@
-"""The range of the truth when the inputs move by up to 2 ULP on the same smooth piece."""
+"""The envelope: the truth's range as the inputs move by up to 2 ULP on one smooth piece."""
 
 import itertools
 import math
@@ -13,13 +13,14 @@ from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.expr.primitive import Course
 from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
-from gradharness.oracle.claims import Accuracy, Claim
+from gradharness.oracle.claims import Accuracy
 from gradharness.oracle.point import truth_at
-from gradharness.spec.locate import edges_at, same_piece_as, walls
-from gradharness.spec.problem import Problem
+from gradharness.program.locate import edges_at, same_piece_as, walls
+from gradharness.program.model import Program
+from gradharness.truth import Claim
 
 REACHES = (2.0, 1.5, 1.0, 0.5)
-CLEARANCE = 0.499  # the hull stops half a ULP short of an edge
+CLEARANCE = 0.499  # the envelope stops half a ULP short of an edge
 
 # Where a ULP is this wide, a periodic formula can turn between the two ends, so look inside too.
 COARSE = 2**-5
@@ -29,8 +30,8 @@ REFINEMENTS = 3
 
 
 @lru_cache(maxsize=256)
-def is_periodic(problem: Problem) -> bool:
-    return bool(calls(problem.formulas.nodes(0), Course.PERIODIC, Course.POLES))
+def is_periodic(program: Program) -> bool:
+    return bool(calls(program.formulas.nodes(0), Course.PERIODIC, Course.POLES))
 
 
 def _is_abrupt(centre: Floats, ends: list[Floats]) -> bool:
@@ -41,19 +42,20 @@ def _is_abrupt(centre: Floats, ends: list[Floats]) -> bool:
 
 
 class Neighbourhood:
-    def __init__(self, problem: Problem, fmt: Format, coordinates: Floats, order: int) -> None:
-        self._problem, self._order, self._accuracy = problem, order, Accuracy.of(fmt)
+    def __init__(self, program: Program, fmt: Format, coordinates: Floats, order: int) -> None:
+        self._program, self._order, self._accuracy = program, order, Accuracy.of(fmt)
         self._centre = exact_point(coordinates.tolist())
         self._ulps: list[float] = np.where(np.isinf(coordinates), 0, fmt.ulp(coordinates)).tolist()
+        self._coarse = fmt.ulp(coordinates).max() >= COARSE
         self._on_piece = None
-        if walls(problem):
-            kinds = {edge.edge.kind for edge in edges_at(problem, self._centre) or ()}
+        if walls(program):
+            kinds = {edge.kind for edge in edges_at(program, self._centre) or ()}
             # The value is continuous at a kink, which therefore belongs to the pieces that meet.
-            self._on_piece = same_piece_as(problem, self._centre, order == 0 and kinds == {"kink"})
+            self._on_piece = same_piece_as(program, self._centre, order == 0 and kinds == {"kink"})
 
-    def hull(self, centre: Floats) -> tuple[Floats, Floats]:
+    def envelope(self, centre: Floats) -> tuple[Floats, Floats]:
         """The least and greatest of each number, given the numbers at the centre."""
-        n = self._problem.n
+        n = self._program.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
         along = [
             np.array([centre, *self._along(axis, centre, *reaches[axis])]) for axis in range(n)
@@ -68,7 +70,16 @@ class Neighbourhood:
             with np.errstate(all="ignore"):
                 low = np.fmin(low, centre + sum(np.fmin.reduce(rows) - centre for rows in along))
                 high = np.fmax(high, centre + sum(np.fmax.reduce(rows) - centre for rows in along))
-        return low, high
+        return self._with_peaks(low, high)
+
+    def _with_peaks(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Where a ULP spans much of a turn, the samples of many numbers miss their peaks."""
+        program = self._program
+        if low.size == 1 or program.args.entrywise or not is_periodic(program) or not self._coarse:
+            return low, high
+        with np.errstate(all="ignore"):
+            margin = np.nan_to_num((high - low) * (1 - np.cos(WINDOW / (INSIDE - 1))), posinf=0)
+            return low - margin, high + margin
 
     def _moved(self, moves: Mapping[int, float]) -> list[Number]:
         """Each move is counted in ULPs."""
@@ -95,7 +106,7 @@ class Neighbourhood:
         return next((side * r for r in REACHES if self._is_clear({axis: side * r})), 0.0)
 
     def _at(self, moves: Mapping[int, float]) -> Floats:
-        truth = truth_at(self._problem, self._moved(moves), self._order, self._accuracy)
+        truth = truth_at(self._program, self._moved(moves), self._order, self._accuracy)
         numbers = np.array([to_float(x) for x in truth.numbers])
         if self._order == 2 or not any(truth.claims):
             return numbers
@@ -107,12 +118,12 @@ class Neighbourhood:
             nearer = {axis: count * share for axis, count in moves.items()}
             if all(nearer.values()) and self._is_clear(nearer):
                 return self._at(nearer)
-        return np.full(math.prod(self._problem.shape(self._order)), np.nan)
+        return np.full(math.prod(self._program.shape(self._order)), np.nan)
 
     def _along(self, axis: int, centre: Floats, down: float, up: float) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
         # Beside the tip of a cone the truth turns within a ULP, so the ends do not bound it.
-        if self._problem.has_vectors and _is_abrupt(centre, rows):
+        if not self._program.args.entrywise and _is_abrupt(centre, rows):
             steps = ({axis: count} for count in (-1.0, 1.0) if down < count < up)
             rows += [self._at(step) for step in steps if self._is_on_piece(step)]
         ulp = self._ulps[axis]
@@ -120,7 +131,7 @@ class Neighbourhood:
         to_zero = -to_float(self._centre[axis][0]) / ulp if rows else 0.0
         if to_zero and down < to_zero < up:
             rows.append(self._at({axis: to_zero}))
-        if rows and ulp >= COARSE and is_periodic(self._problem):
+        if rows and ulp >= COARSE and is_periodic(self._program):
             counts = np.linspace(max(down, -WINDOW / ulp), min(up, WINDOW / ulp), INSIDE)
             inside = [self._at({axis: count}) for count in counts.tolist()]
             rows += inside
@@ -134,13 +145,13 @@ class Neighbourhood:
         if not np.isfinite(heights).all():
             return []
         best = int(np.argmax(heights))
-        place, height, step = float(counts[best]), heights[best], float(counts[1] - counts[0])
+        peak, height, step = float(counts[best]), heights[best], float(counts[1] - counts[0])
         rows = []
         for _ in range(REFINEMENTS):
             step /= 2
-            for count in (place - step, place + step):
+            for count in (peak - step, peak + step):
                 if counts[0] <= count <= counts[-1]:
                     rows.append(self._at({axis: count}))
                     if sense * rows[-1][0] > height:
-                        place, height = count, sense * rows[-1][0]
+                        peak, height = count, sense * rows[-1][0]
         return rows

@@ -8,8 +8,8 @@ from gradharness.floats import FORMATS
 from gradharness.results.findings import badness, span
 from gradharness.results.model import Cell, Finding, Results
 from gradharness.results.numbers import from_numbers
-from gradharness.results.regions import BANDS
 from gradharness.results.wording import describe, explain_command, heading, plain
+from gradharness.spaces.bands import BANDS
 from gradharness.spec.catalogue import BUILT_IN
 from gradharness.vocabulary import LEVELS
 

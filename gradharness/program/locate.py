@@ -1,6 +1,6 @@
 """Where a point lies: on which declared edges, and on which smooth piece."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from gradharness.arithmetic.exact import Point, escalate
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
-from gradharness.spec.problem import LoweredEdge, Problem
+from gradharness.program.model import Edge, Program
 
 
 def _test(evaluate: Interpreter, condition: Node) -> bool:
@@ -24,30 +24,35 @@ def is_finite(point: Point) -> bool:
     return not any(is_infinite(x) for x, _ in point)
 
 
-def edges_at(problem: Problem, point: Point) -> list[LoweredEdge] | None:
+def edges_at(program: Program, point: Point) -> list[Edge] | None:
     """The declared edges that match, in order; None outside the stated domain.
 
     At an infinite input they count only if one of them states the limit there.
     """
     finite = is_finite(point)
 
-    def attempt(evaluate: Interpreter) -> list[LoweredEdge] | None:
-        if finite and not _test(evaluate, problem.domain):
+    def attempt(evaluate: Interpreter) -> list[Edge] | None:
+        if finite and not _test(evaluate, program.domain):
             return None
-        edges = [edge for edge in problem.edges if _test(evaluate, edge.at)]
+        edges = [edge for edge in program.edges if _test(evaluate, edge.at)]
         if finite:
-            return [edge for edge in edges if edge.edge.kind != "at_infinity"]
-        return edges if any(edge.edge.kind == "at_infinity" for edge in edges) else []
+            return [edge for edge in edges if edge.kind != "at_infinity"]
+        return edges if any(edge.kind == "at_infinity" for edge in edges) else []
 
     return escalate(point, attempt)
 
 
+def owners_of(program: Program, edges: list[Edge]) -> tuple[Edge | None, ...]:
+    """For each column, the first of the matching edges that concerns it."""
+    return tuple(next((e for e in edges if c in e.columns), None) for c in range(program.n))
+
+
 @lru_cache(maxsize=256)
-def walls(problem: Problem) -> tuple[Node, ...]:
+def walls(program: Program) -> tuple[Node, ...]:
     """The nodes whose branches part one smooth piece from the next."""
-    found = [problem.domain]
-    found += [e.at for e in problem.edges if e.edge.kind not in ("removable", "at_infinity")]
-    for node in g.walk(problem.formulas.nodes(0)):
+    found = [program.domain]
+    found += [e.at for e in program.edges if e.kind not in ("removable", "at_infinity")]
+    for node in g.walk(program.formulas.nodes(0)):
         if node.op in ("max", "floor"):
             found.append(node)
         elif node.op == "select":
@@ -55,11 +60,17 @@ def walls(problem: Problem) -> tuple[Node, ...]:
     return tuple(dict.fromkeys(node for node in found if node.variables))
 
 
-def same_piece_as(problem: Problem, centre: Point, may_leave_edge: bool) -> Callable[[Point], bool]:
+def tested_pairs(roots: Iterable[Node]) -> list[tuple[Node, ...]]:
+    """The two finite sides of each comparison and clamp under the roots."""
+    tests = [n for n in g.walk(roots) if n.op in ("compare", "max") and len(n.args) == 2]
+    return [n.args for n in tests if all(side.op != "infinity" for side in n.args)]
+
+
+def same_piece_as(program: Program, centre: Point, may_leave_edge: bool) -> Callable[[Point], bool]:
     """A test for points on the centre's piece or, if it may leave an edge, on one that meets it."""
 
     def branches(evaluate: Interpreter) -> dict[Node, Any]:
-        for wall in walls(problem):
+        for wall in walls(program):
             _test(evaluate, wall)
         return evaluate.ways
 

@@ -1,9 +1,9 @@
 """All the cells of one backend, run in this process."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,18 +12,29 @@ import numpy as np
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
-from gradharness.judge.referee import Referee
-from gradharness.results.model import Cell, CellKey, ImplementationNote
+from gradharness.options import Options
+from gradharness.program.model import Program
+from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
+from gradharness.results.numbers import to_array
 from gradharness.run.cell import fill_cell
-from gradharness.run.request import Request
+from gradharness.run.grader import Grader
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
 from gradharness.run.trial import Trial
-from gradharness.spec.problem import Problem
-from gradharness.spec.variants import USUAL_LENGTH, problems
+from gradharness.spec.model import USUAL_LENGTH
+from gradharness.spec.variants import programs
 from gradharness.vocabulary import DEVICES, MODES, ORDER
 
 CellWatch = Callable[[CellKey], AbstractContextManager[object]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker is told."""
+
+    options: Options
+    witnesses: Mapping[CellKey, tuple[Witness, ...]] = field(default_factory=dict)  # the baseline's
+    point: Witness | None = None  # judge this point alone
 
 
 @dataclass
@@ -35,24 +46,25 @@ class Plan:
     impl_names: list[str]  # all that the backend has, whatever the filters
 
 
-class Certifier:
-    def __init__(self, request: Request, backend: Backend, user: Implementation | None) -> None:
+class CellRunner:
+    def __init__(self, job: Job, backend: Backend, user: Implementation | None) -> None:
         """With a user's implementation, only that one is run."""
-        self._request, self._backend, self._is_users = request, backend, user is not None
-        self._specs = chosen_specs(request)
+        self._job, self._options, self._backend = job, job.options, backend
+        self._is_users = user is not None
+        self._specs = chosen_specs(job.options)
         offered = [user] if user else backend.implementations()
         self._implementations = {(each.op, each.name): each for each in offered}
 
     def plan(self) -> Plan:
-        request, backend = self._request, self._backend
+        options, backend = self._options, self._backend
         present = backend.devices()
-        for device in request.devices:
+        for device in options.devices:
             if device not in present:
                 raise UsageError(
                     f"--device {device}: {backend.name} finds no {device.upper()} device"
                 )
-        devices = _kept(DEVICES, request.devices or (list(present) if self._is_users else ()))
-        settings = (devices, _kept(list(FORMATS), request.dtypes), _kept(MODES, request.modes))
+        devices = _kept(DEVICES, options.devices or (list(present) if self._is_users else ()))
+        settings = (devices, _kept(list(FORMATS), options.dtypes), _kept(MODES, options.modes))
         cells, notes = [], []
         for op, impl, kind in self._rows():
             if each := self._implementations.get((op, impl)):
@@ -60,7 +72,7 @@ class Certifier:
                 notes.append(ImplementationNote(op, backend.name, impl, kind, *texts))
             for device, dtype, mode in itertools.product(*settings):
                 cell = Cell(
-                    op, backend.name, impl, device, dtype, mode, request.compiled, kind=kind
+                    op, backend.name, impl, device, dtype, mode, options.compiled, kind=kind
                 )
                 if device not in present:
                     cell.not_run = f"no {device.upper()} device"
@@ -79,19 +91,20 @@ class Certifier:
             for impl, kind in kinds.items():
                 if (
                     self._is_users
-                    or not self._request.impls
-                    or {impl, kind} & {*self._request.impls}
+                    or not self._options.impls
+                    or {impl, kind} & {*self._options.impls}
                 ):
                     yield op, impl, kind
 
     def prepare(self, keys: Sequence[CellKey]) -> None:
         calls = []
         for key in keys:
-            for problem in self._problems(key):
-                referee = Referee(problem, FORMATS[key.dtype])
-                trial = Trial(self._backend, self._implementations[key.op, key.impl], key, referee)
-                calls.append(trial.call(np.full((1, problem.n), 0.5)))
-        self._backend.prepare(calls)
+            for program in self._problems(key):
+                grader = Grader(program, FORMATS[key.dtype])
+                trial = Trial(self._backend, self._implementations[key.op, key.impl], key, grader)
+                calls.append(trial.call(np.full((1, program.n), 0.5)))
+        with suppress(Exception):  # it only saves time: what fails here fails again in its cell
+            self._backend.prepare(calls)
 
     def run(
         self, keys: Sequence[CellKey], watch: CellWatch = lambda key: nullcontext()
@@ -106,43 +119,45 @@ class Certifier:
                     yield self._cell(key, samples, watch)
             finally:
                 for sample in samples.values():
-                    sample.referee.save()
+                    sample.grader.save()
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
         implementation = self._implementations[key.op, key.impl]
         parts = []
-        for problem in self._problems(key):
-            if problem.digest not in samples:
-                samples[problem.digest] = Sample(problem, FORMATS[key.dtype], self._request)
-            sample = samples[problem.digest]
-            trial = Trial(self._backend, implementation, key, sample.referee, partial(watch, key))
+        for program in self._problems(key):
+            if program.digest not in samples:
+                samples[program.digest] = Sample(
+                    self._specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
+                )
+            sample = samples[program.digest]
+            trial = Trial(self._backend, implementation, key, sample.grader, partial(watch, key))
             parts.append((trial, sample))
         cell = Cell(*key, kind=implementation.kind)
         if not parts:
             cell.not_run = "it does not take these parameters or this length"
             return cell
-        return fill_cell(cell, parts, self._request.witnesses.get(key, ()))
+        return fill_cell(cell, parts, self._job.witnesses.get(key, ()))
 
-    def _problems(self, key: CellKey) -> list[Problem]:
-        request, spec = self._request, self._specs[key.op]
+    def _problems(self, key: CellKey) -> list[Program]:
+        options, spec = self._options, self._specs[key.op]
         implementation = self._implementations[key.op, key.impl]
-        chosen, pinned = own_params(request, spec), implementation.params or {}
+        chosen, pinned = own_params(options, spec), implementation.params or {}
         if any(chosen.get(name, value) != value for name, value in pinned.items()):
             return []
         lengths = [n for n in spec.lengths if n]
-        if request.point:
-            free = [arg.name for arg in spec.args if arg.is_vector and arg.length is None]
-            lengths = [len(request.point.inputs[name]) for name in free[:1]]
+        if point := self._job.point:
+            length = spec.length_for({name: to_array(x).shape for name, x in point.inputs.items()})
+            lengths = [length] if length else []
         if lengths and implementation.lengths:
             lengths = [n for n in lengths if n in implementation.lengths]
-            if not lengths and request.point:
+            if not lengths and point:
                 return []
             lengths = lengths or list(implementation.lengths)
         if key.mode == "second" and not self._is_users:
             # A Hessian compiles anew for each length, and over the catalogue that costs too much.
             lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths else lengths[:1]
-        found = problems(spec, chosen | dict(pinned), lengths)
-        return [problem for problem in found if ORDER[key.mode] <= problem.max_order]
+        found = programs(spec, chosen | dict(pinned), lengths)
+        return [program for program in found if ORDER[key.mode] <= program.max_order]
 
 
 def _kept(every: Sequence[str], chosen: Sequence[str]) -> list[str]:

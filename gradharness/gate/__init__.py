@@ -1,0 +1,1 @@
+"""The gate: whether a run conforms, and how that is written and told."""

@@ -1,0 +1,191 @@
+"""Answers against the truth, at a batch of points.
+
+It takes two steps, since the further evidence that a miss is owed is dear to compute: `Comparison`
+says which points need it, and gives the verdicts once it has it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.floats import Floats, Format
+from gradharness.judge import rule, scales
+from gradharness.judge.rule import EXACT, Indices, Mask, Outcomes, Tolerance
+from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.space import Space
+from gradharness.truth import Claim, Truth
+from gradharness.vocabulary import Outcome
+
+
+class Terms(NamedTuple):
+    """What the judge knows of a function, and of what is asked of it."""
+
+    args: Arguments
+    result: Space
+    fmt: Format
+    tolerance: Tolerance = EXACT
+
+    def orders_needed(self, order: int) -> list[int]:
+        """The orders of truth that it takes to judge one."""
+        if order == 2 and not self.args.entrywise:
+            return [0, 1, 2]
+        return [0, order] if self.result.either_sign else [order]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What an implementation returned, with what it takes to make sense of that."""
+
+    numbers: Floats
+    values: Floats | None = None  # if the result may have either sign
+    gradients: Floats | None = None  # for a Hessian on a curved space
+
+    def at(self, chosen: Indices) -> "Answers":
+        parts = (self.values, self.gradients)
+        return Answers(self.numbers[chosen], *(x if x is None else x[chosen] for x in parts))
+
+
+class Evidence(NamedTuple):
+    """A row for each point that `Comparison` names as in need of it."""
+
+    envelopes: tuple[Floats, Floats]  # the least and greatest truth within 2 ULP
+    admitted: Mask  # the columns of the gradient that lie in an edge's admissible set
+    breaks_invariant: Mask
+
+
+@dataclass
+class Verdicts:
+    """For p points."""
+
+    got: Floats
+    expected: Floats  # shaped as `got`; NaN where no number is right
+    outcomes: Outcomes
+    entries: Indices  # which of a point's flattened numbers is the worst
+    ulps: Floats  # its worst error; NaN where no number is right
+    strain: Floats  # the share that its error has of one that fails; 0 within rounding
+    locations: Indices  # into `Oracle.locations`
+
+    def with_rows(self, chosen: Indices, rows: "Verdicts") -> "Verdicts":
+        changed = {field.name: getattr(self, field.name).copy() for field in fields(self)}
+        for name, array in changed.items():
+            array[chosen] = getattr(rows, name)
+        return replace(self, **changed)
+
+    def at(self, chosen: Indices) -> "Verdicts":
+        return Verdicts(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+def masked_verdicts(points: Floats, got: Floats, locations: Indices) -> Verdicts:
+    """Under a zero cotangent or tangent, the answer is 0 at every finite input."""
+    outcomes, entries = rule.worst(rule.judge_masked(got))
+    outcomes[~np.isfinite(points).all(axis=1)] = Outcome.UNSPECIFIED
+    ulps, strain = np.full(len(points), np.nan), np.zeros(len(points))
+    return Verdicts(got, np.zeros_like(got), outcomes, entries, ulps, strain, locations)
+
+
+class Comparison:
+    def __init__(
+        self,
+        terms: Terms,
+        points: Floats,
+        truths: Mapping[int, Truth],
+        answers: Answers,
+        flushed: bool = False,
+    ) -> None:
+        """The highest order among the truths is judged. `flushed` takes subnormals as zero."""
+        self._terms, self._answers, self._flushed = terms, answers, flushed
+        self._order, fmt = max(truths), terms.fmt
+        self._truth = truth = truths[self._order]
+        got, numbers, self._signs = _comparable(terms, points, truths, answers)
+        self._scale = scales.error_scales(terms.args, terms.result, truths, numbers)
+        self.got, self._numbers = map(fmt.flush, (got, numbers)) if flushed else (got, numbers)
+        self._numbered = numbered = truth.claims <= Claim.SET
+        ulps = rule.ulp_errors(fmt, self.got, self._numbers, self._scale)
+        self._ulps = np.where(numbered, np.where(np.isnan(got), np.inf, ulps), np.nan)
+
+        self._off = off = np.flatnonzero(_per_point(self._ulps > rule.ULPS).any(axis=1))
+        claims, finite = _per_point(truth.claims[off]), _per_point(np.isfinite(got[off]))
+        # No envelope holds a NaN.
+        smooth = (claims == Claim.SMOOTH) & ~_per_point(np.isnan(got[off]))
+        self.needs_envelope = off[smooth.any(axis=1)]
+        is_gradient = self._order == 1
+        self.needs_admission = off[(claims == Claim.SET).any(axis=1) & is_gradient]
+        is_sound = ((claims <= Claim.SET) & finite).all(axis=1)
+        self.needs_invariants = off[is_sound & is_gradient & (terms.tolerance == EXACT)]
+
+    def verdicts(self, evidence: Evidence) -> Verdicts:
+        got, truth, numbered, off = self.got, self._truth, self._numbered, self._off
+        outcomes, strain = np.zeros(got.shape, np.uint8), np.zeros(len(got))
+        if not numbered.all():
+            outcomes = np.where(numbered, outcomes, rule.judge_without_number(got, truth.claims))
+        if len(off):
+            judged, strain[off] = self._judge_misses(evidence.envelopes)
+            outcomes[off] = np.where(numbered[off], judged, outcomes[off])
+        for index, admitted in zip(self.needs_admission, evidence.admitted, strict=True):
+            outcomes[index][admitted & (outcomes[index] == Outcome.WRONG)] = Outcome.CONVENTION
+        for index in self.needs_invariants[evidence.breaks_invariant]:
+            if (outcomes[index] < Outcome.WRONG).all():
+                outcomes[index] = Outcome.WRONG
+
+        shown = np.where(np.isnan(self._numbers), truth.numbers, self._numbers) * self._signs
+        expected = np.where(truth.claims <= Claim.POLE, shown, np.nan)
+        if self._order == 0:
+            zero_sign = truth.zero_sign[:, None]
+            outcomes[(got == 0) & (np.copysign(1, got) == -zero_sign)] = Outcome.CONVENTION
+            expected = np.where((expected == 0) & (zero_sign < 0), -0.0, expected)
+        ulps = np.fmax.reduce(_per_point(self._ulps), axis=1)
+        worst = rule.worst(outcomes)
+        return Verdicts(self._answers.numbers, expected, *worst, ulps, strain, truth.locations)
+
+    def _judge_misses(self, envelopes: tuple[Floats, Floats]) -> tuple[Outcomes, Floats]:
+        """The outcomes and strains of the points that are more than 4 ULP off."""
+        terms, off = self._terms, self._off
+        got, numbers = self.got[off], self._numbers[off]
+        low, high = (self._envelope_end(end)[off] for end in envelopes)
+        scale = None if self._scale is None else self._scale[off]
+        outcomes = rule.judge_numbers(terms.fmt, got, numbers, (low, high), scale, terms.tolerance)
+        if scale is not None:
+            unmeasured = scales.is_beside_overflow(scale, got, numbers)
+            if self._order == 2 and not terms.args.entrywise:
+                unmeasured |= scales.is_ill_conditioned(scale, got, low, high)
+            outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.IMPRECISE
+        strain = rule.strain(terms.fmt, got, numbers, (low, high), scale)
+        return outcomes, _per_point(strain).max(axis=1)
+
+    def _envelope_end(self, end: Floats) -> Floats:
+        """For all points and numbers. Where there is no envelope, the truth stands for it."""
+        whole, chosen = self._numbers.copy(), self.needs_envelope
+        if self._order and self._terms.args.curved:
+            end = end + (whole[chosen] - self._truth.numbers[chosen])
+        whole[chosen] = np.where(self._truth.claims[chosen] == Claim.SMOOTH, end, whole[chosen])
+        return self._terms.fmt.flush(whole) if self._flushed else whole
+
+
+def _comparable(
+    terms: Terms, points: Floats, truths: Mapping[int, Truth], answers: Answers
+) -> tuple[Floats, Floats, Floats]:
+    """The answers and the truth, less the freedom that the spaces leave, and the signs used."""
+    order = max(truths)
+    got, numbers, gradients = answers.numbers, truths[order].numbers, answers.gradients
+    signs = np.ones((len(points), *(1,) * (order + 1)))
+    values = answers.values if order else got
+    if terms.result.either_sign and values is not None:
+        with np.errstate(all="ignore"):
+            opposed = truths[0].either_sign & ((truths[0].numbers * values).sum(axis=1) < 0)
+        if order:  # at a jump the other sign is the other side, which is admissible as it is
+            opposed &= ~_per_point(truths[order].claims == Claim.SET).any(axis=1)
+        signs[opposed] = -1
+        got = got * signs
+        gradients = None if gradients is None else gradients * signs.reshape(-1, 1, 1)
+    if order and terms.args.curved:
+        own, true = (gradients, truths[1].numbers) if order == 2 else (None, None)
+        got = terms.args.along_tangents(points, got, own)
+        numbers = terms.args.along_tangents(points, numbers, true)
+    return got, numbers, signs
+
+
+def _per_point(array: NDArray[np.generic]) -> np.ndarray:
+    return array.reshape(len(array), np.prod(array.shape[1:]))

@@ -1,0 +1,75 @@
+"""The sizes that errors are measured against, where entries do not stand alone."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+from gradharness.floats import Floats
+from gradharness.judge.rule import Mask
+from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.space import Space
+from gradharness.truth import Claim, Truth
+
+_LARGEST = np.finfo(np.float64).max
+
+
+def error_scales(
+    args: Arguments, result: Space, truths: Mapping[int, Truth], numbers: Floats
+) -> Floats | None:
+    """For each number, the largest of its block; NaN where it is measured against itself.
+
+    A block is one member of the result, differentiated by one argument for each order.
+    """
+    order = max(truths)
+    if result.size == len(result.members) and (order == 0 or args.entrywise):
+        return None
+    truth, names = truths[order], list(args.spaces)
+    # A float64 that overflowed is still a finite truth; only an infinite input has an infinite one.
+    sizes = np.nan_to_num(np.where(truth.claims <= Claim.SET, np.abs(numbers), 0), posinf=_LARGEST)
+    scales = np.full(numbers.shape, np.nan)
+    ends = [0, *itertools.accumulate(member.size for member in result.members)]
+    for rows in map(slice, ends, ends[1:]):
+        for block in itertools.product(names, repeat=order):
+            if rows.stop - rows.start == 1 and all(args.spaces[name].entrywise for name in block):
+                continue
+            index = (slice(None), rows, *(args.columns[name] for name in block))
+            scale = sizes[index].reshape(len(numbers), -1).max(axis=1)
+            if block:
+                with np.errstate(all="ignore"):
+                    stated = truth.scales[:, [names.index(name) for name in block]].prod(axis=1)
+                scale = np.minimum(np.fmax(scale, stated), _LARGEST)
+            scales[index] = scale.reshape(-1, *(1,) * (order + 1))
+        if order == 2 and not args.entrywise:
+            curvature = _cancelled_curvature(args, *(truths[k].numbers[:, rows] for k in (0, 1)))
+            scales[:, rows] = np.where(scales[:, rows] == 0, curvature, scales[:, rows])
+    return scales
+
+
+def _cancelled_curvature(args: Arguments, values: Floats, gradients: Floats) -> Floats:
+    """A scale for a Hessian that is exactly zero, as that of |x - y| is: slope² / value.
+
+    A formula that is curved at other lengths reaches that zero by cancelling terms of this size.
+    """
+    slopes = np.zeros((len(values), 1, args.n))
+    for columns in args.columns.values():
+        slopes[..., columns] = np.abs(gradients[..., columns]).max(axis=(1, 2), keepdims=True)
+    size = np.abs(values).max(axis=1).reshape(-1, 1, 1, 1)
+    with np.errstate(all="ignore"):
+        scale = slopes[..., None] / size * slopes[..., None, :]
+    return np.where(size > 0, np.nan_to_num(scale), 0)
+
+
+def is_beside_overflow(scale: Floats, got: Floats, numbers: Floats) -> Mask:
+    """Finite numbers beside one that overflows float64. Any error may be small next to that."""
+    return (scale == _LARGEST) & np.isfinite(got) & np.isfinite(numbers)
+
+
+def is_ill_conditioned(scale: Floats, got: Floats, low: Floats, high: Floats) -> Mask:
+    """The finite entries of Hessians that a move of 2 ULP changes by more than their whole size.
+
+    That happens beside the tip of a cone, where no sampled envelope bounds them.
+    """
+    with np.errstate(all="ignore"):
+        wide = np.isfinite(high - low) & (high - low > scale) & (scale > 0)
+    return wide.any(axis=(1, 2, 3), keepdims=True) & np.isfinite(got)

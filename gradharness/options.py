@@ -1,0 +1,106 @@
+"""What a run is asked to do, whether by a command, the Python API or the suite."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gradharness.errors import UsageError, choose
+from gradharness.floats import FORMATS
+from gradharness.vocabulary import DEVICES, LEVELS, MODES
+
+DEFAULT_EXAMPLES = 128
+MAX_EXAMPLES = 1_000_000
+DEFAULT_TIMEOUT = 120.0
+
+_FILTERS = ("backend", "op", "impl", "dtype", "mode", "device")
+_TYPES: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("rtol", "atol", "timeout"), (Real, "a number")),
+    **dict.fromkeys(("seed", "examples"), (int, "a whole number")),
+    **dict.fromkeys(("level", "where"), (str, "a string, as on the command line")),
+    **dict.fromkeys(("baseline", "out", "junit"), (str | PathLike, "a path")),
+    "params": (Mapping, 'a dict of numbers, such as {"eps": 1e-6}'),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """An empty filter means everything that is available."""
+
+    backends: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()  # names or aliases
+    impls: tuple[str, ...] = ()  # names or kinds
+    dtypes: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    compiled: bool = False
+    level: str | None = None
+    seed: int = 0
+    examples: int = DEFAULT_EXAMPLES  # Hypothesis points for each op, parameter set and dtype
+    specs: tuple[Path, ...] = ()  # more of them: files, or folders
+    params: Mapping[str, float] = field(default_factory=dict)  # replace the spec's values
+    where: str | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+    timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
+    jobs: int | None = None  # worker processes; None for one a core
+    baseline: Path | None = None
+    update_baseline: bool = False
+    strict_baseline: bool = False
+    out: Path | None = None
+    junit: Path | None = None
+
+    @classmethod
+    def given(cls, **keywords: Any) -> "Options":
+        """From options under their public names, as users write them. None is the default."""
+        values = {name: value for name, value in keywords.items() if value is not None}
+        for name, (kind, wanted) in _TYPES.items():
+            numbers = values[name].values() if isinstance(values.get(name), Mapping) else ()
+            fits = isinstance(values.get(name), kind) and all(isinstance(x, Real) for x in numbers)
+            if name in values and not fits:
+                raise UsageError(f"{name} must be {wanted}")
+        values |= {f"{name}s": _names(values.pop(name)) for name in _FILTERS if name in values}
+        values |= {
+            name: Path(values[name]) for name in values.keys() & {"baseline", "out", "junit"}
+        }
+        values["specs"] = tuple(map(Path, _several(values.get("specs", ()))))
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        for what, names, choices in (
+            ("dtype", self.dtypes, FORMATS),
+            ("mode", self.modes, MODES),
+            ("device", self.devices, DEVICES),
+            ("level", [] if self.level is None else [self.level], LEVELS),
+        ):
+            for name in names:
+                choose(what, name, choices)
+        if not 0 <= self.examples <= MAX_EXAMPLES:
+            raise UsageError(f"--examples must be from 0 to {MAX_EXAMPLES:,}")
+        for flag, number in (("--rtol", self.rtol), ("--atol", self.atol)):
+            if not 0 <= number < math.inf:
+                raise UsageError(f"{flag} must be a finite number of at least 0, not {number}")
+        if not self.timeout > 0:
+            raise UsageError(f"--timeout must be a positive number of seconds, not {self.timeout}")
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError("--jobs must be at least 1")
+        if self.baseline is None and (self.update_baseline or self.strict_baseline):
+            flag = "--update-baseline" if self.update_baseline else "--strict-baseline"
+            raise UsageError(f"{flag} needs --baseline FILE")
+
+
+# The public names, which `Options.given` takes.
+NAMES = tuple(f.name[:-1] if f.name[:-1] in _FILTERS else f.name for f in fields(Options))
+
+
+def _several(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    """One name or several. A dtype object, such as `torch.float32`, stands for its name."""
+    names = (str(getattr(name, "__name__", name)) for name in _several(value))
+    return tuple(name.rpartition("torch.")[2] for name in names)

@@ -1,0 +1,1 @@
+"""Programs: the mathematics that is judged, whatever it was made from."""

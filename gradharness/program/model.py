@@ -1,0 +1,125 @@
+"""A program: spaces in, a space out, and graphs of primitives between them.
+
+A point has n numbers and the result m. Derivatives are flattened from shape (m, n) or (m, n, n).
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from gradharness.errors import within
+from gradharness.expr import graph as g
+from gradharness.expr.derivative import Differentiator
+from gradharness.expr.graph import Node
+from gradharness.expr.library import Array
+from gradharness.expr.lower import Scope
+from gradharness.floats import Format
+from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.space import Space
+
+EDGE_KINDS = ("kink", "removable", "infinite_slope", "undefined", "jump", "pole", "at_infinity")
+
+
+def variables(args: Arguments) -> dict[str, Array]:
+    """Each argument as an array of the variables that stand for its entries."""
+    return args.split(np.array([g.variable(column) for column in range(args.n)], dtype=object))
+
+
+class Formulas:
+    """A value and its derivatives. Those that are not stated, by row and column, are derived."""
+
+    def __init__(self, value: list[Node], stated: Mapping[tuple[int, int], Node], n: int) -> None:
+        self.stated = stated
+        self._orders = [value]
+        self._by = [Differentiator(column) for column in range(n)]
+
+    def nodes(self, order: int) -> list[Node]:
+        while len(self._orders) <= order:
+            stated = self.stated if len(self._orders) == 1 else {}
+            self._orders.append(
+                [
+                    stated.get((row, column)) or by.of(node)
+                    for row, node in enumerate(self._orders[-1])
+                    for column, by in enumerate(self._by)
+                ]
+            )
+        return self._orders[order]
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """Points at which the derivative is not simply that of the program's formulas."""
+
+    name: str
+    kind: str
+    at: Node
+    columns: tuple[int, ...]  # of the arguments that it concerns
+    formulas: Formulas  # the edge's own where it has any, else the program's
+    corners: tuple[list[Node], ...] = ()  # each flattened from shape (m, columns)
+    admissible: Node | None = None  # over a point followed by a gradient
+    states_value: bool = False
+    states_gradient: bool = False
+    has_hessian: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    args: Arguments
+    result: Space
+    formulas: Formulas
+    domain: Node = g.TRUE
+    edges: Sequence[Edge] = ()  # the oracle derives those that are left out
+    invariant: Node | None = None  # over a point followed by a gradient
+    negative_zero: Node | None = None  # where a zero value must be -0
+    scales: Mapping[str, Node] = field(default_factory=dict)  # the least, for errors by an argument
+    names: Mapping[str, Array] = field(default_factory=dict)  # for `--where`, beside the arguments
+    # For one of a family of programs: which one it is, and how much sparser its grid may be.
+    params: Mapping[str, float | Fraction] = field(default_factory=dict)
+    length: int | None = None
+    stride: int = 1
+    # The member whose parameters put their edges on numbers of a format; None if none moves.
+    with_rounded_edges: Callable[[Format], "Program | None"] = lambda fmt: None
+
+    @property
+    def n(self) -> int:
+        return self.args.n
+
+    @property
+    def m(self) -> int:
+        return self.result.size
+
+    @property
+    def max_order(self) -> int:
+        return min(space.max_order for space in self.args.spaces.values())
+
+    def shape(self, order: int) -> tuple[int, ...]:
+        return (self.m, *(self.n,) * order)
+
+    def precondition(self, where: str | None) -> Node | None:
+        """A user's condition on the inputs."""
+        with within("--where"):
+            scope = Scope({**variables(self.args), **self.names})
+            return None if where is None else scope.condition(where)
+
+    @cached_property
+    def digest(self) -> str:
+        """Names this mathematics, for caches."""
+        facts: list[object] = [self.args.spaces, self.result, list(self.scales)]
+        facts += [self.params, self.length, self.stride]
+        tests = [self.domain, self.invariant, self.negative_zero, self.result.either_sign]
+        nodes = [*self.scales.values()]
+        for edge in self.edges:
+            facts += [edge.name, edge.kind, edge.columns, len(edge.corners)]
+            facts += [edge.states_value, edge.states_gradient, edge.has_hessian]
+            tests += [edge.at, edge.admissible]
+            nodes += [node for corner in edge.corners for node in corner]
+        for formulas in (self.formulas, *(edge.formulas for edge in self.edges)):
+            facts.append(list(formulas.stated))
+            nodes += [*formulas.nodes(0), *formulas.stated.values()]
+        facts += [[test is None for test in tests], g.fingerprint([*filter(None, tests), *nodes])]
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]

@@ -1,0 +1,109 @@
+"""The one executor, behind every command that samples, the Python API and the suite."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from gradharness.gate.gate import Gate
+from gradharness.options import Options
+from gradharness.results.differences import differences
+from gradharness.results.model import Cell, CellKey, Results, Witness
+from gradharness.results.numbers import to_params
+from gradharness.run.cell_runner import Job, Plan
+from gradharness.run.in_process import InProcess
+from gradharness.run.notes import environment, op_note
+from gradharness.run.pool import Pool
+from gradharness.run.selection import check_impls, chosen_backends, validate
+
+# Called with how much is done, out of how much, and the latest cell.
+Progress = Callable[[int, int, CellKey], None]
+
+# A backend compiles a task's ops together, which pays most under Inductor.
+_OPS_IN_A_TASK = 4
+_OPS_IN_A_COMPILED_TASK = 25
+
+
+class Executor:
+    """Refuses what is wrong at once, and keeps its workers from one `run` to the next."""
+
+    def __init__(
+        self, options: Options, function: Any = None, point: Witness | None = None
+    ) -> None:
+        """Of the backends' own tables, or of a user's function for the options' one op.
+
+        A callable runs in this process; all else, `FILE.py:FUNC` too, in spawned workers.
+        With a point, that alone is judged.
+        """
+        self._options, self.gate = options, Gate(options)
+        self._specs = validate(options)
+        self._backends = chosen_backends(options, function)
+        job = Job(options, self.gate.witnesses, point)
+        self._workers = InProcess(job, function) if callable(function) else Pool(job, function)
+        self._plans: list[Plan] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the workers. They start again if more is run."""
+        self._workers.close()
+
+    def plan(self) -> dict[CellKey, Cell]:
+        """Every cell that the options select. Those that cannot run already say why."""
+        if not self._plans:
+            plans = self._workers.plan(self._backends)
+            check_impls(self._options, [name for plan in plans for name in plan.impl_names])
+            self._plans = plans
+        return {cell.key: cell for plan in self._plans for cell in plan.cells}
+
+    def run(
+        self, keys: Sequence[CellKey] | None = None, progress: Progress | None = None
+    ) -> Results:
+        """Some of the planned cells, or all."""
+        planned = self.plan()
+        cells = planned if keys is None else {key: planned[key] for key in keys}
+        runnable = {key: cell for key, cell in cells.items() if cell.not_run is None}
+        done: dict[CellKey, Cell] = {}
+
+        def deliver(cell: Cell) -> None:
+            done[cell.key] = cell
+            if progress:
+                progress(len(done), len(runnable), cell.key)
+
+        self._workers.run(list(self._tasks(runnable)), deliver, more_to_come=keys is not None)
+        return self._results([done.get(key, cell) for key, cell in cells.items()])
+
+    def _tasks(self, cells: Mapping[CellKey, Cell]) -> Iterator[dict[CellKey, Cell]]:
+        size = _OPS_IN_A_COMPILED_TASK if self._options.compiled else _OPS_IN_A_TASK
+        for backend in dict.fromkeys(key.backend for key in cells):
+            own = {key: cell for key, cell in cells.items() if key.backend == backend}
+            ops = list(dict.fromkeys(key.op for key in own))
+            # Ops of arrays take the longest: begun last, they would leave the other workers idle.
+            ops.sort(key=lambda op: not any(arg.axes for arg in self._specs[op].args))
+            for start in range(0, len(ops), size):
+                yield {
+                    key: cell for key, cell in own.items() if key.op in ops[start : start + size]
+                }
+
+    def _results(self, cells: list[Cell]) -> Results:
+        options, ops = self._options, dict.fromkeys(cell.op for cell in cells)
+        return Results(
+            seed=options.seed,
+            environment=environment({plan.backend: plan.facts for plan in self._plans}),
+            cells=cells,
+            options={
+                "examples": options.examples,
+                "level": options.level,
+                "where": options.where,
+                "rtol": repr(float(options.rtol)),
+                "atol": repr(float(options.atol)),
+                "params": to_params(options.params),
+            },
+            ops={op: op_note(self._specs[op]) for op in ops},
+            implementations=[
+                n for plan in self._plans for n in plan.implementations if n.op in ops
+            ],
+            differences=differences(cells),
+        )

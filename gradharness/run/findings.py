@@ -1,0 +1,100 @@
+"""A trial's points in the terms of a results file."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradharness.backends import tuples
+from gradharness.backends.base import NotRun
+from gradharness.floats import Floats
+from gradharness.judge.rule import Indices
+from gradharness.results.findings import error_finding, extent_of
+from gradharness.results.model import Answer, Finding, Numbers
+from gradharness.results.numbers import to_inputs, to_numbers, to_params
+from gradharness.results.regions import region_name
+from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.spaces.arguments import Arguments
+from gradharness.vocabulary import ORDER, Outcome
+
+
+def finding_of(trial: Trial, judged: Judged, members: Indices, found_by: str) -> Finding:
+    """For points of one outcome and region. The first is the witness."""
+    program, verdicts, index = trial.grader.program, judged.verdicts, int(members[0])
+    order = ORDER[trial.key.mode]
+    position = np.unravel_index(verdicts.entries[index], program.shape(order))
+    output, hessian_row = int(position[0]), int(position[1]) if order == 2 else 0
+    point, way = judged.points[index], str(judged.ways[index])
+    outcome = Outcome(verdicts.outcomes[index])
+    region = region_name(program, int(judged.regions[index]), trial.grader.oracle.locations)
+    member, call, start = tuples.member_at(trial.call(point[None]), output)
+    if order == 0:
+        shown: Any = slice(start, start + math.prod(call.result_shape))
+        entry = "value" if member is None else f"value of member {member}"
+    else:
+        shown = position[:order]
+        entry = "gradient" if order == 1 else "Hessian"
+        entry += f" row {hessian_row}" if order == 2 and program.n > 1 else ""
+        entry += f" of result {output}" if program.m > 1 else ""
+    return Finding(
+        outcome.word,
+        to_inputs(program.args.split(point)),
+        to_numbers(verdicts.got[index][shown]),
+        _expected(verdicts.expected[index][shown]),
+        trial.backend.reproducer(call, way, output - start if order else 0, hessian_row),
+        region=region,
+        params=to_params(program.params),
+        count=len(members),
+        extent=extent_of(program.args, judged.points[members]),
+        entry=entry,
+        way=way,
+        found_by=found_by,
+        message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
+    )
+
+
+def answer_of(trial: Trial, judged: Judged, index: int, edge: str) -> Answer:
+    program, verdicts = trial.grader.program, judged.verdicts
+    return Answer(
+        edge,
+        to_inputs(program.args.split(judged.points[index])),
+        to_params(program.params),
+        to_numbers(verdicts.got[index]),
+        _expected(verdicts.expected[index]),
+        Outcome(verdicts.outcomes[index]).word,
+    )
+
+
+def error_of(trial: Trial, points: Floats, cause: str) -> Finding:
+    """With the first of the points at which the implementation fails."""
+    sound, failing = 0, len(points)
+    while failing - sound > 1:
+        size = (sound + failing) // 2 if sound else 1
+        try:
+            trial.observe(points[:size])
+            sound = size
+        except (Raised, NotRun) as error:
+            failing, cause = size, str(error)
+    program, point = trial.grader.program, points[failing - 1]
+    try:
+        script = trial.backend.reproducer(tuples.member_at(trial.call(point[None]), 0)[1], "", 0, 0)
+    except Exception:  # whatever broke the call may break its script too
+        script = ""
+    inputs, params = to_inputs(program.args.split(point)), to_params(program.params)
+    finding = error_finding(cause)
+    return replace(finding, inputs=inputs, params=params, reproducer=script, count=len(points))
+
+
+def _advice(args: Arguments, point: Floats, region: str) -> str:
+    if region.startswith("edge:"):
+        return "the formulas have no value on this edge: give it a `value`, or widen its `args`"
+    at = " and ".join(
+        f"all({name} == {x.tolist() if x.any() else 0})" if x.ndim else f"{name} == {x + 0.0}"
+        for name, x in args.split(point).items()
+    )
+    return f'the spec does not decide this point: declare an edge that covers it, at = "{at}"'
+
+
+def _expected(numbers: Floats) -> Numbers | None:
+    return None if np.isnan(numbers).all() else to_numbers(numbers)

@@ -1,0 +1,1 @@
+"""Spaces: what one argument or result is, and all that follows from that."""

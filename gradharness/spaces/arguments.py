@@ -1,0 +1,45 @@
+"""A program's arguments. A point is their n entries, one argument after another."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.floats import Floats
+from gradharness.spaces.space import Space
+
+
+class Arguments:
+    def __init__(self, spaces: Mapping[str, Space]) -> None:
+        self.spaces = dict(spaces)
+        ends = [0, *itertools.accumulate(space.size for space in spaces.values())]
+        self.columns = dict(zip(spaces, map(slice, ends, ends[1:]), strict=True))
+        self.n = ends[-1]
+        self.entrywise = all(space.entrywise for space in spaces.values())
+        self.curved = any(space.curved for space in spaces.values())
+
+    def split(self, points: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """Points of shape (..., n) as one array for each argument."""
+        return {
+            name: points[..., self.columns[name]].reshape(points.shape[:-1] + space.shape)
+            for name, space in self.spaces.items()
+        }
+
+    def project(self, points: Floats) -> Floats:
+        """With each argument moved onto its space."""
+        parts = [s.project(points[..., self.columns[name]]) for name, s in self.spaces.items()]
+        return np.concatenate(parts, axis=-1)
+
+    def along_tangents(
+        self, points: Floats, derivatives: Floats, gradients: Floats | None = None
+    ) -> Floats:
+        """Gradients, or Hessians with their gradients, less what leads off a curved space."""
+        with np.errstate(all="ignore"):
+            for name, columns in self.columns.items():
+                rows = points[:, columns]
+                derivatives = self.spaces[name].along_tangents(
+                    rows, derivatives, columns, gradients
+                )
+        return derivatives
