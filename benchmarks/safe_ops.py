@@ -84,9 +84,7 @@ def _inputs(spec: Spec) -> Args:
 def _ratios(backend: str, build: Builder, stride: int = 1) -> dict[str, float]:
     offered = {(each.op, each.name): each for each in registry.load(backend).implementations()}
     specs = [Catalogue().get(op) for op, name in offered if name == "native"]
-    specs = [
-        s for s in specs if (s.name, "safe") in offered and not any(a.is_vector for a in s.args)
-    ]
+    specs = [s for s in specs if (s.name, "safe") in offered and not any(a.axes for a in s.args)]
     ratios = {}
     for spec in sorted(specs, key=lambda spec: spec.name)[::stride]:
         native, safe = offered[spec.name, "native"], offered[spec.name, "safe"]

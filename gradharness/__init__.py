@@ -3,12 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gradharness.version import __version__ as __version__
-
 if TYPE_CHECKING:
     from gradharness.api import assert_conforms, check
     from gradharness.errors import UsageError
     from gradharness.suite.unittest_cases import ConformanceCase
+    from gradharness.version import __version__ as __version__
 
 __all__ = ["ConformanceCase", "UsageError", "assert_conforms", "check"]
 
@@ -16,6 +15,7 @@ __all__ = ["ConformanceCase", "UsageError", "assert_conforms", "check"]
 _HOMES = {
     "ConformanceCase": "gradharness.suite.unittest_cases",
     "UsageError": "gradharness.errors",
+    "__version__": "gradharness.version",
     "assert_conforms": "gradharness.api",
     "check": "gradharness.api",
 }

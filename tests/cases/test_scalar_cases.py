@@ -15,7 +15,7 @@ from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_name
-from gradharness.run.cell_runner import CellRunner
+from gradharness.run.cell_runner import CellRunner, Job
 from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import Catalogue
@@ -50,7 +50,7 @@ class Case:
     @property
     def program(self):
         spec = Catalogue().get(self.op)
-        return one_program(spec, self.params, len(self.at) if spec.args[0].is_vector else None)
+        return one_program(spec, self.params, len(self.at) if spec.args[0].axes else None)
 
     @property
     def point(self):
@@ -175,7 +175,7 @@ def backend_of(key):
 def certified(key, params):
     """The cell from the fixed grid alone, which is told of no input."""
     request = Options(ops=(key.op,), params=dict(params), examples=0, compiled=key.compiled)
-    (cell,) = CellRunner(request, backend_of(key), None).run([key])
+    (cell,) = CellRunner(Job(request), backend_of(key), None).run([key])
     return cell
 
 
@@ -193,7 +193,7 @@ def judged(case):
         }
         trial.observe = lambda points: ways
     result = trial.judge(case.point)
-    return result, region_name(program, int(result.regions[0]), grader.oracle.places)
+    return result, region_name(program, int(result.regions[0]), grader.oracle.locations)
 
 
 def covers(finding, case):
@@ -217,7 +217,7 @@ def test_the_listed_input_gets_the_listed_outcome(case):
     result, _ = judged(case)
     assert Outcome(result.verdicts.outcomes[0]).word == case.outcome
     if case.seen is not None:
-        np.testing.assert_allclose(result.got.ravel(), case.seen, rtol=1e-4)
+        np.testing.assert_allclose(result.verdicts.got.ravel(), case.seen, rtol=1e-4)
     if case.right is not None:
         np.testing.assert_allclose(result.verdicts.expected.ravel(), case.right, rtol=3e-6)
 

@@ -94,7 +94,7 @@ def test_other_modes(verdict, op, at, mode, got, outcome):
     assert verdict(op, at, got, mode) == outcome
 
 
-def test_the_hull_stops_half_a_ulp_short_of_an_edge(verdict):
+def test_the_envelope_stops_half_a_ulp_short_of_an_edge(verdict):
     def slope(ulps_below_one):
         return -1 / math.sqrt(ulps_below_one * EPS)
 
@@ -103,12 +103,12 @@ def test_the_hull_stops_half_a_ulp_short_of_an_edge(verdict):
     assert verdict("acos", 1 - EPS / 2, -inf) == "nonfinite"
 
 
-def test_the_hull_of_a_periodic_op_holds_the_whole_swing_when_a_ulp_spans_a_period(verdict):
+def test_the_envelope_of_a_periodic_op_holds_the_whole_swing_when_a_ulp_spans_a_period(verdict):
     assert {verdict("sin", 1e20, got) for got in (-0.999, 0.01, 0.999)} == {"imprecise"}
     assert verdict("sin", 1e20, 1.1) == "wrong"
 
 
-def test_an_invariant_overrules_the_hull(verdict):
+def test_an_invariant_overrules_the_envelope(verdict):
     assert verdict("logaddexp", (1e8, 1e8), (0.9, 0.1)) == "imprecise"
     assert verdict("logaddexp", (1e8, 1e8), (0.9, 0.9)) == "wrong"
 
@@ -147,7 +147,7 @@ def test_level(outcomes, level):
     assert level_of(outcomes) == level
 
 
-def test_the_hull_holds_a_turning_point_between_its_ends(verdict):
+def test_the_envelope_holds_a_turning_point_between_its_ends(verdict):
     # trigamma has its least value, about pi**2, halfway between two poles: one ULP from here.
     assert verdict("digamma", -1117549.375, 10.808826) == "imprecise"
     assert verdict("digamma", -1117549.375, 9.5) == "wrong"

@@ -11,7 +11,7 @@ from gradharness.backends import registry
 from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.results.model import CellKey
-from gradharness.run.cell_runner import CellRunner
+from gradharness.run.cell_runner import CellRunner, Job
 from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import resolve_spec
@@ -60,7 +60,7 @@ def assert_safe_gives(backend, op, mode, points, expected, atol=0):
 def test_torchs_logsumexp_pays_every_entry_of_a_huge_tie_in_full():
     judged = trial("torch", "logsumexp", "native", "reverse", 4).judge(np.full((1, 4), -1e9))
     assert Outcome(judged.verdicts.outcomes[0]) is Outcome.WRONG
-    assert judged.got.ravel().tolist() == [1] * 4
+    assert judged.verdicts.got.ravel().tolist() == [1] * 4
     assert judged.verdicts.expected.ravel().tolist() == [0.25] * 4
 
 
@@ -75,7 +75,7 @@ def test_torchs_logsumexp_pays_every_entry_of_a_huge_tie_in_full():
 )
 def test_the_grid_finds_the_fault_unaided(backend, op, impl, outcome, region):
     key = CellKey(op, backend, impl, "cpu", "float32", "reverse", False)
-    (cell,) = CellRunner(Options(ops=(op,), examples=0), load(backend), None).run([key])
+    (cell,) = CellRunner(Job(Options(ops=(op,)), examples=0), load(backend), None).run([key])
     assert (outcome, region) in {(finding.outcome, finding.region) for finding in cell.findings}
 
 

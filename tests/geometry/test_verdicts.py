@@ -117,7 +117,7 @@ def test_within_2_ulp_of_a_cone_a_hessian_has_no_bound_but_must_be_finite():
     assert judge("angle_between", away, np.full(36, 1e9), "second") == "wrong"
 
 
-def test_the_hull_sees_a_turn_one_ulp_away():
+def test_the_envelope_sees_a_turn_one_ulp_away():
     # The Hessian is a multiple of w wᵀ, with w = (b - c, c - a, a - b). One ULP more in b or c
     # makes each of its entries zero in turn; from 64 ULP away nothing does.
     tiny, fmt = 5e-324, FORMATS["float64"]
@@ -125,7 +125,7 @@ def test_the_hull_sees_a_turn_one_ulp_away():
     assert judge("std", [64 * tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "wrong"
 
 
-def test_the_hull_stops_short_of_the_tip_of_a_cone():
+def test_the_envelope_stops_short_of_the_tip_of_a_cone():
     assert judge("std", [2**23 + 1, 2**23, 2**23], [0], "value") == "wrong"
 
 
@@ -138,7 +138,7 @@ def test_an_error_may_be_small_beside_an_entry_that_overflows_float64():
 
 
 @pytest.mark.parametrize("angle", np.linspace(0, 2 * PI, 8, endpoint=False))
-def test_where_a_ulp_spans_many_turns_every_angle_is_in_the_hull(angle):
+def test_where_a_ulp_spans_many_turns_every_angle_is_in_the_envelope(angle):
     c, s = math.cos(angle), math.sin(angle)
     matrix = [[1, 0, 0], [0, c, -s], [0, s, c]]
     assert judge("rotvec_to_matrix", [1e20, 1, 0], matrix, "value") in ("pass", "imprecise")

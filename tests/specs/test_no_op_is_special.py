@@ -30,7 +30,7 @@ def compared_strings(path):
                 yield from (c.value for c in ast.walk(part) if isinstance(c, ast.Constant))
 
 
-@pytest.mark.parametrize("stage", ["samples", "oracle", "judge", "report"])
+@pytest.mark.parametrize("stage", ["spaces", "program", "samples", "oracle", "judge", "report"])
 def test_no_stage_tests_for_the_name_of_an_op(stage):
     # Some ops share their name with a function of the spec language, which stages may know.
     ops = set(Catalogue().names()) - set(FUNCTIONS)

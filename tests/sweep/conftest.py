@@ -63,7 +63,7 @@ def compare(program, dtype, mode, spans):
             for part in span.cut(8192)
         ]
         outcomes = np.concatenate([part.outcomes for part in parts])
-        misplaced = np.concatenate([part.places for part in parts]) != exact.places
+        misplaced = np.concatenate([part.locations for part in parts]) != exact.locations
         differing = (outcomes != exact.outcomes) | (misplaced & (outcomes > 0))
         assert not [
             (x[i, 0], got[i], OUTCOMES[outcomes[i]], OUTCOMES[exact.outcomes[i]], flushes)

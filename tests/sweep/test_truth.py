@@ -22,7 +22,7 @@ SINGLE = FORMATS["float32"]
 
 
 @pytest.fixture
-def problem_of(tmp_path):
+def program_of(tmp_path):
     def make(value, domain="true"):
         path = tmp_path / "op.toml"
         path.write_text(f'name = "op"\nargs = ["x"]\ndomain = "{domain}"\nvalue = "{value}"\n')
@@ -41,15 +41,15 @@ def problem_of(tmp_path):
         ("max(x, 1.3 + 1e-9 - 1e9 * abs(x - 1.3))", "x > 0"),
     ],
 )
-def test_an_edge_between_two_ends_that_look_alike_is_seen(problem_of, value, domain):
-    program = problem_of(value, domain)
+def test_an_edge_between_two_ends_that_look_alike_is_seen(program_of, value, domain):
+    program = program_of(value, domain)
     assert survey(program, 1, (1.0, 2.0), 2.0**-23).smoothness is Smoothness.UNCLEAR
     assert survey(program, 1, (1.5, 2.0), 2.0**-23).smoothness is Smoothness.SMOOTH
 
 
-def test_a_branch_one_input_wide_is_judged_as_that_branch(problem_of):
+def test_a_branch_one_input_wide_is_judged_as_that_branch(program_of):
     odd = float(np.float32(1.3))
-    program = problem_of(f"3 * x if abs(x - {odd!r}) < 1e-8 else x", "x > 0")
+    program = program_of(f"3 * x if abs(x - {odd!r}) < 1e-8 else x", "x > 0")
     span = Span(pattern_of(SINGLE, 1.25), pattern_of(SINGLE, 1.375))
     judgements = FastPath(program, SINGLE, "reverse", False).judge(
         span, np.ones(span.size, np.float32), WorstError()

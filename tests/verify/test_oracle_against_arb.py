@@ -9,9 +9,10 @@ import pytest
 
 from gradharness.arithmetic.exact import exact_point, to_float
 from gradharness.floats import FORMATS
-from gradharness.oracle.point import OUTSIDE, truth_at
+from gradharness.oracle.point import truth_at
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.variants import programs
+from gradharness.truth import OUTSIDE
 
 Site = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).Site
 
@@ -30,11 +31,7 @@ def draw_point(program, draw, band, sign):
     low, high = draw.choice([(exponent, exponent + 1), (-2, 2), (-1074, 1024)])
     others = [number(draw.randrange(low, high)) for _ in range(program.n - 1)]
     point = np.array([sign * number(exponent), *(x * draw.choice((-1, 1, 1)) for x in others)])
-    for name in program.spec.unit:
-        vector = point[program.columns[name]]
-        vector /= np.abs(vector).max()
-        vector /= np.linalg.norm(vector)
-    return point
+    return program.args.project(point)
 
 
 def assert_close(ours, theirs, context):
@@ -57,11 +54,11 @@ def test_value_gradient_and_hessian_agree(name):
             theirs = [site.value, site.gradient, site.hessian][: program.max_order + 1]
             for order, evaluate in enumerate(theirs):
                 truth = truth_at(program, exact_point(point.tolist()), order)
-                context = (point.tolist(), program.params, order, truth.place)
-                if truth.place == OUTSIDE:
+                context = (point.tolist(), program.params, order, truth.location)
+                if truth.location == OUTSIDE:
                     assert np.isnan(site.value()).all(), context
                     break
-                if truth.place and truth.place.startswith("edge:"):
+                if truth.location and truth.location.startswith("edge:"):
                     break
                 ours = np.array([to_float(x) for x in truth.numbers]).reshape(program.shape(order))
                 assert_close(ours, evaluate(), context)
