@@ -20,7 +20,7 @@ _MATHEMATICS = ("floats.py", "store.py", "truth.py", "expr/*.py", "arithmetic/*.
 
 
 @cache
-def _code_digest(patterns: tuple[str, ...]) -> str:
+def code_digest(patterns: tuple[str, ...]) -> str:
     digest = hashlib.sha256(mpmath.__version__.encode())
     for pattern in _MATHEMATICS + patterns:
         for path in sorted(_PACKAGE.glob(pattern)):
@@ -33,7 +33,7 @@ class Slot:
 
     def __init__(self, shelf: str, code: tuple[str, ...], key: object) -> None:
         name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-        self.path = cache_directory() / shelf / _code_digest(code) / f"{name}.npz"
+        self.path = cache_directory() / shelf / code_digest(code) / f"{name}.npz"
 
     def load(self) -> Floats | None:
         try:

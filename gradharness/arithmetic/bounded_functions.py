@@ -7,15 +7,7 @@ from mpmath import libmp
 from mpmath.libmp import fone, fzero, mpf_add, mpf_sub
 
 from gradharness.arithmetic import bounded as ar
-from gradharness.arithmetic.bounded import (
-    ONE,
-    ZERO,
-    NeedsPrecision,
-    NotReal,
-    Number,
-    OutOfReach,
-    Singular,
-)  # fmt: skip
+from gradharness.arithmetic.bounded import NeedsPrecision, NotReal, Number, OutOfReach, Singular
 from gradharness.expr.elementary import Raw, magnitude
 from gradharness.expr.primitive import Course, Function, Steepness
 from gradharness.expr.primitives import FUNCTIONS
@@ -133,7 +125,7 @@ def has_sign_bit(a: Number) -> bool:
 
 
 def atan2(y: Number, x: Number, precision: int) -> Number:
-    if x == ZERO:
+    if x == ar.ZERO:
         if ar.sign(y) == 0:
             raise Singular
         return _times_pi(ar.sign(y) / 2, precision)
@@ -150,16 +142,16 @@ def atan2(y: Number, x: Number, precision: int) -> Number:
 
 def power(base: Number, exponent: Number, precision: int) -> Number:
     y, y_error = exponent
-    if exponent == ZERO:
-        return ONE
+    if exponent == ar.ZERO:
+        return ar.ONE
     if ar.sign(base) == 0:
         if ar.sign(exponent) < 0:
             raise Singular
-        return ZERO
+        return ar.ZERO
     whole = y_error is None and y[1] and y[2] >= 0
     if whole and magnitude(y) <= 6:
         result = ar.integer_power(base, abs(libmp.to_int(y)), precision)
-        return ar.div(ONE, result, precision) if y[0] else result
+        return ar.div(ar.ONE, result, precision) if y[0] else result
     if ar.sign(base) > 0:
         logarithm = apply(_LOG, base, precision)
         return apply(_EXP, ar.mul(exponent, logarithm, precision), precision)

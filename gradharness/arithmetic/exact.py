@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from mpmath import libmp
@@ -13,7 +14,6 @@ from gradharness.arithmetic.bounded import NeedsPrecision, NoValue, Number, OutO
 from gradharness.expr.elementary import Raw
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
-from gradharness.expr.primitive import Function
 
 START_PRECISION = 128
 MAX_PRECISION = 16_384
@@ -27,49 +27,31 @@ def exact_point(coordinates: Sequence[float]) -> list[Number]:
 
 
 def in_mpmath(point: Point, precision: int = START_PRECISION) -> Interpreter:
-    return Interpreter(Mpmath(precision), point)
+    return Interpreter(_mpmath_at(precision), point)
 
 
 class Mpmath:
     """Numbers with error bounds, at one precision. Only the branches taken are run."""
 
     neg = staticmethod(ar.neg)
+    infinity = staticmethod(ar.from_float)
 
     def __init__(self, precision: int) -> None:
         self._precision = precision
+        self.pi = partial(functions.pi, precision)
+        self.add = partial(ar.add, precision=precision)
+        self.mul = partial(ar.mul, precision=precision)
+        self.div = partial(ar.div, precision=precision)
+        self.integer_power = partial(ar.integer_power, precision=precision)
+        self.power = partial(functions.power, precision=precision)
+        self.call = partial(functions.apply, precision=precision)
+        self.order = partial(ar.compare, precision=precision)
 
     def constant(self, number: Fraction) -> Number:
         return ar.from_ratio(*number.as_integer_ratio(), self._precision)
 
-    def infinity(self, signed: float) -> Number:
-        return ar.from_float(signed)
-
-    def pi(self) -> Number:
-        return functions.pi(self._precision)
-
-    def add(self, a: Number, b: Number) -> Number:
-        return ar.add(a, b, self._precision)
-
-    def mul(self, a: Number, b: Number) -> Number:
-        return ar.mul(a, b, self._precision)
-
-    def div(self, a: Number, b: Number) -> Number:
-        return ar.div(a, b, self._precision)
-
-    def integer_power(self, a: Number, exponent: int) -> Number:
-        return ar.integer_power(a, exponent, self._precision)
-
-    def power(self, a: Number, b: Number) -> Number:
-        return functions.power(a, b, self._precision)
-
-    def call(self, function: Function, a: Number) -> Number:
-        return functions.apply(function, a, self._precision)
-
     def is_infinite(self, a: Number) -> bool:
         return ar.is_infinite(a[0])
-
-    def order(self, a: Number, b: Number) -> int:
-        return ar.compare(a, b, self._precision)
 
     def sign_bit(self, a: Number) -> tuple[bool, int]:
         return functions.has_sign_bit(a), ar.sign(a)
@@ -93,6 +75,9 @@ class Mpmath:
 
     def choose(self, index: int, options: Sequence[Node], run: Callable[[Node], Any]) -> Any:
         return run(options[index])
+
+
+_mpmath_at = cache(Mpmath)
 
 
 def escalate(point: Point, attempt: Callable[[Interpreter], T]) -> T:

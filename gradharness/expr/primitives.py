@@ -10,25 +10,10 @@ from typing import Any
 import numpy as np
 from mpmath import libmp
 
+from gradharness.errors import UsageError
 from gradharness.expr import elementary, special
 from gradharness.expr import graph as g
-from gradharness.expr.graph import (
-    FALSE,
-    HALF,
-    ONE,
-    PI,
-    TRUE,
-    TWO,
-    ZERO,
-    Node,
-    add,
-    call,
-    div,
-    mul,
-    neg,
-    square,
-    sub,
-)  # fmt: skip
+from gradharness.expr.graph import HALF, ONE, PI, TWO, ZERO, Node, add, call, div, mul, neg, sub
 from gradharness.expr.primitive import Course, Derive, Function, Operator, Steepness
 
 _ROOT_PI = call("sqrt", PI)
@@ -64,7 +49,7 @@ def _power_slope(d: Derive, y: Node, a: Node, b: Node) -> Node:
 
 def _atan2_slope(d: Derive, node: Node) -> Node:
     y, x = node.args
-    return _quotient(sub(mul(x, d(y)), mul(y, d(x))), add(square(x), square(y)))
+    return _quotient(sub(mul(x, d(y)), mul(y, d(x))), add(g.square(x), g.square(y)))
 
 
 _OPERATORS = {
@@ -95,14 +80,14 @@ _OPERATORS = {
     "compare": Operator(lambda run, n: run.compare(n)),
     "signbit": Operator(lambda run, n: run.sign_bit(n)),
     "isinf": Operator(lambda run, n: run.arithmetic.is_infinite(run(n.args[0]))),
-    "and": Operator(lambda run, n: run.branch(n.args[0], n.args[1], FALSE)),
-    "or": Operator(lambda run, n: run.branch(n.args[0], TRUE, n.args[1])),
-    "not": Operator(lambda run, n: run.branch(n.args[0], FALSE, TRUE)),
+    "and": Operator(lambda run, n: run.branch(n.args[0], n.args[1], g.FALSE)),
+    "or": Operator(lambda run, n: run.branch(n.args[0], g.TRUE, n.args[1])),
+    "not": Operator(lambda run, n: run.branch(n.args[0], g.FALSE, g.TRUE)),
 }
 
 
 def _bell(x: Node) -> Node:
-    return div(mul(TWO, call("exp", neg(square(x)))), _ROOT_PI)
+    return div(mul(TWO, call("exp", neg(g.square(x)))), _ROOT_PI)
 
 
 def _over_root(x: Node) -> Node:
@@ -130,7 +115,7 @@ _UNBOUNDED = (-inf, inf)
 _FUNCTIONS = (
     Function("sqrt", libmp.mpf_sqrt, lambda x, y: div(HALF, y), ROOT,
              domain=(0, inf), limits=(nan, inf), float64=np.sqrt, any_size=True),
-    Function("cbrt", elementary.cbrt, lambda x, y: div(ONE, mul(g.constant(3), square(y))), ROOT,
+    Function("cbrt", elementary.cbrt, lambda x, y: div(ONE, mul(g.constant(3), g.square(y))), ROOT,
              vertical=(0,), limits=_UNBOUNDED, float64=np.cbrt, any_size=True),
     Function("exp", libmp.mpf_exp, lambda x, y: y, EXPONENTIAL, limits=(0, inf), float64=np.exp),
     Function("expm1", elementary.expm1, lambda x, y: call("exp", x), EXPONENTIAL,
@@ -142,29 +127,29 @@ _FUNCTIONS = (
 
     Function("sin", libmp.mpf_sin, lambda x, y: call("cos", x), WAVE, Course.PERIODIC),
     Function("cos", libmp.mpf_cos, lambda x, y: neg(call("sin", x)), WAVE, Course.PERIODIC),
-    Function("tan", libmp.mpf_tan, lambda x, y: add(ONE, square(y)), MILD_AT_ZERO, Course.PERIODIC),
+    Function("tan", libmp.mpf_tan, lambda x, y: add(ONE, g.square(y)), MILD_AT_ZERO, Course.PERIODIC),
     Function("sinpi", libmp.mpf_sin_pi, lambda x, y: mul(PI, call("cospi", x)), WAVE,
              Course.PERIODIC),
     Function("cospi", libmp.mpf_cos_pi, lambda x, y: neg(mul(PI, call("sinpi", x))), WAVE,
              Course.PERIODIC),
-    Function("asin", libmp.mpf_asin, lambda x, y: _over_root(sub(ONE, square(x))), MILD_AT_ZERO,
+    Function("asin", libmp.mpf_asin, lambda x, y: _over_root(sub(ONE, g.square(x))), MILD_AT_ZERO,
              domain=(-1, 1), float64=np.arcsin),
-    Function("acos", libmp.mpf_acos, lambda x, y: neg(_over_root(sub(ONE, square(x)))),
+    Function("acos", libmp.mpf_acos, lambda x, y: neg(_over_root(sub(ONE, g.square(x)))),
              MILD_AT_ZERO, domain=(-1, 1), float64=np.arccos),
-    Function("atan", libmp.mpf_atan, lambda x, y: div(ONE, add(ONE, square(x))), LEVELLING,
+    Function("atan", libmp.mpf_atan, lambda x, y: div(ONE, add(ONE, g.square(x))), LEVELLING,
              float64=np.arctan, any_size=True),
 
     Function("sinh", libmp.mpf_sinh, lambda x, y: call("cosh", x), EXPONENTIAL,
              limits=_UNBOUNDED, float64=np.sinh),
     Function("cosh", libmp.mpf_cosh, lambda x, y: call("sinh", x), EXPONENTIAL, Course.EVEN,
              limits=(inf, inf), float64=np.cosh),
-    Function("tanh", libmp.mpf_tanh, lambda x, y: div(ONE, square(call("cosh", x))), LEVELLING,
+    Function("tanh", libmp.mpf_tanh, lambda x, y: div(ONE, g.square(call("cosh", x))), LEVELLING,
              limits=(-1, 1), float64=np.tanh),
-    Function("asinh", libmp.mpf_asinh, lambda x, y: _over_root(add(square(x), ONE)), LEVELLING,
+    Function("asinh", libmp.mpf_asinh, lambda x, y: _over_root(add(g.square(x), ONE)), LEVELLING,
              limits=_UNBOUNDED, float64=np.arcsinh, any_size=True),
-    Function("acosh", elementary.acosh, lambda x, y: _over_root(sub(square(x), ONE)),
+    Function("acosh", elementary.acosh, lambda x, y: _over_root(sub(g.square(x), ONE)),
              domain=(1, inf), limits=(nan, inf), float64=np.arccosh, any_size=True),
-    Function("atanh", libmp.mpf_atanh, lambda x, y: div(ONE, sub(ONE, square(x))), MILD_AT_ZERO,
+    Function("atanh", libmp.mpf_atanh, lambda x, y: div(ONE, sub(ONE, g.square(x))), MILD_AT_ZERO,
              domain=(-1, 1), float64=np.arctanh),
 
     _special("erf", lambda x, y: _bell(x), LEVELLING, limits=(-1, 1)),
@@ -172,7 +157,7 @@ _FUNCTIONS = (
     _special("erfcx", lambda x, y: mul(TWO, sub(mul(x, y), div(ONE, _ROOT_PI))), limits=(inf, 0)),
     _special("erfinv", lambda x, y: div(ONE, _bell(y)), domain=(-1, 1)),
     _special("ndtri",
-             lambda x, y: mul(call("sqrt", mul(TWO, PI)), call("exp", mul(HALF, square(y)))),
+             lambda x, y: mul(call("sqrt", mul(TWO, PI)), call("exp", mul(HALF, g.square(y)))),
              domain=(0, 1)),
 
     _gamma("lgamma", "digamma", order=-1, limit=inf),
@@ -195,6 +180,23 @@ PRIMITIVES: dict[str, Operator | Function] = {**_OPERATORS, **FUNCTIONS}
 
 # The functions that a formula may call. The other two serve only as derivatives.
 CALLABLE = tuple(name for name in FUNCTIONS if name not in ("tetragamma", "pentagamma"))
+
+
+def differentiator(index: int) -> Derive:
+    """Derivatives by one variable, remembered so that shared nodes stay shared."""
+    known: dict[Node, Node] = {}
+
+    def derive(node: Node) -> Node:
+        if not node.variables >> index & 1:
+            return ZERO
+        if node not in known:
+            derivative = PRIMITIVES[node.op].derivative
+            if derivative is None:
+                raise UsageError(f"{node.op} cannot be differentiated that often")
+            known[node] = derivative(derive, node)
+        return known[node]
+
+    return derive
 
 
 def calls(roots: Iterable[Node], *courses: Course) -> list[Node]:

@@ -68,6 +68,14 @@ class Verdicts:
     strain: Floats  # the share that its error has of one that fails; 0 within rounding
     locations: Indices  # into `Oracle.locations`
 
+    @classmethod
+    def masked(cls, points: Floats, got: Floats, locations: Indices) -> "Verdicts":
+        """Under a zero cotangent or tangent, the answer is 0 at every finite input."""
+        outcomes, entries = rule.worst(rule.judge_masked(got))
+        outcomes[~np.isfinite(points).all(axis=1)] = Outcome.UNSPECIFIED
+        ulps, strain = np.full(len(points), np.nan), np.zeros(len(points))
+        return cls(got, np.zeros_like(got), outcomes, entries, ulps, strain, locations)
+
     def with_rows(self, chosen: Indices, rows: "Verdicts") -> "Verdicts":
         changed = {field.name: getattr(self, field.name).copy() for field in fields(self)}
         for name, array in changed.items():
@@ -76,14 +84,6 @@ class Verdicts:
 
     def at(self, chosen: Indices) -> "Verdicts":
         return Verdicts(*(getattr(self, field.name)[chosen] for field in fields(self)))
-
-
-def masked_verdicts(points: Floats, got: Floats, locations: Indices) -> Verdicts:
-    """Under a zero cotangent or tangent, the answer is 0 at every finite input."""
-    outcomes, entries = rule.worst(rule.judge_masked(got))
-    outcomes[~np.isfinite(points).all(axis=1)] = Outcome.UNSPECIFIED
-    ulps, strain = np.full(len(points), np.nan), np.zeros(len(points))
-    return Verdicts(got, np.zeros_like(got), outcomes, entries, ulps, strain, locations)
 
 
 class Comparison:

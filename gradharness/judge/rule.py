@@ -44,7 +44,7 @@ def ulp_errors(fmt: Format, got: Floats, truth: Floats, scale: Floats | None = N
     """The distance to the rounded truth. Infinity counts as the number after the largest."""
     expected = fmt.round(truth)
     with np.errstate(all="ignore"):
-        spacing = fmt.ulp(_size(fmt, expected, scale))
+        spacing = fmt.ulp(_size(expected, scale))
         errors = np.abs(got - expected) / spacing
         overflowed = np.isinf(got)
         if overflowed.any():
@@ -54,7 +54,7 @@ def ulp_errors(fmt: Format, got: Floats, truth: Floats, scale: Floats | None = N
         return np.where(np.isinf(expected) & ~overflowed, np.inf, errors)
 
 
-def _size(fmt: Format, numbers: Floats, scale: Floats | None) -> Floats:
+def _size(numbers: Floats, scale: Floats | None) -> Floats:
     """What ULPs and relative errors are taken of."""
     return np.abs(numbers) if scale is None else np.where(np.isnan(scale), np.abs(numbers), scale)
 
@@ -77,11 +77,11 @@ def judge_numbers(
     """
     low, high = envelope or (truth, truth)
     with np.errstate(all="ignore"):
-        size = _size(fmt, truth, scale)
+        size = _size(truth, scale)
         eps = _eps(fmt, scale)
         error = np.abs(got - truth)
-        low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(fmt, low, scale)))
-        high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(fmt, high, scale)))
+        low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(low, scale)))
+        high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(high, scale)))
         in_envelope = (low <= got) & (got <= high)
         finite = np.isfinite(error)
         passes = ulp_errors(fmt, got, truth, scale) <= ULPS
@@ -106,7 +106,7 @@ def strain(
     It decides no outcome, and only steers the search.
     """
     with np.errstate(all="ignore"):
-        size, eps = _size(fmt, truth, scale), _eps(fmt, scale)
+        size, eps = _size(truth, scale), _eps(fmt, scale)
         excess = np.fmax(envelope[0] - got, got - envelope[1]) - ULPS * (fmt.ulp(size) + eps)
         share = excess / np.maximum(fmt.eps**0.5 * size, 8 * eps)
     return np.where(np.isfinite(share) & (share > 0), share, 0.0)

@@ -13,10 +13,10 @@ import numpy as np
 
 from gradharness.errors import within
 from gradharness.expr import graph as g
-from gradharness.expr.derivative import Differentiator
 from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
 from gradharness.expr.lower import Scope
+from gradharness.expr.primitives import differentiator
 from gradharness.floats import Format
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.space import Space
@@ -35,14 +35,14 @@ class Formulas:
     def __init__(self, value: list[Node], stated: Mapping[tuple[int, int], Node], n: int) -> None:
         self.stated = stated
         self._orders = [value]
-        self._by = [Differentiator(column) for column in range(n)]
+        self._by = [differentiator(column) for column in range(n)]
 
     def nodes(self, order: int) -> list[Node]:
         while len(self._orders) <= order:
             stated = self.stated if len(self._orders) == 1 else {}
             self._orders.append(
                 [
-                    stated.get((row, column)) or by.of(node)
+                    stated.get((row, column)) or by(node)
                     for row, node in enumerate(self._orders[-1])
                     for column, by in enumerate(self._by)
                 ]

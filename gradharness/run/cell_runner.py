@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
@@ -20,12 +21,13 @@ from gradharness.run.cell import fill_cell
 from gradharness.run.grader import Grader
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
+from gradharness.run.target import adopt_function, load_target
 from gradharness.run.trial import Trial
 from gradharness.spec.model import USUAL_LENGTH
 from gradharness.spec.variants import programs
 from gradharness.vocabulary import DEVICES, MODES, ORDER
 
-CellWatch = Callable[[CellKey], AbstractContextManager[object]]
+CellWatch = Callable[[CellKey | None], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Job:
     options: Options
     witnesses: Mapping[CellKey, tuple[Witness, ...]] = field(default_factory=dict)  # the baseline's
     point: Witness | None = None  # judge this point alone
+    function: Any = None  # a user's, for the options' one op: a callable, or `FILE.py:FUNC`
 
 
 @dataclass
@@ -49,14 +52,14 @@ class Plan:
 class CellRunner:
     def __init__(self, job: Job, backend: Backend, user: Implementation | None) -> None:
         """With a user's implementation, only that one is run."""
-        self._job, self._options, self._backend = job, job.options, backend
+        self._job, self._options, self.backend = job, job.options, backend
         self._is_users = user is not None
-        self._specs = chosen_specs(job.options)
+        self.specs = chosen_specs(job.options)
         offered = [user] if user else backend.implementations()
-        self._implementations = {(each.op, each.name): each for each in offered}
+        self.implementations = {(each.op, each.name): each for each in offered}
 
     def plan(self) -> Plan:
-        options, backend = self._options, self._backend
+        options, backend = self._options, self.backend
         present = backend.devices()
         for device in options.devices:
             if device not in present:
@@ -67,7 +70,7 @@ class CellRunner:
         settings = (devices, _kept(list(FORMATS), options.dtypes), _kept(MODES, options.modes))
         cells, notes = [], []
         for op, impl, kind in self._rows():
-            if each := self._implementations.get((op, impl)):
+            if each := self.implementations.get((op, impl)):
                 texts = (each.source, each.preamble, each.why, each.mend)
                 notes.append(ImplementationNote(op, backend.name, impl, kind, *texts))
             for device, dtype, mode in itertools.product(*settings):
@@ -80,31 +83,26 @@ class CellRunner:
                     cell.not_run = f"{backend.name} has no {kind} {op}"
                 cells.append(cell)
         facts = {"version": backend.version(), "devices": present}
-        return Plan(backend.name, facts, cells, notes, [name for _, name in self._implementations])
+        return Plan(backend.name, facts, cells, notes, [name for _, name in self.implementations])
 
     def _rows(self) -> Iterator[tuple[str, str, str]]:
-        for op in self._specs:
+        wanted = () if self._is_users else self._options.impls
+        for op in self.specs:
             kinds = {} if self._is_users else {"native": "native", "safe": "safe"}
-            kinds |= {
-                each.name: each.kind for each in self._implementations.values() if each.op == op
-            }
+            kinds |= {i.name: i.kind for i in self.implementations.values() if i.op == op}
             for impl, kind in kinds.items():
-                if (
-                    self._is_users
-                    or not self._options.impls
-                    or {impl, kind} & {*self._options.impls}
-                ):
+                if not wanted or impl in wanted or kind in wanted:
                     yield op, impl, kind
 
     def prepare(self, keys: Sequence[CellKey]) -> None:
         calls = []
         for key in keys:
-            for program in self._problems(key):
+            for program in self._programs(key):
                 grader = Grader(program, FORMATS[key.dtype])
-                trial = Trial(self._backend, self._implementations[key.op, key.impl], key, grader)
+                trial = Trial(self.backend, self.implementations[key.op, key.impl], key, grader)
                 calls.append(trial.call(np.full((1, program.n), 0.5)))
         with suppress(Exception):  # it only saves time: what fails here fails again in its cell
-            self._backend.prepare(calls)
+            self.backend.prepare(calls)
 
     def run(
         self, keys: Sequence[CellKey], watch: CellWatch = lambda key: nullcontext()
@@ -122,15 +120,15 @@ class CellRunner:
                     sample.grader.save()
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
-        implementation = self._implementations[key.op, key.impl]
+        implementation = self.implementations[key.op, key.impl]
         parts = []
-        for program in self._problems(key):
+        for program in self._programs(key):
             if program.digest not in samples:
                 samples[program.digest] = Sample(
-                    self._specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
+                    self.specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
                 )
             sample = samples[program.digest]
-            trial = Trial(self._backend, implementation, key, sample.grader, partial(watch, key))
+            trial = Trial(self.backend, implementation, key, sample.grader, partial(watch, key))
             parts.append((trial, sample))
         cell = Cell(*key, kind=implementation.kind)
         if not parts:
@@ -138,9 +136,9 @@ class CellRunner:
             return cell
         return fill_cell(cell, parts, self._job.witnesses.get(key, ()))
 
-    def _problems(self, key: CellKey) -> list[Program]:
-        options, spec = self._options, self._specs[key.op]
-        implementation = self._implementations[key.op, key.impl]
+    def _programs(self, key: CellKey) -> list[Program]:
+        options, spec = self._options, self.specs[key.op]
+        implementation = self.implementations[key.op, key.impl]
         chosen, pinned = own_params(options, spec), implementation.params or {}
         if any(chosen.get(name, value) != value for name, value in pinned.items()):
             return []
@@ -158,6 +156,15 @@ class CellRunner:
             lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths else lengths[:1]
         found = programs(spec, chosen | dict(pinned), lengths)
         return [program for program in found if ORDER[key.mode] <= program.max_order]
+
+
+def runner_for(job: Job, backend: str | None) -> CellRunner:
+    """Of a backend's own tables, or of the job's function."""
+    if job.function is None:
+        return CellRunner(job, registry.load(str(backend)), None)
+    load = adopt_function if callable(job.function) else load_target
+    (op,), chosen = job.options.ops, next(iter(job.options.backends), None)
+    return CellRunner(job, *load(job.function, op, chosen))
 
 
 def _kept(every: Sequence[str], chosen: Sequence[str]) -> list[str]:

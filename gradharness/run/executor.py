@@ -1,18 +1,15 @@
 """The one executor, behind every command that samples, the Python API and the suite."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from gradharness.gate.gate import Gate
 from gradharness.options import Options
-from gradharness.results.differences import differences
 from gradharness.results.model import Cell, CellKey, Results, Witness
-from gradharness.results.numbers import to_params
-from gradharness.run.cell_runner import Job, Plan
-from gradharness.run.in_process import InProcess
-from gradharness.run.notes import environment, op_note
-from gradharness.run.pool import Pool
+from gradharness.run.cell_runner import Job, Plan, runner_for
+from gradharness.run.notes import results_of
 from gradharness.run.selection import check_impls, chosen_backends, validate
+from gradharness.run.spawned import Spawned, Task
 
 # Called with how much is done, out of how much, and the latest cell.
 Progress = Callable[[int, int, CellKey], None]
@@ -36,8 +33,9 @@ class Executor:
         self._options, self.gate = options, Gate(options)
         self._specs = validate(options)
         self._backends = chosen_backends(options, function)
-        job = Job(options, self.gate.witnesses, point)
-        self._workers = InProcess(job, function) if callable(function) else Pool(job, function)
+        job = Job(options, self.gate.witnesses, point, function)
+        self._here = runner_for(job, None) if callable(function) else None
+        self._workers = Spawned(job)
         self._plans: list[Plan] = []
 
     def __enter__(self) -> Self:
@@ -53,7 +51,7 @@ class Executor:
     def plan(self) -> dict[CellKey, Cell]:
         """Every cell that the options select. Those that cannot run already say why."""
         if not self._plans:
-            plans = self._workers.plan(self._backends)
+            plans = [self._here.plan()] if self._here else self._workers.plan(self._backends)
             check_impls(self._options, [name for plan in plans for name in plan.impl_names])
             self._plans = plans
         return {cell.key: cell for plan in self._plans for cell in plan.cells}
@@ -72,10 +70,16 @@ class Executor:
             if progress:
                 progress(len(done), len(runnable), cell.key)
 
-        self._workers.run(list(self._tasks(runnable)), deliver, more_to_come=keys is not None)
-        return self._results([done.get(key, cell) for key, cell in cells.items()])
+        if self._here:
+            self._here.prepare(list(runnable))
+            for cell in self._here.run(list(runnable)):
+                deliver(cell)
+        else:
+            self._workers.run(list(self._tasks(runnable)), deliver, more_to_come=keys is not None)
+        finished = [done.get(key, cell) for key, cell in cells.items()]
+        return results_of(self._options, self._specs, self._plans, finished)
 
-    def _tasks(self, cells: Mapping[CellKey, Cell]) -> Iterator[dict[CellKey, Cell]]:
+    def _tasks(self, cells: Task) -> Iterator[Task]:
         size = _OPS_IN_A_COMPILED_TASK if self._options.compiled else _OPS_IN_A_TASK
         for backend in dict.fromkeys(key.backend for key in cells):
             own = {key: cell for key, cell in cells.items() if key.backend == backend}
@@ -83,27 +87,5 @@ class Executor:
             # Ops of arrays take the longest: begun last, they would leave the other workers idle.
             ops.sort(key=lambda op: not any(arg.axes for arg in self._specs[op].args))
             for start in range(0, len(ops), size):
-                yield {
-                    key: cell for key, cell in own.items() if key.op in ops[start : start + size]
-                }
-
-    def _results(self, cells: list[Cell]) -> Results:
-        options, ops = self._options, dict.fromkeys(cell.op for cell in cells)
-        return Results(
-            seed=options.seed,
-            environment=environment({plan.backend: plan.facts for plan in self._plans}),
-            cells=cells,
-            options={
-                "examples": options.examples,
-                "level": options.level,
-                "where": options.where,
-                "rtol": repr(float(options.rtol)),
-                "atol": repr(float(options.atol)),
-                "params": to_params(options.params),
-            },
-            ops={op: op_note(self._specs[op]) for op in ops},
-            implementations=[
-                n for plan in self._plans for n in plan.implementations if n.op in ops
-            ],
-            differences=differences(cells),
-        )
+                chosen = ops[start : start + size]
+                yield {key: cell for key, cell in own.items() if key.op in chosen}

@@ -5,14 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.judge.comparison import (
-    Answers,
-    Comparison,
-    Evidence,
-    Terms,
-    Verdicts,
-    masked_verdicts,
-)  # fmt: skip
+from gradharness.judge.comparison import Answers, Comparison, Evidence, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Indices, Outcomes, Tolerance
 from gradharness.oracle.close_calls import CloseCalls
@@ -59,7 +52,7 @@ class Grader:
         `result` is the space in which they came, if that parts the program's result further.
         """
         if mode == "masked":
-            return masked_verdicts(points, answers.numbers, self.oracle.truth(points, 1).locations)
+            return Verdicts.masked(points, answers.numbers, self.oracle.truth(points, 1).locations)
         order, terms = ORDER[mode], self.terms._replace(result=result or self.program.result)
 
         def again(reading: Reading, chosen: Indices) -> Outcomes:

@@ -2,11 +2,14 @@
 
 import datetime
 import platform
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from gradharness.results.model import EdgeNote, OpNote
+from gradharness.options import Options
+from gradharness.results.differences import differences
+from gradharness.results.model import Cell, EdgeNote, OpNote, Results
 from gradharness.results.numbers import to_params
+from gradharness.run.cell_runner import Plan
 from gradharness.spec.model import Spec, StatedEdge
 from gradharness.version import __version__
 
@@ -54,15 +57,34 @@ def op_note(spec: Spec) -> OpNote:
     )
 
 
-def environment(backends: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "gradharness": __version__,
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "cpu": _processor(),
-        "date": datetime.date.today().isoformat(),
-        "backends": backends,
-    }
+def results_of(
+    options: Options, specs: Mapping[str, Spec], plans: Sequence[Plan], cells: list[Cell]
+) -> Results:
+    used = {(cell.op, cell.backend, cell.impl) for cell in cells}
+    notes = (note for plan in plans for note in plan.implementations)
+    return Results(
+        seed=options.seed,
+        environment={
+            "gradharness": __version__,
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "cpu": _processor(),
+            "date": datetime.date.today().isoformat(),
+            "backends": {plan.backend: plan.facts for plan in plans},
+        },
+        cells=cells,
+        options={
+            "examples": options.examples,
+            "level": options.level,
+            "where": options.where,
+            "rtol": repr(float(options.rtol)),
+            "atol": repr(float(options.atol)),
+            "params": to_params(options.params),
+        },
+        ops={op: op_note(specs[op]) for op in dict.fromkeys(cell.op for cell in cells)},
+        implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
+        differences=differences(cells),
+    )
 
 
 def _processor() -> str:

@@ -39,7 +39,7 @@ def own_params(options: Options, spec: Spec) -> dict[str, float]:
 
 
 def validate(options: Options) -> dict[str, Spec]:
-    """The options's specs."""
+    """The specs that the options select."""
     for name in options.backends:
         choose("backend", name, registry.names())
     specs = chosen_specs(options)

@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,6 +29,7 @@ def _is_file(place: str) -> bool:
     return place.endswith(".py") or not all(part.isidentifier() for part in place.split("."))
 
 
+@cache  # a worker is asked for it with every task
 def load_target(target: str, op: str, backend: str | None) -> tuple[Backend, Implementation]:
     place, attribute = split_target(target)
     try:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,41 +16,53 @@ from gradharness.errors import UsageError
 
 _ROOT = str(Path(__file__).resolve().parents[2])
 # The worker finds what this process finds. Unlike multiprocessing, it never reruns `__main__`.
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from {} import serve; serve()"
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; import gradharness.run.serve as s; s.serve()"
 # The workers fill the cores between them.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Lost(Exception):
     """The worker died or hung. The message says which."""
 
+    subject: Any = None  # of the call that was being watched
+
 
 class Worker:
-    def __init__(
-        self, server: str = "gradharness.run.serve", settings: Mapping[str, str] | None = None
-    ) -> None:
-        """The process runs `serve` of the server module, with the settings in its environment."""
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        """The settings go into its environment."""
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP.format(server), *map(str, sys.path), _ROOT],
+            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_ONE_THREAD, **os.environ, **(settings or {}), "GRADHARNESS_WORKER": "1"},
+            env={**_ONE_THREAD, **os.environ, **settings, "GRADHARNESS_WORKER": "1"},
             start_new_session=True,  # Ctrl-C goes to the command alone, which then ends its workers
         )
         self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def send(self, *message: Any) -> None:
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # `receive` reports a dead worker
-            self._process.stdin.write(pickle.dumps(message))
-            self._process.stdin.flush()
+    def ask(
+        self, function: Callable[..., Any], arguments: Any, timeout: float, patience: float | None
+    ) -> Iterator[Any]:
+        """What `function(watch, *arguments)` yields in the worker.
 
-    def receive(self, timeout: float | None) -> tuple[Any, ...]:
+        The first answer may take `patience` seconds, and each call under `watch` the timeout.
+        """
+        assert self._process.stdin
+        with suppress(OSError, ValueError):  # `_receive` reports a dead worker
+            # Pickled twice, so that the worker's main thread imports what the request needs.
+            pickle.dump(pickle.dumps((function, arguments)), self._process.stdin)
+            self._process.stdin.flush()
+        limit, subject = patience, None
+        try:
+            while (message := self._receive(limit))[0] != "done":
+                limit, subject = (timeout, message[1]) if message[0] == "calling" else (None, None)
+                if message[0] == "answer":
+                    yield message[1]
+        except Lost as loss:
+            loss.subject = subject
+            raise
+
+    def _receive(self, timeout: float | None) -> tuple[Any, ...]:
         limit = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)
         try:
             message = self._messages.get(timeout=limit)

@@ -1,4 +1,4 @@
-"""The problems that one spec stands for: its parameter sets times its lengths."""
+"""The programs that one spec stands for: its parameter sets times its lengths."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -9,11 +9,12 @@ from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.results.findings import error_finding
 from gradharness.results.model import Cell, Results
-from gradharness.results.numbers import to_params
+from gradharness.run.cell_runner import Job
 from gradharness.run.executor import Progress
-from gradharness.run.notes import environment, op_note
+from gradharness.run.notes import results_of
+from gradharness.run.pool import cores
 from gradharness.run.selection import check_impls, chosen_backends
-from gradharness.run.worker import Lost, cores
+from gradharness.run.worker import Lost
 from gradharness.sweep.certificate import certified
 from gradharness.sweep.cluster import DaskWorkers
 from gradharness.sweep.journal import Journal
@@ -32,23 +33,15 @@ def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
         backends: Sequence[str | None] = list(dict.fromkeys(options.backends))  # the cluster's
     else:
         backends = chosen_backends(options, sweep.function)
-    setups = [Setup(options, b, sweep.function, sweep.audit, uuid.uuid4().hex) for b in backends]
+    job = Job(options, function=sweep.function)
+    setups = [Setup(job, backend, sweep.audit, uuid.uuid4().hex) for backend in backends]
     remote = sweep.scheduler is not None
     workers = DaskWorkers(str(sweep.scheduler)) if remote else LocalWorkers(options.jobs or cores())
     with closing(workers):
         run = _Run(sweep, workers, progress)
         plans = run.plan(setups)
         cells = run.cells(setups, plans)
-    used = {(cell.op, cell.backend, cell.impl) for cell in cells}
-    notes = (note for each in plans for note in each.plan.implementations)
-    return Results(
-        seed=0,
-        environment=environment({each.plan.backend: each.plan.facts for each in plans}),
-        cells=cells,
-        options={"level": options.level, "params": to_params(options.params)},
-        ops={op: op_note(spec) for op, spec in specs.items()},
-        implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
-    )
+    return results_of(options, specs, [each.plan for each in plans], cells)
 
 
 class _Run:
@@ -64,7 +57,7 @@ class _Run:
         for setup in setups:
             ((_, planned),) = self._workers.map([Task(setup)])
             if isinstance(planned, Lost):
-                raise UsageError(f"cannot load {setup.function or setup.backend}: {planned}")
+                raise UsageError(f"cannot load {setup.job.function or setup.backend}: {planned}")
             plans.append(planned)
             if len(setups) > 1:
                 self._workers.release()
@@ -101,7 +94,7 @@ class _Run:
     def _sweep_cell(self, setup: Setup, planned: Planned, cell: Cell) -> Cell:
         chunks = self._chunks(cell)
         journal = Journal(
-            (cell.key, planned.software, planned.mathematics, setup.function, setup.audit)
+            (cell.key, planned.software, planned.mathematics, setup.job.function, setup.audit)
         )
         self._journals.append(journal)
         tallies = {chunk: tally for chunk in chunks if (tally := journal.read(chunk))}

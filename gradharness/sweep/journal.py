@@ -6,6 +6,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from gradharness.errors import UsageError
 from gradharness.files import cache_directory, write_atomically
 from gradharness.sweep.patterns import Span
@@ -24,10 +26,10 @@ class Journal:
             checksum, _, text = self._path(span).read_text().partition("\n")
         except (OSError, ValueError):
             return None
-        return Tally.from_json(json.loads(text)) if checksum == _checksum(text) else None
+        return msgspec.convert(json.loads(text), Tally) if checksum == _checksum(text) else None
 
     def write(self, span: Span, tally: Tally) -> None:
-        text = json.dumps(tally.to_json())
+        text = json.dumps(tally, default=vars)
         with suppress(UsageError):
             write_atomically(self._path(span), f"{_checksum(text)}\n{text}")
 

@@ -1,20 +1,15 @@
-"""Tasks on this machine's cores, each core with a spawned worker."""
+"""A sweep's tasks on this machine's cores."""
 
 import os
-import queue
-import threading
-import traceback
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from gradharness.errors import UsageError
-from gradharness.run.serve import channels
-from gradharness.run.worker import Lost, Worker
+from gradharness.run.cell_runner import CellWatch
+from gradharness.run.pool import STARTING_SECONDS, Pool
+from gradharness.run.worker import Lost
 from gradharness.sweep.tasks import Task, perform
 
-_STARTING_SECONDS = 120.0  # for importing a framework
 _GLIBC_TUNABLES = (
     # Or each batch's arrays would go back to the system, and be faulted in again.
     f"glibc.malloc.mmap_threshold={32 << 20}",
@@ -27,79 +22,24 @@ _GLIBC_TUNABLES = (
 
 class LocalWorkers:
     def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
-        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        self._all: list[Worker] = []
-        self._lock = threading.Lock()
+        tunables = (*_GLIBC_TUNABLES, os.environ.get("GLIBC_TUNABLES"))  # the last prevail
+        self._pool = Pool(jobs, {"GLIBC_TUNABLES": ":".join(filter(None, tunables))})
+        self.release = self.close = self._pool.close
 
     def map(self, tasks: Sequence[Task]) -> Generator[tuple[Task, Any], None, None]:
         """Each task once, with its result or, if it twice cost a worker, a `Lost`."""
-        stopped = threading.Event()
-        threads = ThreadPoolExecutor(self._jobs)
-        futures = {threads.submit(self._perform, task, stopped): task for task in tasks}
+        return self._pool.map(self._attempt, tasks)
+
+    def _attempt(self, task: Task, retry: bool = True) -> Any:
+        timeout = task.setup.job.options.timeout
+        patience = None if task.key else timeout + STARTING_SECONDS
         try:
-            for future in as_completed(futures):
-                yield futures[future], future.result()
-        finally:
-            stopped.set()
-            threads.shutdown(wait=False, cancel_futures=True)
-            if not all(future.done() for future in futures):
-                self.release()
-            threads.shutdown()
-
-    def release(self) -> None:
-        """End the workers, and with them the framework that they hold."""
-        with self._lock:
-            while self._all:
-                self._all.pop().close()
-            self._idle = queue.SimpleQueue()
-
-    close = release
-
-    def _perform(self, task: Task, stopped: threading.Event, retry: bool = True) -> Any:
-        with self._lock:
-            if stopped.is_set():
-                return Lost("the sweep was stopped")
-            if self._idle.empty():
-                self._all.append(worker := Worker(__name__, _allocator_settings()))
-            else:
-                worker = self._idle.get()
-        timeout = task.setup.options.timeout
-        try:
-            worker.send(task)
-            limit = timeout + _STARTING_SECONDS if task.key is None else None
-            while (message := worker.receive(limit))[0] != "done":
-                limit = timeout if message[0] == "calling" else None
+            with self._pool.borrow(task.setup.backend) as worker:
+                (result,) = worker.ask(_perform, (task,), timeout, patience)
         except Lost as loss:
-            return self._perform(task, stopped, retry=False) if retry else loss
-        with self._lock:
-            if worker in self._all:
-                self._idle.put(worker)
-        return message[1]
+            return self._attempt(task, retry=False) if retry else loss
+        return result
 
 
-def _allocator_settings() -> dict[str, str]:
-    """The user's own come last, and so prevail."""
-    tunables = (*_GLIBC_TUNABLES, os.environ.get("GLIBC_TUNABLES"))
-    return {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
-
-
-def serve() -> None:
-    tasks, send = channels()
-
-    @contextmanager
-    def watch() -> Iterator[None]:
-        send("calling")
-        try:
-            yield
-        finally:
-            send("returned")
-
-    try:
-        while True:
-            (task,) = tasks.get()
-            send("done", perform(task, watch))
-    except UsageError as error:
-        send("usage", str(error))
-    except Exception:
-        send("bug", traceback.format_exc())
+def _perform(watch: CellWatch, task: Task) -> Iterator[Any]:
+    yield perform(task, partial(watch, task.key))

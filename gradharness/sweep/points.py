@@ -101,9 +101,8 @@ class PiecePath:
             best[chosen], last[chosen] = self._by_rule(
                 patterns[chosen], got[chosen], truth.at(chosen) if truth else None
             )
-            on_edge = chosen[
-                estimate.locations[chosen] != 0
-            ]  # where an envelope has rules of its own
+            # There an envelope has rules of its own.
+            on_edge = chosen[estimate.locations[chosen] != 0]
             best[on_edge], last[on_edge] = Outcome.PASS, Outcome.UNSPECIFIED
         return estimate
 

@@ -58,6 +58,7 @@ def checked(sweep: Sweep) -> tuple[Sweep, dict[str, Spec]]:
         dtypes=options.dtypes or ("float32",),
         modes=options.modes or ("reverse",),
         devices=options.devices or ("cpu",),
+        examples=0,
     )
     for dtype in options.dtypes:
         sweep.ends(FORMATS[dtype])

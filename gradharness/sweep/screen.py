@@ -42,10 +42,8 @@ class Screen:
 
         def envelope(places: Indices) -> Envelope:
             if len(places) not in seen:
-                x, (centre,) = (
-                    value_of(fmt, self._span.start + places),
-                    self.tiles.near(places, (0,)),
-                )
+                x = value_of(fmt, self._span.start + places)
+                (centre,) = self.tiles.near(places, (0,))
                 seen[len(places)] = self._neighbours.envelope(x, centre, thorough=True)
             return seen[len(places)]
 

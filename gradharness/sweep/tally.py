@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,6 @@ class Tally:
     findings: list[Finding] = field(default_factory=list)
     worst: WorstError = field(default_factory=WorstError)
     by_mpmath: int = 0
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Tally":
-        findings = [Finding(**finding) for finding in data["findings"]]
-        return cls(data["counts"], findings, WorstError(**data["worst"]), data["by_mpmath"])
 
 
 def total(tallies: Sequence[Tally], fmt: Format) -> Tally:

@@ -1,6 +1,5 @@
 """What a worker does for a sweep, whether it is a local process or one of Dask's."""
 
-import hashlib
 import sys
 import threading
 from contextlib import nullcontext, suppress
@@ -9,33 +8,29 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gradharness.backends import registry
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS
-from gradharness.options import Options
 from gradharness.program.model import Program
 from gradharness.results.model import CellKey
-from gradharness.run.cell_runner import CellRunner, Job, Plan
+from gradharness.run.cell_runner import Job, Plan, runner_for
 from gradharness.run.grader import Grader
-from gradharness.run.selection import chosen_specs, own_params
+from gradharness.run.selection import own_params
 from gradharness.run.target import load_target
 from gradharness.run.trial import Trial, Watch
 from gradharness.spec.variants import one_program
+from gradharness.store import code_digest
 from gradharness.sweep.chunk import Chunk
 from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import Span
 from gradharness.sweep.tally import Tally
-
-_PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True)
 class Setup:
     """One backend, or one user's function, for one command."""
 
-    options: Options
+    job: Job
     backend: str | None
-    function: str | None
     audit: bool
     command: str  # unique, since a Dask worker outlives the command
 
@@ -62,30 +57,27 @@ class Done(NamedTuple):
 
 class _Sweeper:
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
-        self._specs = chosen_specs(setup.options)
-        self._user = None
-        if setup.function:
-            op = next(iter(self._specs))
-            self._backend, self._user = load_target(setup.function, op, setup.backend)
-        else:
-            self._backend = registry.load(str(setup.backend))
-        offered = [self._user] if self._user else self._backend.implementations()
-        self._implementations = {(i.op, i.name): i for i in offered if i.op in self._specs}
-        self.software = repr((self._backend.version(), self._backend.devices(), _harness_digest()))
+        self.setup, self._runner = setup, runner_for(setup.job, setup.backend)
+        self._backend, self._specs = self._runner.backend, self._runner.specs
+        offered = self._runner.implementations
+        self._implementations = {name: offered[name] for name in offered if name[0] in self._specs}
+        self.software = repr(
+            (self._backend.version(), self._backend.devices(), code_digest(("**/*.py",)))
+        )
         self._flushes = cache(self._backend.flushes)
         self._judges: dict[tuple[object, ...], FastPath] = {}
 
     def plan(self) -> Planned:
-        plan = CellRunner(Job(self.setup.options), self._backend, self._user).plan()
-        problems = {name: self._program(*name) for name in self._implementations}
-        params = {name: {k: float(v) for k, v in p.params.items()} for name, p in problems.items()}
+        plan = self._runner.plan()
+        programs = {name: self._program(*name) for name in self._implementations}
+        params = {name: {k: float(v) for k, v in p.params.items()} for name, p in programs.items()}
         for cell in plan.cells:
-            own, chosen = params.get((cell.op, cell.impl), {}), self.setup.options.params
+            own, chosen = params.get((cell.op, cell.impl), {}), self.setup.job.options.params
             if any(chosen.get(name, value) != value for name, value in own.items()):
                 cell.not_run = "it does not take these parameters"
-        digests = [program.digest for program in problems.values()]
-        return Planned(plan, params, self.software, repr((digests, self._user and _users_files())))
+        digests = [program.digest for program in programs.values()]
+        mathematics = repr((digests, self.setup.job.function and _users_files()))
+        return Planned(plan, params, self.software, mathematics)
 
     def run(self, key: CellKey, span: Span, watch: Watch) -> Tally | str:
         program, fmt = self._program(key.op, key.impl), FORMATS[key.dtype]
@@ -104,15 +96,7 @@ class _Sweeper:
 
     def _program(self, op: str, impl: str) -> Program:
         spec, pinned = self._specs[op], self._implementations[op, impl].params or {}
-        return one_program(spec, own_params(self.setup.options, spec) | dict(pinned))
-
-
-@cache
-def _harness_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+        return one_program(spec, own_params(self.setup.job.options, spec) | dict(pinned))
 
 
 def _users_files() -> list[tuple[str, int, int]]:
@@ -132,6 +116,7 @@ _one_at_a_time = threading.Lock()  # mpmath's precision is global
 def perform(task: Task, watch: Watch = nullcontext) -> Planned | Done:
     with _one_at_a_time:
         if not _sweepers or _sweepers[0].setup != task.setup:
+            load_target.cache_clear()
             _sweepers[:] = [_Sweeper(task.setup)]
         sweeper = _sweepers[0]
         if task.key is None:
