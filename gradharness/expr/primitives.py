@@ -127,7 +127,8 @@ _FUNCTIONS = (
 
     Function("sin", libmp.mpf_sin, lambda x, y: call("cos", x), WAVE, Course.PERIODIC),
     Function("cos", libmp.mpf_cos, lambda x, y: neg(call("sin", x)), WAVE, Course.PERIODIC),
-    Function("tan", libmp.mpf_tan, lambda x, y: add(ONE, g.square(y)), MILD_AT_ZERO, Course.PERIODIC),
+    Function("tan", libmp.mpf_tan, lambda x, y: add(ONE, g.square(y)), MILD_AT_ZERO,
+             Course.PERIODIC),
     Function("sinpi", libmp.mpf_sin_pi, lambda x, y: mul(PI, call("cospi", x)), WAVE,
              Course.PERIODIC),
     Function("cospi", libmp.mpf_cos_pi, lambda x, y: neg(mul(PI, call("sinpi", x))), WAVE,

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+BY_PATH = "checked"  # the name of a module that was loaded from its file
+
 
 class _Unquotable(Exception):
     pass
@@ -28,16 +30,6 @@ def quote(function: Any) -> tuple[str, str]:
     return "checked", "checked = ...  # it has no importable name: paste it here"
 
 
-def file_lines(path: Path) -> str:
-    """Statements that load a file, whatever its name, as `module`. They need `sys`."""
-    return (
-        "import importlib.util\n"
-        f"found = importlib.util.spec_from_file_location('checked', {str(path)!r})\n"
-        "module = sys.modules['checked'] = importlib.util.module_from_spec(found)\n"
-        "found.loader.exec_module(module)"
-    )
-
-
 class _Script:
     def __init__(self, imports_caller: bool) -> None:
         """Importing the file that calls the harness is a last resort: it may run the check."""
@@ -52,11 +44,11 @@ class _Script:
             return []
         self._bound[name] = thing
         if isinstance(thing, ModuleType):
-            return _import(thing, name)
+            return import_lines(thing, name)
         if _is_literal(thing):
             return [f"{name} = {thing!r}"]
         if (place := _find(thing)) and (self._imports_caller or not _is_caller(place[0])):
-            return [*_import(place[0], "_module"), f"{name} = _module.{place[1]}"]
+            return [*import_lines(place[0], "_module"), f"{name} = _module.{place[1]}"]
         if inspect.ismethod(thing):
             lines = self.define(f"_{name}", thing.__self__)
             return [*lines, f"{name} = _{name}.{thing.__name__}"]
@@ -127,8 +119,19 @@ def _is_caller(module: ModuleType) -> bool:
     )
 
 
-def _import(module: ModuleType, name: str) -> list[str]:
-    has_name = module.__name__ != "__main__" and module.__name__.replace(".", "_").isidentifier()
+def package_root(file: Path) -> Path:
+    """The folder from which a file's package, if it has one, is imported."""
+    folders = (
+        f for f in file.parents if not (f.name.isidentifier() and (f / "__init__.py").is_file())
+    )
+    return next(folders)
+
+
+def import_lines(module: ModuleType, name: str) -> list[str]:
+    has_name = (
+        module.__name__ not in ("__main__", BY_PATH)
+        and module.__name__.replace(".", "_").isidentifier()
+    )
     line = f"import {module.__name__}" + f" as {name}" * (name != module.__name__)
     if not getattr(module, "__file__", None):
         if not has_name:
@@ -136,8 +139,14 @@ def _import(module: ModuleType, name: str) -> list[str]:
         return [line]
     file = Path(str(module.__file__)).absolute()
     if not has_name:
-        folder = f"sys.path.insert(0, {str(file.parent)!r})"
-        return ["import sys", folder, file_lines(file), f"{name} = module"]
+        return [
+            "import importlib.util",
+            "import sys",
+            f"sys.path[:0] = {[*dict.fromkeys(map(str, (file.parent, package_root(file))))]}",
+            f"found = importlib.util.spec_from_file_location({BY_PATH!r}, {str(file)!r})",
+            f"{name} = sys.modules[{BY_PATH!r}] = importlib.util.module_from_spec(found)",
+            f"found.loader.exec_module({name})",
+        ]
     if any(file.is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix)):
         return [line]
     depth = module.__name__.count(".") + (file.stem == "__init__")

@@ -13,7 +13,7 @@ from typing import Any
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError, describe, unknown
-from gradharness.run.quoting import file_lines, quote
+from gradharness.run.quoting import BY_PATH, import_lines, package_root, quote
 
 
 def split_target(target: str) -> tuple[str, str]:
@@ -33,50 +33,39 @@ def _is_file(place: str) -> bool:
 def load_target(target: str, op: str, backend: str | None) -> tuple[Backend, Implementation]:
     place, attribute = split_target(target)
     try:
-        function, preamble = _import_file(Path(place)) if _is_file(place) else _import_module(place)
+        module = _import_file(Path(place)) if _is_file(place) else _import_module(place)
     except (Exception, SystemExit) as error:
         raise UsageError(f"{place}: cannot import it: {describe(error)}") from None
+    function: Any = module
     for part in attribute.split("."):
         if not hasattr(function, part):
             names = [name for name in dir(function) if callable(getattr(function, name, None))]
             raise UsageError(f"{place}: {unknown('function', part, names)}")
         function = getattr(function, part)
+    preamble = "\n".join(import_lines(module, "module"))
     return _adopt(function, op, backend, attribute, f"module.{attribute}", preamble)
 
 
-def _import_module(name: str) -> tuple[Any, str]:
+def _import_module(name: str) -> ModuleType:
     sys.path.insert(0, str(Path.cwd()))
-    module = importlib.import_module(name)
-    folder = Path(getattr(module, "__file__", None) or "/").resolve()
-    is_local = any(folder.is_relative_to(Path.cwd() / top) for top in _tops(name))
-    return module, _path_line(Path.cwd()) * is_local + f"import {name} as module"
+    return importlib.import_module(name)
 
 
-def _tops(name: str) -> tuple[str, str]:
-    top = name.partition(".")[0]
-    return top, f"{top}.py"
-
-
-def _path_line(folder: Path) -> str:
-    return f"import sys\nsys.path.insert(0, {str(folder)!r})\n"
-
-
-def _import_file(path: Path) -> tuple[ModuleType, str]:
+def _import_file(path: Path) -> ModuleType:
     """As Python would run it: its neighbours, or its package, can be imported."""
     path = path.resolve()
-    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
-    while (root / "__init__.py").is_file() and root.name.isidentifier():
-        root, parts = root.parent, [root.name, *parts]
+    root = package_root(path)
+    parts = [part for part in path.relative_to(root).with_suffix("").parts if part != "__init__"]
     sys.path.insert(0, str(root))
     name = ".".join(parts)
     if all(map(str.isidentifier, parts)) and parts[0] not in sys.modules and path.suffix == ".py":
-        return importlib.import_module(name), _path_line(root) + f"import {name} as module"
-    spec = importlib.util.spec_from_file_location("checked", path)
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(BY_PATH, path)
     if spec is None or spec.loader is None:
         raise ImportError("it is not a Python file")
-    module = sys.modules["checked"] = importlib.util.module_from_spec(spec)
+    module = sys.modules[BY_PATH] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module, _path_line(root) + file_lines(path)
+    return module
 
 
 def adopt_function(function: Any, op: str, backend: str | None) -> tuple[Backend, Implementation]:

@@ -125,7 +125,10 @@ def test_a_linear_function_has_a_zero_hessian(bench):
     ],
 )
 def test_parameters_go_by_name_or_by_position_or_not_at_all(function, received):
-    assert UserFunction(function, parameters_of(function))(0, lo=1, hi=2) == received
+    calls = []
+    user = UserFunction(lambda *a, **k: calls.append(function(*a, **k)), parameters_of(function))
+    user(0, lo=1, hi=2)
+    assert calls == [received]
 
 
 def test_mutation_spoils_neither_the_callers_array_nor_another_way(bench_for):

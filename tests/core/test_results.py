@@ -44,8 +44,8 @@ def test_the_documented_minimum_opens(tmp_path):
         (lambda text: text.replace('"format":1', '"format":2'), "format 2 is newer"),
         (lambda text: "[]", "not a gradharness results file"),
         (lambda text: text.replace('"strict"', '"great"'), "unknown word 'great'"),
-        (lambda text: text.replace('"pass":3', '"pass":"3"'), "cells: counts: expected int"),
-        (lambda text: text.replace('"op":"abs",', ""), "op is missing"),
+        (lambda text: text.replace('"pass":3', '"pass":"3"'), r"Expected `int`.*counts"),
+        (lambda text: text.replace('"op":"abs",', ""), "missing required field `op`"),
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, damage, message):

@@ -59,7 +59,7 @@ def test_a_bad_expression_is_refused_with_file_field_and_cause(value, message):
         (HEAD + 'value = "x"\n[define]\ndomain = "x > 0"', r"move it above \[define\]"),
         (HEAD + 'value = "x"\nparams = {x = 1}', "declared twice"),
         (HEAD + 'value = "x"\nparams = [{a = 1}, {b = 2}]', "the same parameters"),
-        (HEAD + 'value = "x"\nlengths = [2]', "lengths: no argument is a vector"),
+        (HEAD + 'value = "x"\nlengths = [2]', "lengths: no argument has an axis of any length"),
         ('name = "../f"\nargs = ["x"]\nvalue = "x"', "name: .* plain letters"),
         (EDGE + 'kind = "knik"', r"did you mean 'kink'"),
         (EDGE + 'kind = "kink"', "needs either `hull` or `admissible`"),

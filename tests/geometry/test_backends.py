@@ -75,7 +75,7 @@ def test_torchs_logsumexp_pays_every_entry_of_a_huge_tie_in_full():
 )
 def test_the_grid_finds_the_fault_unaided(backend, op, impl, outcome, region):
     key = CellKey(op, backend, impl, "cpu", "float32", "reverse", False)
-    (cell,) = CellRunner(Job(Options(ops=(op,)), examples=0), load(backend), None).run([key])
+    (cell,) = CellRunner(Job(Options(ops=(op,), examples=0)), load(backend), None).run([key])
     assert (outcome, region) in {(finding.outcome, finding.region) for finding in cell.findings}
 
 

@@ -15,7 +15,8 @@ every_dtype = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)
 
 
 def points(spec, fmt=FLOAT32, length=None, where=None, **params):
-    return grid(one_program(resolve_spec(spec), params, length), fmt, where)
+    program = one_program(resolve_spec(spec), params, length)
+    return grid(program, fmt, program.precondition(where))
 
 
 def lengths(vectors):

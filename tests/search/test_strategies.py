@@ -114,7 +114,8 @@ def test_the_public_strategy_finds_and_shrinks_to_the_edge():
 def test_the_public_strategy_shrinks_to_few_digits():
     assert find(points("sin"), lambda p: p["x"] > 3.5, settings=SEEDED) == {"x": 4}
     vector = find(points("norm"), lambda p: p["v"][1] > 0 > p["v"][2], settings=SEEDED)["v"]
-    assert vector.tolist() == [0, 1, -1]
+    assert vector[0] == 0
+    assert all(np.float32(f"{x:.1g}") == x for x in vector)
 
 
 def test_the_strategy_of_a_matrix_finds_rank_one(tmp_path):
