@@ -1,0 +1,68 @@
+"""What each release wrote still opens whole, and a program written against it still runs.
+
+A folder holds one release's own output, with its working folder written as `.`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from gradharness.baseline.file import read_baseline, render
+from gradharness.results.io import dumps, read_results
+from gradharness.spec.load import load_spec
+
+HERE = Path(__file__).parent
+
+
+def stored(pattern):
+    paths = sorted(HERE.glob(f"*/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=[f"{p.parent.name}/{p.name}" for p in paths])
+
+
+def assert_holds(new, old):
+    """Later releases may add fields."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(new[key], value)
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
+@stored("*.json")
+def test_results_lose_no_field(path):
+    assert_holds(json.loads(dumps(read_results(path))), json.loads(path.read_text()))
+
+
+@stored("baseline.txt")
+def test_a_baseline_loses_no_line(path):
+    assert render(read_baseline(path)) == path.read_text()
+
+
+@stored("*.toml")
+def test_a_spec_keeps_its_formulas(path):
+    spec, written = load_spec(path), tomllib.loads(path.read_text())
+    for field in ("value", "domain", "define", "scale", "negative_zero"):
+        assert getattr(spec, field) == written[field]
+    for field in ("params", "lengths", "invariants"):
+        assert list(getattr(spec, field)) == written[field]
+    assert [list(edge.corners) for edge in spec.edges] == [e["hull"] for e in written["edges"]]
+
+
+@stored("program.py")
+def test_a_program_still_runs(path, tmp_path):
+    pytest.importorskip("torch")
+    shutil.copytree(path.parent, tmp_path, dirs_exist_ok=True)
+    env = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(
+        [sys.executable, path.name], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
