@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
+from gradharness.backends.base import BadResult, Call, NotRun
 from gradharness.files import cache_directory
-from gradharness.floats import FORMATS
 from gradharness.vocabulary import ORDER
 
 Array = NDArray[Any]
@@ -124,22 +123,3 @@ def check_result(shape: Sequence[int], dtype: str, batch: Sequence[int], call: C
         )
     if dtype != call.dtype:
         raise BadResult(f"wrong dtype: the result for {call.dtype} arguments is {dtype}")
-
-
-def _multiply(x: Any, y: Any) -> Any:
-    return x * y
-
-
-PRODUCT = Implementation("product", _multiply, "probe", source="lambda x, y: x * y")
-
-
-def probe_flush(backend: Backend, dtype: str, device: str, compiled: bool) -> bool:
-    """Multiply a subnormal up, and a normal number down. A mere transfer escapes the flush."""
-    form = FORMATS[dtype]
-    x = form.cast([form.smallest_normal / 2, form.smallest_normal])
-    args = {"x": x, "y": form.cast([2.0, 0.5])}
-    try:
-        ways = backend.evaluate(Call(PRODUCT, "value", dtype, args, {}, (), device, compiled))
-    except NotRun:
-        return False
-    return any((products.view(f"int{form.bits}") == 0).any() for products in ways.values())

@@ -8,14 +8,14 @@ and of the imports and definitions that it uses, goes into reproducers.
 import ast
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
-from gradharness.backends.base import Implementation
+from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.floats import FORMATS
 
 
 @dataclass(frozen=True)
@@ -38,29 +38,59 @@ class Idiom:
     mend: str = ""
 
 
-def implementations_of(backend: str) -> list[Implementation]:
-    """Everything in a backend's tables, and its safe ops."""
-    package = import_module(f"gradharness.backends.{backend}.tables")
-    found = list(_safe_ops(backend))
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        found += read_table(import_module(module.name), backend)
-    order = ("native", "safe", "idiom")
-    return sorted(found, key=lambda one: (one.op, order.index(one.kind), one.name))
+_PRODUCT = Implementation("product", lambda x, y: x * y, "probe", source="lambda x, y: x * y")
 
 
-def _safe_ops(backend: str) -> Iterator[Implementation]:
-    name = f"gradharness.safe.{backend}"
-    if find_spec("gradharness.safe") is None or find_spec(name) is None:
-        return
-    module = import_module(name)
-    for op in module.__all__:
-        yield Implementation(
-            op, getattr(module, op), "safe", "safe", f"safe.{op}", f"import {name} as safe"
-        )
+class TabledBackend(Backend):
+    """What our three backends share: tables of bindings, and a probe for flushing."""
+
+    # Replacements, in order, that turn `array_idioms` into this framework's code. None opts out.
+    spelling: ClassVar[Mapping[str, str] | None] = None
+
+    def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
+        """Multiply a subnormal up, and a normal number down. A mere transfer escapes the flush."""
+        form = FORMATS[dtype]
+        x = form.cast([form.smallest_normal / 2, form.smallest_normal])
+        args = {"x": x, "y": form.cast([2.0, 0.5])}
+        try:
+            ways = self.evaluate(Call(_PRODUCT, "value", dtype, args, {}, (), device, compiled))
+        except NotRun:
+            return False
+        return any((products.view(f"int{form.bits}") == 0).any() for products in ways.values())
+
+    def implementations(self) -> Sequence[Implementation]:
+        return self._implementations
+
+    @cached_property
+    def _implementations(self) -> list[Implementation]:
+        safe = import_module(f"gradharness.safe.{self.name}")
+        preamble = f"import {safe.__name__} as safe"
+        found = [
+            Implementation(op, getattr(safe, op), "safe", "safe", f"safe.{op}", preamble)
+            for op in safe.__all__
+        ]
+        for text, scope in self._tables():
+            found += _read_table(text, scope, self.name)
+        order = ("native", "safe", "idiom")
+        return sorted(found, key=lambda one: (one.op, order.index(one.kind), one.name))
+
+    def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The text of each table, and what that defines."""
+        package = import_module(f"gradharness.backends.{self.name}.tables")
+        for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            module = import_module(entry.name)
+            yield inspect.getsource(module), vars(module)
+        if self.spelling is not None:
+            shared = import_module("gradharness.backends.array_idioms")
+            text = inspect.getsource(shared)
+            for old, new in self.spelling.items():
+                text = text.replace(old, new)
+            scope: dict[str, Any] = {}
+            exec(compile(text, inspect.getfile(shared), "exec"), scope)
+            yield text, scope
 
 
-def read_table(module: ModuleType, backend: str) -> Iterator[Implementation]:
-    text = inspect.getsource(module)
+def _read_table(text: str, scope: Mapping[str, Any], backend: str) -> Iterator[Implementation]:
     lines = text.splitlines()
     statements = ast.parse(text).body
     definitions = {name: node for node in statements for name in _defined_by(node)}
@@ -69,7 +99,7 @@ def read_table(module: ModuleType, backend: str) -> Iterator[Implementation]:
             continue
         literal: Any = definitions[table]
         for key, node in zip(literal.value.keys, literal.value.values, strict=True):
-            entry = getattr(module, table)[key.value]
+            entry = scope[table][key.value]
             if isinstance(entry, Only | Idiom):
                 node = node.args[0]
             else:

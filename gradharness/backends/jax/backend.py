@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import PackageNotFoundError, distribution
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 
@@ -19,7 +19,7 @@ from gradharness.backends.jax.memory import Programs
 from gradharness.backends.jax.modes import Derivatives
 from gradharness.backends.jax.reproducer import write_reproducer
 from gradharness.backends.running import Array
-from gradharness.backends.tabled import TabledBackend
+from gradharness.backends.table import TabledBackend
 from gradharness.errors import describe
 
 _NOT_OFFERED = re.compile(
@@ -33,6 +33,7 @@ _KINDS_OF_CALL_KEPT = 500
 
 class JaxBackend(TabledBackend):
     name = "jax"
+    spelling: ClassVar = {"import numpy as np": "import jax.numpy as jnp", "np.": "jnp."}
     sweep_batch = batching.SWEEP
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor
 from gradharness.backends import running, users
 from gradharness.backends.base import Call, Implementation
 from gradharness.backends.running import Array
-from gradharness.backends.tabled import TabledBackend
+from gradharness.backends.table import TabledBackend
 from gradharness.backends.torch import modes
 from gradharness.backends.torch.compiled import Compiler
 from gradharness.backends.torch.layouts import groups_of, layouts_of
@@ -33,6 +33,14 @@ from gradharness.floats import FORMATS
 
 class TorchBackend(TabledBackend):
     name = "torch"
+    spelling: ClassVar = {
+        "import numpy as np": "import torch",
+        "np.ndarray": "torch.Tensor",
+        "np.clip": "torch.clamp",
+        "np.": "torch.",
+        "axis=": "dim=",
+        "ddof=": "correction=",
+    }
 
     def __init__(self) -> None:
         if running.in_worker():

@@ -15,7 +15,7 @@ import warp as wp
 from gradharness.backends import running
 from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.running import Array
-from gradharness.backends.tabled import TabledBackend
+from gradharness.backends.table import TabledBackend
 from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures, source
 from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels

@@ -1,9 +1,10 @@
-"""JAX's own scalar ops and norm, each bound to the function that its documentation states."""
+"""JAX's own ops, each bound to the function that its documentation states."""
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy import special
+from jax.scipy.spatial.transform import Rotation
 
 from gradharness.backends.table import Only
 
@@ -91,4 +92,17 @@ NATIVE = {
     "i0e": special.i0e,
     "i1": special.i1,
     "i1e": special.i1e,
+    # Vectors
+    "norm_l1": lambda v: jnp.linalg.norm(v, ord=1, axis=-1),
+    "norm_inf": lambda v: jnp.linalg.norm(v, ord=jnp.inf, axis=-1),
+    # Reductions
+    "logsumexp": lambda v: jax.nn.logsumexp(v, axis=-1),
+    "softmax": lambda v: jax.nn.softmax(v, axis=-1),
+    "prod": lambda v: jnp.prod(v, axis=-1),
+    "std": lambda v, correction: jnp.std(v, axis=-1, correction=correction),
+    "amax": lambda v: jnp.max(v, axis=-1),
+    # Rotations
+    "rotvec_to_quat": lambda v: Rotation.from_rotvec(v).as_quat(),
+    "rotvec_to_matrix": lambda v: Rotation.from_rotvec(v).as_matrix(),
+    "quat_to_rotvec": lambda q: Rotation.from_quat(q).as_rotvec(),
 }

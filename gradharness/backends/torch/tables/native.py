@@ -1,4 +1,4 @@
-"""torch's own scalar ops and norm, each bound to the function that its documentation states."""
+"""torch's own ops, each bound to the function that its documentation states."""
 
 import torch
 import torch.nn.functional as F
@@ -85,4 +85,18 @@ NATIVE = {
     "i0e": torch.special.i0e,
     "i1": torch.special.i1,
     "i1e": torch.special.i1e,
+    # Vectors
+    "norm_l1": lambda v: torch.linalg.vector_norm(v, ord=1, dim=-1),
+    "norm_inf": lambda v: torch.linalg.vector_norm(v, ord=torch.inf, dim=-1),
+    "normalize": lambda v, eps: F.normalize(v, dim=-1, eps=eps),
+    # Its eps is added to each difference, which makes another function.
+    "distance": lambda a, b: F.pairwise_distance(a, b, eps=0.0),
+    "cosine_similarity": lambda a, b, eps: F.cosine_similarity(a, b, dim=-1, eps=eps),
+    # Reductions
+    "logsumexp": lambda v: torch.logsumexp(v, dim=-1),
+    "softmax": lambda v: torch.softmax(v, dim=-1),
+    "prod": lambda v: torch.prod(v, dim=-1),
+    "std": lambda v, correction: torch.std(v, dim=-1, correction=correction),
+    "amax": lambda v: torch.amax(v, dim=-1),
+    "amax.max": lambda v: torch.max(v, dim=-1).values,
 }

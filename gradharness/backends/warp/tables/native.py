@@ -1,9 +1,11 @@
-"""Warp's own scalar ops and norm, each bound to the function that its documentation states.
+"""Warp's own ops, each bound to the function that its documentation states.
 
 A lambda here becomes a generic @wp.func. `wp.sign` is not bound: it is documented as 1 at 0.
 """
 
 import warp as wp
+
+from gradharness.backends.table import Only
 
 NATIVE = {
     # Powers
@@ -40,4 +42,15 @@ NATIVE = {
     "erf": wp.erf,
     "erfc": wp.erfc,
     "erfinv": wp.erfinv,
+    # Vectors
+    "norm.quat": Only(lambda v: wp.length(wp.quaternion(v[0], v[1], v[2], v[3])), lengths=(4,)),
+    "norm_l1": wp.norm_l1,
+    "normalize": Only(lambda v, eps: wp.normalize(v), params={"eps": 0.0}),
+    "normalize.quat": Only(
+        lambda v, eps: wp.normalize(wp.quaternion(v[0], v[1], v[2], v[3])),
+        params={"eps": 0.0},
+        lengths=(4,),
+    ),
+    # Reductions
+    "amax": lambda v: wp.max(v),
 }
