@@ -67,24 +67,19 @@ def define_function(call: Call, names: Sequence[str]) -> tuple[str, list[str]]:
     name = "under_test" if "f" in _globals_of(implementation.preamble) else "f"
     positional: list[float] = []
     keywords = dict(call.params)
-    if isinstance(implementation.function, UserFunction):
-        positional, keywords = implementation.function.place(len(names), call.params)
+    member = ""  # what picks the call's member from a tuple
+    if isinstance(user := implementation.function, UserFunction):
+        positional, keywords = user.place(len(names), call.params)
+        member = "" if user.index is None else f"[{user.index}]"
     extra = [literal(value) for value in positional]
     extra += [f"{key}={literal(value)}" for key, value in keywords.items()]
     source = implementation.source
-    member = member_suffix(call)
     if not extra and not member:
         return name, [f"{name} = {source}"]
     callee = f"({source})" if source.startswith("lambda") else source
     return name, [
         f"{name} = lambda {', '.join(names)}: {callee}({', '.join([*names, *extra])}){member}"
     ]
-
-
-def member_suffix(call: Call) -> str:
-    """What picks the call's member from a function's tuple."""
-    user = call.implementation.function
-    return f"[{user.index}]" if isinstance(user, UserFunction) and user.index is not None else ""
 
 
 def locate(call: Call, row: int) -> tuple[int, int]:

@@ -35,6 +35,7 @@ class JaxBackend(TabledBackend):
     name = "jax"
     spelling: ClassVar = {"import numpy as np": "import jax.numpy as jnp", "np.": "jnp."}
     sweep_batch = batching.SWEEP
+    reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
         self._derivatives: dict[tuple[Any, ...], tuple[Derivatives, str, bool]] = {}
@@ -74,9 +75,6 @@ class JaxBackend(TabledBackend):
                     return running.in_blocks(call, size, method)
 
             return running.run_ways(call, [way + suffix for way in running.methods_of(call)], run)
-
-    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
-        return write_reproducer(call, way, output, row)
 
     def _derivatives_of(self, call: Call) -> tuple[Derivatives, str, bool]:
         key = *running.identity_of(call), call.compiled

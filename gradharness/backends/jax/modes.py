@@ -50,7 +50,7 @@ def _pull_pull(
 
 
 def _push_pull(
-    function: Function, inner: int, outer: int, args: Sequence[Any], seed: Any, direction: Any
+    function: Function, outer: int, inner: int, args: Sequence[Any], seed: Any, direction: Any
 ) -> Any:
     return _push(_gradient(function, inner, seed), outer, args, direction)
 
@@ -91,15 +91,16 @@ class Derivatives:
     _passes: dict[tuple[Any, ...], Function] = field(default_factory=dict)
 
     def run(self, method: str, args: Sequence[Array]) -> Array:
-        return {
+        methods: dict[str, Function] = {
             "value": self._value,
             "reverse": self._reverse,
             "forward": self._forward,
             running.ZERO_COTANGENT: self._zero_cotangent,
             running.ZERO_TANGENTS: self._zero_tangents,
-            running.REVERSE_OVER_REVERSE: self._reverse_over_reverse,
-            running.FORWARD_OVER_REVERSE: self._forward_over_reverse,
-        }[method](tuple(args))
+            running.REVERSE_OVER_REVERSE: partial(self._second, _pull_pull, 1),
+            running.FORWARD_OVER_REVERSE: partial(self._second, _push_pull, 2),
+        }
+        return methods[method](tuple(args))
 
     def _put(self, batch: Array) -> Any:
         array = jax.device_put(batch[0] if self.one_sample else batch)
@@ -146,24 +147,15 @@ class Derivatives:
         tangent = _flat(self._pass(_push_all)(args, tuple(zeros)))
         return np.repeat(tangent[:, :, None], sum(zero[0].size for zero in zeros), axis=2)
 
-    def _reverse_over_reverse(self, args: Sequence[Array]) -> Array:
-        def row(seed: Any, inner: int, unit: Any) -> Array:
-            passes = (self._pass(_pull_pull, inner, outer) for outer in range(len(args)))
+    def _second(self, kind: Function, axis: int, args: Sequence[Array]) -> Array:
+        """Each direction gives a row of a Hessian (axis 1) or a column (axis 2)."""
+
+        def line(seed: Array, place: int, unit: Array) -> Array:
+            passes = (self._pass(kind, place, other) for other in range(len(args)))
             return _join([one(args, seed, unit) for one in passes])
 
         hessians = [
-            _stack([row(seed, *direction) for direction in _directions(args)], 1)
-            for seed in self._cotangents(args)
-        ]
-        return _stack(hessians, 1)
-
-    def _forward_over_reverse(self, args: Sequence[Array]) -> Array:
-        def column(seed: Any, outer: int, unit: Any) -> Array:
-            passes = (self._pass(_push_pull, inner, outer) for inner in range(len(args)))
-            return _join([one(args, seed, unit) for one in passes])
-
-        hessians = [
-            _stack([column(seed, *direction) for direction in _directions(args)], 2)
+            _stack([line(seed, *direction) for direction in _directions(args)], axis)
             for seed in self._cotangents(args)
         ]
         return _stack(hessians, 1)

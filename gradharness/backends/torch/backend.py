@@ -16,18 +16,9 @@ from gradharness.backends import running, users
 from gradharness.backends.base import Call, Implementation
 from gradharness.backends.running import Array
 from gradharness.backends.table import TabledBackend
-from gradharness.backends.torch import modes
+from gradharness.backends.torch import modes, tensors
 from gradharness.backends.torch.compiled import Compiler
-from gradharness.backends.torch.layouts import groups_of, layouts_of
 from gradharness.backends.torch.reproducer import write_reproducer
-from gradharness.backends.torch.tensors import (
-    LANES,
-    checked,
-    explaining_refusals,
-    strided,
-    to_numpy,
-    to_torch,
-)
 from gradharness.floats import FORMATS
 
 
@@ -41,6 +32,7 @@ class TorchBackend(TabledBackend):
         "axis=": "dim=",
         "ddof=": "correction=",
     }
+    reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
         if running.in_worker():
@@ -81,16 +73,13 @@ class TorchBackend(TabledBackend):
             if call.compiled:
                 return self._compiler.evaluate(call, batched)
             methods = running.methods_of(call)
-            layouts = layouts_of(call) if batched else ("sample",)
+            layouts = tensors.layouts_of(call) if batched else ("sample",)
             ways = {
                 layout if methods == [call.mode] else f"{method} {layout}": (method, layout)
                 for method in methods
                 for layout in layouts
             }
             return running.run_ways(call, list(ways), lambda way: _run_groups(call, *ways[way]))
-
-    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
-        return write_reproducer(call, way, output, row)
 
 
 def _forward_parameters(kind: Any) -> list[inspect.Parameter] | None:
@@ -101,14 +90,16 @@ def _forward_parameters(kind: Any) -> list[inspect.Parameter] | None:
 
 def _takes_batches(call: Call) -> bool:
     def trial(function: modes.Function, arrays: list[Array]) -> Array:
-        args = (to_torch(array, call.device) for array in arrays)
-        return to_numpy(torch.as_tensor(function(*args, **call.params)))
+        args = (tensors.to_torch(array, call.device) for array in arrays)
+        return tensors.to_numpy(torch.as_tensor(function(*args, **call.params)))
 
     return users.takes_batches(call, trial)
 
 
 def _on_batch(call: Call, *args: Tensor) -> Tensor:
-    return checked(call.implementation.function(*args, **call.params), (len(args[0]),), call)
+    return tensors.checked(
+        call.implementation.function(*args, **call.params), (len(args[0]),), call
+    )
 
 
 def _on_samples(call: Call, *args: Tensor) -> Tensor:
@@ -117,20 +108,20 @@ def _on_samples(call: Call, *args: Tensor) -> Tensor:
         result = call.implementation.function(*point, **call.params)
         if type(result) in (int, float):  # a branch that returns a constant
             result = args[0].new_tensor(result)
-        results.append(checked(result, (), call))
+        results.append(tensors.checked(result, (), call))
     return torch.stack(results)
 
 
 def _arguments(call: Call, arrays: Sequence[Array], layout: str) -> modes.Arguments:
-    tensors = [to_torch(array, call.device) for array in arrays]
+    batches = [tensors.to_torch(array, call.device) for array in arrays]
     if layout == "strided":
-        return lambda: [strided(tensor) for tensor in tensors]
+        return lambda: [tensors.strided(batch) for batch in batches]
     fresh = Tensor.clone if call.implementation.kind == "user" else Tensor.detach
-    return lambda: [fresh(tensor) for tensor in tensors]
+    return lambda: [fresh(batch) for batch in batches]
 
 
 def _run_groups(call: Call, method: str, layout: str) -> Array:
-    if not (groups := groups_of(call, layout)):
+    if not (groups := tensors.groups_of(call, layout)):
         return _run(call, method, layout)
     answers = np.empty(running.answer_shape(call), FORMATS[call.dtype].numpy)
     for group in groups:
@@ -142,16 +133,16 @@ def _run_groups(call: Call, method: str, layout: str) -> Array:
 def _run(call: Call, method: str, layout: str) -> Array:
     function = partial(_on_samples if layout == "sample" else _on_batch, call)
     count = running.count_points(call)
-    size = count if layout == "sample" else math.ceil(count / LANES) * LANES
+    size = count if layout == "sample" else math.ceil(count / tensors.LANES) * tensors.LANES
     arguments = _arguments(call, [running.pad(arg, size) for arg in call.args.values()], layout)
-    with explaining_refusals():
+    with tensors.explaining_refusals():
         if call.mode == "second" and call.implementation.kind == "user":
             modes.refuse_once_differentiable(function, arguments)
         try:
-            return to_numpy(modes.METHODS[method](function, arguments))[:count]
-        except modes.Detached:
+            return tensors.to_numpy(modes.METHODS[method](function, arguments))[:count]
+        except running.NoGradient:
             if not _is_attached_elsewhere(call, function, method, layout):
-                raise running.NoGradient from None
+                raise
     # These points all take a branch that returns a constant.
     return np.zeros(running.answer_shape(call), FORMATS[call.dtype].numpy)
 

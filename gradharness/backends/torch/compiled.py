@@ -176,10 +176,7 @@ def _run_eagerly(call: Call) -> None:
     tensors = [to_torch(arg[:1], call.device) for arg in call.args.values()]
     function = partial(call.implementation.function, **call.params)
     method = modes.METHODS[running.methods_of(call)[0]]
-    try:
-        method(lambda *args: checked(function(*args), (1,), call), lambda: _copies(tensors))
-    except modes.Detached:
-        raise running.NoGradient from None
+    method(lambda *args: checked(function(*args), (1,), call), lambda: _copies(tensors))
 
 
 def _works_eagerly(call: Call) -> bool:

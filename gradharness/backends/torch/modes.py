@@ -14,10 +14,6 @@ Function = Callable[..., Tensor]
 Arguments = Callable[[], list[Tensor]]
 
 
-class Detached(Exception):
-    """No derivative reaches the result from any argument."""
-
-
 def flat(batch: Tensor) -> Tensor:
     return batch.reshape(len(batch), -1)
 
@@ -54,7 +50,7 @@ def _pull(result: Tensor, args: list[Tensor], seed: Tensor, graph: bool = False)
 def _record(function: Function, args: list[Tensor]) -> Tensor:
     result = function(*args)
     if not result.requires_grad:
-        raise Detached
+        raise running.NoGradient
     return result
 
 
@@ -97,7 +93,7 @@ def forward(function: Function, arguments: Arguments) -> Tensor:
                 attached |= forward_ad.unpack_dual(result).tangent is not None
                 columns.append(flat(_tangent(result)))
     if not attached:
-        raise Detached
+        raise running.NoGradient
     return stack(columns, 2)
 
 

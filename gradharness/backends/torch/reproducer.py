@@ -3,8 +3,7 @@
 from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
 from gradharness.backends.torch.compiled import BLOCK
-from gradharness.backends.torch.layouts import BESIDE_ZEROS
-from gradharness.backends.torch.tensors import LANES
+from gradharness.backends.torch.tensors import BESIDE_ZEROS, LANES
 
 
 def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
@@ -66,10 +65,6 @@ def _seed(name: str, like: str, shape: tuple[int, ...], entry: int) -> list[str]
     ]
 
 
-def _indent(lines: list[str], depth: int = 1) -> list[str]:
-    return ["    " * depth + line for line in lines]
-
-
 def _body(
     call: Call, method: str, f: str, names: list[str], output: int, row: int, may_be_constant: bool
 ) -> list[str]:
@@ -122,7 +117,7 @@ def _body(
         "    direction.view(len(direction), -1)[:, k] = 1",
         "    with forward_ad.dual_level():",
         "        args = [*args[:i], forward_ad.make_dual(args[i], direction), *args[i + 1 :]]",
-        *_indent(steps, 2),
+        *(f"        {step}" for step in steps),
         f"        tangent = forward_ad.unpack_dual({moved}).tangent",
         f"        return 0.0 if tangent is None else tangent[0{entry}].item()",
         "",

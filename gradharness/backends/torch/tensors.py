@@ -1,4 +1,4 @@
-"""Moving numbers between numpy and torch, bit for bit, and calling a function on them."""
+"""Moving numbers between numpy and torch, bit for bit, and laying them out in batches."""
 
 import re
 import sys
@@ -17,6 +17,7 @@ from gradharness.floats import FORMATS
 
 # The widest loop of a CPU kernel. In a multiple of it, no point falls into the scalar tail.
 LANES = 64
+BESIDE_ZEROS = "beside-zeros"
 
 _NOT_OFFERED = re.compile(
     r"not implemented for '|derivative for .* is not implemented|Trying to use forward AD"
@@ -47,6 +48,25 @@ def strided(tensor: Tensor) -> Tensor:
         # Widening the bits leaves the same gaps, several times faster than a strided copy.
         return tensor.view(torch.int32).to(torch.int64).view(torch.float32)[::2].detach()
     return tensor.new_empty((*tensor.shape, 2))[..., 0].copy_(tensor).detach()
+
+
+def layouts_of(call: Call) -> tuple[str, ...]:
+    """torch's answer at a point can depend on its company.
+
+    A reduction may choose one formula for a whole batch: `prod` divides by each entry, unless some
+    entry anywhere is zero. So vectors that hold a zero run apart from the others, then beside them.
+    """
+    mixed = (BESIDE_ZEROS,) if groups_of(call, "contiguous") else ()
+    return ("contiguous", "strided", *mixed)
+
+
+def groups_of(call: Call, layout: str) -> list[Array]:
+    """The points of each batch; nothing if they all go into one."""
+    vectors = [x.reshape(len(x), -1) for x in call.args.values() if x.ndim > 1]
+    if not vectors or layout not in ("contiguous", "strided"):
+        return []
+    holds_zero = (np.hstack(vectors) == 0).any(axis=1)
+    return [holds_zero, ~holds_zero] if holds_zero.any() and not holds_zero.all() else []
 
 
 def checked(result: Any, batch: tuple[int, ...], call: Call) -> Tensor:

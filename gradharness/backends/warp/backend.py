@@ -3,11 +3,12 @@
 import hashlib
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import warp as wp
@@ -18,14 +19,14 @@ from gradharness.backends.running import Array
 from gradharness.backends.table import TabledBackend
 from gradharness.backends.users import UserFunction
 from gradharness.backends.warp import signatures, source
-from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
-from gradharness.backends.warp.quiet import captured_errors
+from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels, captured_errors
 from gradharness.backends.warp.reproducer import write_reproducer
 from gradharness.floats import FORMATS
 
 
 class WarpBackend(TabledBackend):
     name = "warp"
+    reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
         self._kernels = Kernels()
@@ -68,11 +69,8 @@ class WarpBackend(TabledBackend):
             if call.implementation.kind == "user":
                 # Warp's hash misses a builtin that a closure captured, so no cache can be trusted.
                 folder = stack.enter_context(TemporaryDirectory(prefix="gradharness-"))
-                stack.enter_context(_configured(kernel_cache_dir=folder))
+                stack.enter_context(patch.object(wp.config, "kernel_cache_dir", folder))
             return running.run_ways(call, source.ways_of(call), lambda way: self._run(call, way))
-
-    def reproducer(self, call: Call, way: str, output: int, row: int) -> str:
-        return write_reproducer(call, way, output, row)
 
     def _run(self, call: Call, method: str) -> Array:
         kind = source.kernel_kind(method)
@@ -121,17 +119,5 @@ def _read(array: Any, call: Call) -> Array:
     return array.numpy().view(FORMATS[call.dtype].numpy).reshape(len(array), -1)
 
 
-def _without_banners() -> AbstractContextManager[None]:
-    return _configured(log_level=max(wp.config.log_level, wp.LOG_WARNING))
-
-
-@contextmanager
-def _configured(**settings: Any) -> Iterator[None]:
-    before = {name: getattr(wp.config, name) for name in settings}
-    try:
-        for name, value in settings.items():
-            setattr(wp.config, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(wp.config, name, value)
+def _without_banners() -> AbstractContextManager[Any]:
+    return patch.object(wp.config, "log_level", max(wp.config.log_level, wp.LOG_WARNING))

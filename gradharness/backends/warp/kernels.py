@@ -3,12 +3,14 @@
 import hashlib
 import itertools
 import linecache
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from tempfile import TemporaryFile
 from typing import Any
 
 import warp as wp
@@ -17,7 +19,6 @@ from gradharness.backends import running
 from gradharness.backends.base import Call, NotRun
 from gradharness.backends.users import ReturnsTuple, UserFunction
 from gradharness.backends.warp import signatures
-from gradharness.backends.warp.quiet import captured_errors
 from gradharness.backends.warp.source import TAPE, module_text
 from gradharness.floats import FORMATS
 
@@ -134,6 +135,27 @@ def _load(kernel: Any, device: str) -> Any:
         raise DoesNotCompile(_cause(error, output)) from error
     sys.stderr.writelines(output)
     return kernel
+
+
+@contextmanager
+def captured_errors() -> Iterator[list[str]]:
+    """Warp's native library and compiler write straight to the standard error descriptor.
+
+    The list holds the lines written meanwhile, once the block has ended.
+    """
+    lines: list[str] = []
+    with TemporaryFile() as file:
+        sys.stderr.flush()
+        original = os.dup(2)
+        os.dup2(file.fileno(), 2)
+        try:
+            yield lines
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            file.seek(0)
+            lines += file.read().decode(errors="replace").splitlines(keepends=True)
 
 
 def _cause(error: Exception, output: list[str]) -> str:

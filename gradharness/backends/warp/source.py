@@ -88,7 +88,7 @@ def module_text(call: Call, kind: str, standalone: bool = False) -> str:
     lines = [
         *scripts.header(preamble, imports),
         f"real = wp.{call.dtype}",
-        *(f"{name} = {signatures.definition(name)}" for name in _unique(types)),
+        *(f"{name} = {signatures.definition(name)}" for name in sorted(set(types) - {"real"})),
         *writer.spaces,
         *definition,
         "",
@@ -97,10 +97,6 @@ def module_text(call: Call, kind: str, standalone: bool = False) -> str:
         *(f"    {line}" for line in ["i = wp.tid()", *body]),
     ]
     return "\n".join(lines) + "\n"
-
-
-def _unique(types: list[str]) -> list[str]:
-    return sorted(set(types) - {"real"})
 
 
 def _define(call: Call) -> tuple[str, list[str]]:
