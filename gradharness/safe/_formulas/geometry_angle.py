@@ -2,7 +2,7 @@
 
 import math
 
-from gradharness.safe._formulas.geometry_parts import frexp, ldexp, length_of, polar
+from gradharness.safe._formulas.geometry_vectors import frexp, ldexp, length_of, polar
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import ANY, op

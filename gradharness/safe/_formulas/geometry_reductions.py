@@ -2,7 +2,7 @@
 
 import math
 
-from gradharness.safe._formulas.geometry_parts import (
+from gradharness.safe._formulas.geometry_vectors import (
     frexp,
     ldexp,
     length_of,

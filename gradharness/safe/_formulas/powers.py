@@ -34,6 +34,24 @@ def cbrt(x: Node) -> Node:
 
 
 @op()
+def hypot(x: Node, y: Node) -> Node:
+    """sqrt(x² + y²). The gradient at the origin is 0."""
+    scale = xp.rescaling(xp.maximum(abs(x), abs(y)))
+    a, b = x * scale, y * scale
+    root = xp.sqrt(a * a + b * b)
+    divisor = xp.where(root == 0, math.inf, root)
+    # Shrinking comes after the division, or the smaller side would underflow too soon.
+    before, after = xp.maximum(scale, 1), xp.minimum(scale, 1)
+    cosine, sine = x * before / divisor * after, y * before / divisor * after
+    across = -(cosine * scale) * (sine / divisor)
+    return xp.with_slopes(
+        root / scale,
+        (x, xp.with_slopes(cosine, (x, (sine * scale) * (sine / divisor)), (y, across))),
+        (y, xp.with_slopes(sine, (x, across), (y, (cosine * scale) * (cosine / divisor)))),
+    )
+
+
+@op()
 def reciprocal(x: Node) -> Node:
     """1 / x."""
     value = 1 / x

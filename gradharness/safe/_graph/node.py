@@ -50,29 +50,27 @@ def precision_for(dtype: str) -> Precision:
     return _BY_DTYPE.get(dtype, _BY_DTYPE["float32"])
 
 
+def _operator(op: str) -> Callable[[Node, Operand], Node]:
+    return lambda node, other: apply(op, node, other)
+
+
+def _comparison(op: str) -> Callable[[Node, Operand], Node]:
+    return lambda node, other: compare(op, node, other)
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One number or condition for each sample, or one for each entry of a sample's vector.
 
     Literals and parameters are `exact`: float64, until they meet a node that is not.
     """
 
-    __slots__ = ("detail", "exact", "is_vector", "op", "operands", "precision")
-
-    def __init__(
-        self,
-        op: str,
-        operands: tuple[Node, ...] = (),
-        detail: Any = None,
-        precision: Precision = DOUBLE,
-        exact: bool = False,
-        is_vector: bool = False,
-    ) -> None:
-        self.op = op
-        self.operands = operands
-        self.detail = detail
-        self.precision = precision
-        self.exact = exact
-        self.is_vector = is_vector
+    op: str
+    operands: tuple[Node, ...] = ()
+    detail: Any = None
+    precision: Precision = DOUBLE
+    exact: bool = False
+    is_vector: bool = False
 
     @property
     def constant(self) -> Any:
@@ -84,20 +82,25 @@ class Node:
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch in Python: use where, & and |")
 
-    def __add__(self, other: Operand) -> Node:
-        return apply("add", self, other)
+    __add__ = __radd__ = _operator("add")
+    __sub__ = _operator("sub")
+    __mul__ = __rmul__ = _operator("mul")
+    __truediv__ = _operator("div")
+    __and__ = _operator("and")
+    __or__ = _operator("or")
+    __lt__ = _comparison("lt")
+    __le__ = _comparison("le")
+    __gt__ = _comparison("gt")
+    __ge__ = _comparison("ge")
 
-    def __sub__(self, other: Operand) -> Node:
-        return apply("sub", self, other)
+    def __eq__(self, other: Operand) -> Node:  # type: ignore[override]
+        return compare("eq", self, other)
+
+    def __ne__(self, other: Operand) -> Node:  # type: ignore[override]
+        return ~compare("eq", self, other)
 
     def __rsub__(self, other: Operand) -> Node:
         return apply("sub", other, self)
-
-    def __mul__(self, other: Operand) -> Node:
-        return apply("mul", self, other)
-
-    def __truediv__(self, other: Operand) -> Node:
-        return apply("div", self, other)
 
     def __rtruediv__(self, other: Operand) -> Node:
         return apply("div", other, self)
@@ -108,35 +111,8 @@ class Node:
     def __abs__(self) -> Node:
         return apply("abs", self)
 
-    def __lt__(self, other: Operand) -> Node:
-        return compare("lt", self, other)
-
-    def __le__(self, other: Operand) -> Node:
-        return compare("le", self, other)
-
-    def __gt__(self, other: Operand) -> Node:
-        return compare("gt", self, other)
-
-    def __ge__(self, other: Operand) -> Node:
-        return compare("ge", self, other)
-
-    def __eq__(self, other: Operand) -> Node:  # type: ignore[override]
-        return compare("eq", self, other)
-
-    def __ne__(self, other: Operand) -> Node:  # type: ignore[override]
-        return ~compare("eq", self, other)
-
-    def __and__(self, other: Operand) -> Node:
-        return apply("and", self, other)
-
-    def __or__(self, other: Operand) -> Node:
-        return apply("or", self, other)
-
     def __invert__(self) -> Node:
         return apply("not", self)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
 
 
 Operand: TypeAlias = Node | float

@@ -7,45 +7,40 @@ from typing import NamedTuple
 
 from gradharness.safe._graph.node import Node, Operand, apply, lift, rounded, widened
 
-
-def _primitive(name: str) -> Callable[..., Node]:
-    return partial(apply, name)
-
-
-where = _primitive("where")
-maximum = _primitive("maximum")  # these two pass a NaN on
-minimum = _primitive("minimum")
-sign = _primitive("sign")
-copysign = _primitive("copysign")
-floor = _primitive("floor")
-rint = _primitive("rint")
-fmod = _primitive("fmod")
-sqrt = _primitive("sqrt")
-pow = _primitive("pow")
-exp = _primitive("exp")
-exp2 = _primitive("exp2")
-expm1 = _primitive("expm1")
-log = _primitive("log")
-log2 = _primitive("log2")
-log10 = _primitive("log10")
-log1p = _primitive("log1p")
-sin = _primitive("sin")
-cos = _primitive("cos")
-tan = _primitive("tan")
-asin = _primitive("asin")
-acos = _primitive("acos")
-atan = _primitive("atan")
-atan2 = _primitive("atan2")
-tanh = _primitive("tanh")
-erf = _primitive("erf")
-erfc = _primitive("erfc")
-erfinv = _primitive("erfinv")
-ndtri = _primitive("ndtri")
+where = partial(apply, "where")
+maximum = partial(apply, "maximum")  # these two pass a NaN on
+minimum = partial(apply, "minimum")
+sign = partial(apply, "sign")
+copysign = partial(apply, "copysign")
+floor = partial(apply, "floor")
+rint = partial(apply, "rint")
+fmod = partial(apply, "fmod")
+sqrt = partial(apply, "sqrt")
+pow = partial(apply, "pow")
+exp = partial(apply, "exp")
+exp2 = partial(apply, "exp2")
+expm1 = partial(apply, "expm1")
+log = partial(apply, "log")
+log2 = partial(apply, "log2")
+log10 = partial(apply, "log10")
+log1p = partial(apply, "log1p")
+sin = partial(apply, "sin")
+cos = partial(apply, "cos")
+tan = partial(apply, "tan")
+asin = partial(apply, "asin")
+acos = partial(apply, "acos")
+atan = partial(apply, "atan")
+atan2 = partial(apply, "atan2")
+tanh = partial(apply, "tanh")
+erf = partial(apply, "erf")
+erfc = partial(apply, "erfc")
+erfinv = partial(apply, "erfinv")
+ndtri = partial(apply, "ndtri")
 
 # Over a vector of any length. The result broadcasts against the vector.
-sum = _primitive("sum")
-prod = _primitive("prod")
-amax = _primitive("amax")
+sum = partial(apply, "sum")
+prod = partial(apply, "prod")
+amax = partial(apply, "amax")
 
 Slope = Operand | Callable[[], Operand]
 

@@ -87,11 +87,9 @@ def _is_open(kind: Any) -> bool:
 def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
     args = {arg: _layout(op, arg, types[arg]) for arg in op.args}
     leading = max(args.values(), key=lambda layout: layout.order)
+    space = leading.order, leading.width
     for layout in args.values():
-        other_space = layout.order and (layout.order, layout.width) != (
-            leading.order,
-            leading.width,
-        )
+        other_space = layout.order and (layout.order, layout.width) != space
         other_length = op.takes_any_length and layout.shape != leading.shape
         if layout.dtype is not leading.dtype or other_space or other_length:
             raise TypeError(f"{op.name}: {' and '.join(args)} must have the same type")
