@@ -4,25 +4,26 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from gradharness.cli import specs
+from gradharness.cli import explain, judging, specs, stored
 from gradharness.errors import UsageError
 from gradharness.results.wording import plain
 from gradharness.version import __version__
 
-_COMMANDS = ("run", "check", "explain", "sweep", "report", "diff", "confirm")
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _name in _COMMANDS:
-    # `explain` takes numbers such as -1, which look like options.
-    _settings = {"ignore_unknown_options": _name == "explain"}
-    _command = import_module(f"gradharness.cli.{_name}").command
-    app.command(_name, context_settings=_settings)(_command)
+app.command()(judging.run)
+app.command()(judging.check)
+# `explain` takes numbers such as -1, which look like options.
+app.command("explain", context_settings={"ignore_unknown_options": True})(explain.command)
+app.command()(judging.sweep)
+app.command()(stored.report)
+app.command()(stored.diff)
+app.command("confirm")(stored.confirm_witnesses)
 app.add_typer(specs.app, name="specs")
 
 

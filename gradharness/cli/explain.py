@@ -19,6 +19,7 @@ _LOCATIONS = {
 }
 
 
+@o.taking("context op inputs dtype param backend impl mode device compiled as_json")
 def command(
     context: typer.Context,
     op: Annotated[str, typer.Argument(help="An op's name, or a spec file.")],
@@ -26,13 +27,8 @@ def command(
         list[str], typer.Argument(help="-1, -0.0, 1e-45, -inf, 0x1p-149, 3,4,0, or [[1,2],[2,4]].")
     ],
     dtype: Annotated[str, typer.Option(help="The inputs are rounded to it.")] = "float32",
-    param: o.Params = None,
-    backend: o.Backends = None,
-    impl: o.Impls = None,
-    mode: o.Modes = None,
-    device: o.Devices = None,
-    compiled: o.Compiled = False,
     as_json: o.AsJson = False,
+    **given: Any,
 ) -> None:
     """The truth and every backend's answer at one point."""
     from gradharness.run.explanation import explain, read_point
@@ -44,7 +40,9 @@ def command(
             flags = [flag for option in context.command.params for flag in option.opts]
             raise unknown("option", text, flags)
     spec, fmt = resolve_spec(op), format_named(dtype)
-    options = o.options_in(locals() | {"op": spec.name, "specs": op if is_spec_file(op) else None})
+    options = o.options_of(
+        op=spec.name, specs=op if is_spec_file(op) else None, dtype=dtype, **given
+    )
     program, point = read_point(spec, fmt, inputs, options.params)
     validate(options)
     document = explain(spec, program, point, options)

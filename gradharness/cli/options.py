@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,46 +9,76 @@ from typer import Option
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
-from gradharness.options import NAMES, Options
+from gradharness.options import Options
 
 Names = list[str] | None
 
 Backends = Annotated[Names, Option("--backend", help="torch, jax, warp or a plugin. Repeatable.")]
 Ops = Annotated[Names, Option("--op", help="An op's name or alias. Repeatable.")]
-Impls = Annotated[Names, Option("--impl", help="native, safe, idiom or a full name. Repeatable.")]
-Dtypes = Annotated[
-    Names, Option("--dtype", help="float16, bfloat16, float32, float64. Repeatable.")
-]
-Modes = Annotated[
-    Names, Option("--mode", help="value, reverse, forward, second, masked. Repeatable.")
-]
-Devices = Annotated[Names, Option("--device", help="cpu or cuda. Repeatable.")]
-Compiled = Annotated[bool, Option("--compiled", help="Run under jax.jit and torch.compile.")]
-Level = Annotated[str | None, Option("--level", help="The level to demand: strict, safe, correct.")]
-Seed = Annotated[int, Option("--seed", help="Seeds Hypothesis; the grid is fixed.")]
-Examples = Annotated[int, Option("--examples", help="Hypothesis points for each op and dtype.")]
 SpecPaths = Annotated[list[Path] | None, Option("--specs", help="A folder of more specs.")]
-Params = Annotated[Names, Option("--param", metavar="NAME=VALUE", help="Set a parameter.")]
-Baseline = Annotated[Path | None, Option("--baseline", help="A file of known findings.")]
-UpdateBaseline = Annotated[bool, Option("--update-baseline", help="Record this run's findings.")]
-StrictBaseline = Annotated[bool, Option("--strict-baseline", help="Fail on entries that are gone.")]
-Out = Annotated[Path | None, Option("--out", help="A folder that gets results.json.")]
-Junit = Annotated[Path | None, Option("--junit", help="Write JUnit XML to this file.")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 Timeout = Annotated[float, Option("--timeout", help="Seconds that one call may take.")]
-Jobs = Annotated[int | None, Option("--jobs", help="Worker processes; by default one a core.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+
+# By their public names. Their defaults are those of `Options`.
+_SHARED: dict[str, Any] = {
+    "backend": Backends,
+    "op": Ops,
+    "specs": SpecPaths,
+    "timeout": Timeout,
+    "impl": Annotated[Names, Option(help="native, safe, idiom or a full name. Repeatable.")],
+    "dtype": Annotated[Names, Option(help="float16, bfloat16, float32, float64. Repeatable.")],
+    "mode": Annotated[Names, Option(help="value, reverse, forward, second, masked. Repeatable.")],
+    "device": Annotated[Names, Option(help="cpu or cuda. Repeatable.")],
+    "compiled": Annotated[bool, Option("--compiled", help="Run under jax.jit and torch.compile.")],
+    "level": Annotated[str | None, Option(help="The level to demand: strict, safe, correct.")],
+    "seed": Annotated[int, Option(help="Seeds Hypothesis; the grid is fixed.")],
+    "examples": Annotated[int, Option(help="Hypothesis points for each op and dtype.")],
+    "param": Annotated[Names, Option("--param", metavar="NAME=VALUE", help="Set a parameter.")],
+    "where": Annotated[
+        Names, Option(metavar="EXPR", help="Only inputs where this holds. Repeatable.")
+    ],
+    "rtol": Annotated[float, Option(help="Accept this relative error.")],
+    "atol": Annotated[float, Option(help="Accept this absolute error.")],
+    "baseline": Annotated[Path | None, Option(help="A file of known findings.")],
+    "update_baseline": Annotated[
+        bool, Option("--update-baseline", help="Record this run's findings.")
+    ],
+    "strict_baseline": Annotated[
+        bool, Option("--strict-baseline", help="Fail on entries that are gone.")
+    ],
+    "out": Annotated[Path | None, Option(help="A folder that gets results.json.")],
+    "junit": Annotated[Path | None, Option(help="Write JUnit XML to this file.")],
+    "jobs": Annotated[int | None, Option(help="Worker processes; by default one a core.")],
+}
 
 
-def options_in(parameters: Mapping[str, Any]) -> Options:
-    """The options among a command's parameters, which bear their public names."""
-    given = {name: value for name, value in parameters.items() if name in NAMES}
-    if conditions := given.pop("where", None):
-        several = " and ".join(f"({condition})" for condition in conditions)
-        given["where"] = conditions[0] if len(conditions) == 1 else several
-    return Options.given(params=parse_params(parameters.get("param")), **given)
+def taking(names: str) -> Callable[[Any], Any]:
+    """List a command's parameters in the order of its help.
+
+    Those that it does not declare itself are shared options, which reach it as `**given`.
+    """
+
+    def decorate(command: Any) -> Any:
+        own = signature(command).parameters
+        parameters = [own.get(name) or _shared(name) for name in names.split()]
+        command.__signature__ = Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
+        return command
+
+    return decorate
 
 
-def parse_params(settings: Sequence[str] | None) -> dict[str, float]:
+def _shared(name: str) -> Parameter:
+    default = getattr(Options, name, None)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=_SHARED[name])
+
+
+def options_of(param: Names, where: Names = None, **given: Any) -> Options:
+    conditions = [f"({each})" for each in where] if where and len(where) > 1 else where
+    condition = " and ".join(conditions) if conditions else None
+    return Options.given(params=_parse_params(param), where=condition, **given)
+
+
+def _parse_params(settings: Names) -> dict[str, float]:
     params: dict[str, float] = {}
     for setting in settings or ():
         name, equals, value = (part.strip() for part in setting.partition("="))

@@ -1,9 +1,10 @@
 """Confirming the faults that results lay at a framework's door."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gradharness.backends import registry
 from gradharness.errors import UsageError
@@ -11,6 +12,7 @@ from gradharness.floats import format_named
 from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Finding
 from gradharness.results.numbers import from_numbers
+from gradharness.results.wording import describe, heading
 from gradharness.run.executor import Executor
 from gradharness.spec.catalogue import Catalogue
 from gradharness.verify.rerun import Script, rerun
@@ -78,3 +80,34 @@ def _script(entry: Confirmation) -> Script:
     kernel = (cell.key, finding.way, [len(x) for x in map(from_numbers, finding.inputs.values())])
     name = "reproducer_" + hashlib.sha256(repr(kernel).encode()).hexdigest()[:12]
     return Script(finding.reproducer, from_numbers(finding.got or []), name)
+
+
+def as_document(entries: list[Confirmation]) -> dict[str, Any]:
+    counts = Counter(entry.status for entry in entries)
+    witnesses = [
+        {
+            "cell": entry.cell.key.id,
+            **{k: getattr(entry.finding, k) for k in ("outcome", "region", "inputs", "params")},
+            "status": entry.status,
+            "reason": entry.objection or entry.skipped,
+        }
+        for entry in entries
+    ]
+    totals = {status: counts[status] for status in ("confirmed", "unconfirmed", "skipped")}
+    return totals | {"witnesses": witnesses}
+
+
+def as_lines(entries: list[Confirmation]) -> list[str]:
+    if not entries:
+        return ["nothing to confirm: no native op has a wrong or nonfinite finding"]
+    lines = []
+    for entry in (entry for entry in entries if entry.objection):
+        lines += [
+            heading(entry.cell),
+            f"  {describe(entry.cell, entry.finding)}",
+            f"  not confirmed: {entry.objection}",
+        ]
+    skipped = Counter(entry.skipped for entry in entries if entry.status == "skipped")
+    lines += [f"{count} skipped: {reason}" for reason, count in skipped.items()]
+    confirmed = sum(entry.status == "confirmed" for entry in entries)
+    return [*lines, f"{confirmed} of {len(entries)} witnesses confirmed by reproducer and by Arb"]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import typer
 
-from gradharness.cli.finish import finish
+from gradharness.cli.judging import finish
 from gradharness.errors import UsageError
 from gradharness.gate.gate import Gate
 from gradharness.options import Options
