@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradharness.baseline.line import read_entry, write_entry
 from gradharness.baseline.model import Baseline, Entry
-from gradharness.errors import UsageError, choose
+from gradharness.errors import UsageError, choose, within
 from gradharness.files import read_text
 from gradharness.vocabulary import DEVICES
 
@@ -27,10 +27,8 @@ _COMMENT = re.compile(r"(?:^|\s)#")
 
 def read_baseline(path: Path) -> Baseline:
     text = read_text(path, MAX_BYTES)
-    try:
+    with within(str(path)):
         return parse(text)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
 
 
 def parse(text: str) -> Baseline:
@@ -40,7 +38,7 @@ def parse(text: str) -> Baseline:
     comments: list[str] = []
     for number, (words, comment) in enumerate(lines, 1):
         is_heading = words[:1] in (["gradharness"], ["recorded"])
-        try:
+        with within(f"line {number}"):
             if sum(map(len, words)) > MAX_LINE:
                 raise UsageError(f"longer than the limit of {MAX_LINE:,} characters")
             if words and not is_heading and words != _END.split():
@@ -51,8 +49,6 @@ def parse(text: str) -> Baseline:
                 _record(baseline, words[1:])
             elif is_heading and words != _START.split():
                 raise UsageError(f"expected {_START!r} or an entry")
-        except UsageError as error:
-            raise UsageError(f"line {number}: {error}") from None
         if comment:
             comments.append(comment)
         if is_heading:

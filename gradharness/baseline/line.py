@@ -1,6 +1,7 @@
 """An entry as a line: CELL OUTCOME REGION [at INPUTS] [with PARAMS] [if VERSIONS] [# REASON]."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -20,17 +21,11 @@ _EXAMPLE = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=1e-30"
 
 
 def write_entry(entry: Entry) -> str:
-    number_format = FORMATS[entry.cell.dtype]
     parts = [entry.cell.id, entry.outcome, entry.region or _NO_REGION]
-    if entry.witness.inputs:
-        inputs = entry.witness.inputs.items()
-        parts += ["at", *(f"{name}={_write_numbers(x, number_format)}" for name, x in inputs)]
-    if entry.witness.params:
-        params = entry.witness.params.items()
-        parts += [
-            "with",
-            *(f"{name}={_write_numbers(x, FORMATS['float64'])}" for name, x in params),
-        ]
+    if inputs := entry.witness.inputs:
+        parts += ["at", *_write_assignments(inputs, FORMATS[entry.cell.dtype])]
+    if params := entry.witness.params:
+        parts += ["with", *_write_assignments(params, FORMATS["float64"])]
     if entry.versions:
         parts += ["if", entry.cell.backend + entry.versions]
     return " ".join(parts) + (f"  # {entry.reason}" if entry.reason else "")
@@ -97,12 +92,12 @@ def _read_assignments(text: str, number_format: Format) -> dict[str, Input]:
     return values
 
 
-def _write_numbers(numbers: Input, number_format: Format) -> str:
+def _write_assignments(values: Mapping[str, Input], number_format: Format) -> list[str]:
     def write(text: str) -> str:
         short = number_format.short(float(text))
         return short if number_format.parse(short) == float(text) else text
 
-    return bracketed(numbers, write, "[,]")
+    return [f"{name}={bracketed(x, write, '[,]')}" for name, x in values.items()]
 
 
 def _read_versions(text: str, backend: str) -> str:

@@ -1,12 +1,11 @@
 """A baseline, as objects. docs/baselines.md describes the file."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from gradharness.results.model import CellKey, Finding, Witness
+from gradharness.results.model import CellKey, Finding, Witness, grouped
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,10 @@ class Entry:
     versions: str = ""  # a specifier for the framework's version; empty for all
     reason: str = ""
     comments: tuple[str, ...] = ()  # the lines above it
+
+    @classmethod
+    def of(cls, cell: CellKey, finding: Finding) -> "Entry":
+        return cls(cell, finding.outcome, finding.region, Witness(finding.inputs, finding.params))
 
     def describes(self, finding: Finding) -> bool:
         return (self.outcome, self.region) == (finding.outcome, finding.region)
@@ -46,10 +49,7 @@ class Baseline:
     closing: tuple[str, ...] = ()  # and those below the last entry
 
     def by_cell(self) -> dict[CellKey, list[Entry]]:
-        grouped = defaultdict(list)
-        for entry in self.entries:
-            grouped[entry.cell].append(entry)
-        return dict(grouped)
+        return grouped(self.entries, lambda entry: entry.cell)
 
     def witnesses(self) -> dict[CellKey, tuple[Witness, ...]]:
         return {

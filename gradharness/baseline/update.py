@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from gradharness.baseline.file import in_order
 from gradharness.baseline.model import Baseline, Entry
-from gradharness.baseline.verdict import decide, judged
-from gradharness.results.model import Finding, Results, Witness
+from gradharness.baseline.verdict import decide
+from gradharness.results.model import Results, Witness
 
 
 @dataclass
@@ -22,16 +22,17 @@ def record(results: Results, old: Baseline, level: str | None) -> Update:
     successors: dict[int, Entry | None] = {}  # by the old entry's identity, as lines may repeat
     for verdict in decide(results, old, level):
         cell = verdict.cell
-        if judged(cell):
+        if cell.level:
             devices.setdefault(cell.backend, set()).add(cell.device)
         for finding in verdict.failing + verdict.searched + verdict.unrecorded:
             # A crash that the search caused has no witness, so no later run would meet it.
             if finding.inputs or finding.found_by != "search":
-                added.append(Entry(cell.key, finding.outcome, finding.region, _witness(finding)))
+                added.append(Entry.of(cell.key, finding))
         for entry in verdict.gone:
             # Its witness is mended, but the search may have met the fault elsewhere in the region.
             moved = next(filter(entry.describes, cell.findings), None)
-            successors[id(entry)] = replace(entry, witness=_witness(moved)) if moved else None
+            witness = Witness(moved.inputs, moved.params) if moved else None
+            successors[id(entry)] = replace(entry, witness=witness) if witness else None
 
     kept, removed = [], []
     orphans: tuple[str, ...] = ()  # the comments of removed entries pass to the next one
@@ -43,7 +44,3 @@ def record(results: Results, old: Baseline, level: str | None) -> Update:
             removed.append(entry)
             orphans += entry.comments
     return Update(Baseline(kept, devices, old.heading, orphans + old.closing), added, removed)
-
-
-def _witness(finding: Finding) -> Witness:
-    return Witness(finding.inputs, finding.params)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from gradharness.diff.shifts import Shift, gravity, shifts_of
-from gradharness.diff.wording import allowances, table, version_of
 from gradharness.results.model import Cell, Results
+from gradharness.results.wording import allowances, version_of
 
 # In the order shown. Only `regressed` decides the exit status.
 HEADINGS = {
@@ -29,8 +28,6 @@ class Change:
 
 @dataclass
 class Comparison:
-    old: Results
-    new: Results
     compared: int = 0
     changes: dict[str, list[Change]] = field(default_factory=lambda: {k: [] for k in HEADINGS})
     # Cells that ran in one file only, each with the other file's reason.
@@ -41,8 +38,8 @@ class Comparison:
 
 
 def compare(old: Results, new: Results) -> Comparison:
-    comparison = Comparison(old, new)
-    before, after = ({_identity(cell): cell for cell in run.cells} for run in (old, new))
+    comparison = Comparison()
+    before, after = ({cell.identity: cell for cell in run.cells} for run in (old, new))
     versions = set()
     for identity in sorted(before.keys() | after.keys()):
         was, now = before.get(identity), after.get(identity)
@@ -60,23 +57,16 @@ def compare(old: Results, new: Results) -> Comparison:
     for changes in comparison.changes.values():
         changes.sort(key=lambda change: gravity(change.shifts[0]), reverse=True)
     comparison.versions = sorted(versions)
-    comparison.warnings = list(_warnings(comparison))
+    comparison.warnings = list(_warnings(old, new, comparison.compared))
     return comparison
-
-
-def _identity(cell: Cell) -> tuple[Any, ...]:
-    """A sweep compares only with a sweep of the same range."""
-    sweep = table(cell.sweep)
-    return (*cell.key, cell.sweep is not None, str(sweep.get("lo")), str(sweep.get("hi")))
 
 
 def _why_absent(cell: Cell | None) -> str:
     return "not in the file" if cell is None else cell.not_run or "no point was judged"
 
 
-def _warnings(comparison: Comparison) -> Iterator[str]:
-    old, new = comparison.old, comparison.new
-    if not comparison.compared:
+def _warnings(old: Results, new: Results, compared: int) -> Iterator[str]:
+    if not compared:
         yield "No cell ran in both files, so nothing was compared."
     was, now = (run.environment.get("gradharness") for run in (old, new))
     if was != now:

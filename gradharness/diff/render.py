@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from gradharness.diff.compare import HEADINGS, Change, Comparison, Shift
-from gradharness.diff.wording import numbers, plural, point, setting
 from gradharness.results.model import FORMAT, Cell
+from gradharness.results.wording import numbers, plural, point, setting
 
 # A comment on a pull request may have 65,536 characters.
 _MARKDOWN_SECTION = 10_000

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gradharness.diff.wording import unsigned_zeros
 from gradharness.results.model import Answer, Cell, Finding, Input, Numbers
 from gradharness.results.numbers import from_numbers
+from gradharness.results.wording import unsigned_zeros
 from gradharness.vocabulary import OUTCOMES, allows
 
 

@@ -9,14 +9,12 @@ from pathlib import Path
 
 from gradharness.baseline.file import NEW_HEADING, read_baseline, render
 from gradharness.baseline.model import Baseline
-from gradharness.baseline.notes import baseline_notes, update_notes
 from gradharness.baseline.update import record
-from gradharness.baseline.verdict import Verdict, decide, judged
+from gradharness.baseline.verdict import Verdict, decide
 from gradharness.errors import UsageError
 from gradharness.files import write_atomically
-from gradharness.gate.case import why_not_judged
-from gradharness.gate.junit import junit_xml
-from gradharness.gate.summary import summary
+from gradharness.gate.case import junit_xml, why_not_judged
+from gradharness.gate.summary import baseline_notes, summary, update_notes
 from gradharness.options import Options
 from gradharness.results.io import read_results, write_results
 from gradharness.results.model import CellKey, Results, Witness
@@ -54,7 +52,7 @@ class Gate:
         options = self._options
         if self._results_file:
             write_results(results, self._results_file)
-        anything_judged = any(map(judged, results.cells))
+        anything_judged = any(cell.level for cell in results.cells)
         notes = self._record(results) if options.update_baseline and anything_judged else []
         verdicts = self.decide(results)
         if options.junit:
@@ -63,12 +61,11 @@ class Gate:
             raise nothing_judged(verdicts)
         if options.baseline and not options.update_baseline:
             notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
-        failing = [(verdict.cell, finding) for verdict in verdicts for finding in verdict.failing]
         # An entry that an update gave a new witness has not occurred on the grid yet.
         strict = options.strict_baseline and not options.update_baseline
         return Conclusion(
             conforms=not any(verdict.fails(strict) for verdict in verdicts),
-            text="\n".join([summary(results, failing).rstrip("\n"), *notes]),
+            text="\n".join([summary(results, verdicts).rstrip("\n"), *notes]),
         )
 
     def decide(self, results: Results) -> list[Verdict]:

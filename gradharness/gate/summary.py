@@ -1,41 +1,47 @@
-"""The short account of a run: what is broken, where, and what to do; then the totals."""
+"""The short account of a run: what is broken, where, and what to do; totals; the baseline."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from gradharness.baseline.line import write_entry
+from gradharness.baseline.model import Entry
+from gradharness.baseline.update import Update
+from gradharness.baseline.verdict import Verdict
 from gradharness.floats import FORMATS
 from gradharness.results.findings import badness, span
-from gradharness.results.model import Cell, Finding, Results
+from gradharness.results.model import Cell, Finding, Results, grouped
 from gradharness.results.numbers import from_numbers
-from gradharness.results.wording import describe, explain_command, heading, plain
+from gradharness.results.wording import (
+    allowances,
+    backend_facts,
+    describe,
+    explain_command,
+    heading,
+    plain,
+)
 from gradharness.spaces.bands import BANDS
 from gradharness.spec.catalogue import BUILT_IN
 from gradharness.vocabulary import LEVELS
 
 _MAX_CELLS = 12
 _MAX_RANGES = 3
+_MAX_ENTRIES = 10
 _SAFE_BACKENDS = ("torch", "jax", "warp")
 _UNJUDGED = ("unspecified", "error")
 
-Broken = tuple[Cell, list[Finding]]
 
-
-def summary(results: Results, failing: Sequence[tuple[Cell, Finding]]) -> str:
-    by_cell: dict[int, Broken] = {}
-    for cell, finding in failing:
-        by_cell.setdefault(id(cell), (cell, []))[1].append(finding)
-    broken = _most_telling_first(list(by_cell.values()))
+def summary(results: Results, verdicts: Sequence[Verdict]) -> str:
+    broken = _most_telling_first([verdict for verdict in verdicts if verdict.failing])
     lines = []
-    for cell, findings in broken[:_MAX_CELLS]:
-        lines += [*_account(cell, findings), ""]
+    for verdict in broken[:_MAX_CELLS]:
+        lines += [*_account(verdict.cell, verdict.failing), ""]
     if len(broken) > _MAX_CELLS:
-        ops = list(dict.fromkeys(cell.op for cell, _ in broken[_MAX_CELLS:]))
+        ops = list(dict.fromkeys(verdict.cell.op for verdict in broken[_MAX_CELLS:]))
         named = ", ".join(ops[:10]) + ", ..." * (len(ops) > 10)
-        lines += [
-            f"and {len(broken) - _MAX_CELLS} more cells ({named}): narrow with --op, or use --out",
-            "",
-        ]
+        rest = len(broken) - _MAX_CELLS
+        lines += [f"and {rest} more cells ({named}): narrow with --op, or use --out", ""]
     lines += _undecided(results.cells)
     lines += _totals(results)
     if broken:
@@ -43,13 +49,13 @@ def summary(results: Results, failing: Sequence[tuple[Cell, Finding]]) -> str:
     return plain("\n".join(lines))
 
 
-def _most_telling_first(broken: list[Broken]) -> list[Broken]:
+def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
     """Our own and the user's ops lead, and every op has its turn before any has a second."""
-    broken.sort(key=lambda b: (b[0].mode != "reverse", b[0].dtype != "float32"))
+    broken.sort(key=lambda v: (v.cell.mode != "reverse", v.cell.dtype != "float32"))
     turns: Counter[tuple[str, str, str]] = Counter()
 
-    def rank(entry: Broken) -> tuple[int, ...]:
-        cell, findings = entry
+    def rank(verdict: Verdict) -> tuple[int, ...]:
+        cell, findings = verdict.cell, verdict.failing
         turns[row := (cell.op, cell.backend, cell.impl)] += 1
         kind = {"user": 0, "safe": 0, "native": 1}.get(cell.kind, 2)
         return kind, turns[row], -max(badness(finding.outcome) for finding in findings)
@@ -67,13 +73,9 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
             more = f"; and {len(ranges) - _MAX_RANGES} more" * (len(ranges) > _MAX_RANGES)
             yield f"    {outcome} for {'; '.join(ranges[:_MAX_RANGES])}{more}"
     if findings[0].outcome != "error" and (BUILT_IN / f"{cell.op}.toml").is_file():
-        see = f"see: {explain_command(cell, findings[0])}"
-        lacks_safe_op = cell.backend not in _SAFE_BACKENDS or cell.kind == "safe"
-        yield (
-            f"  {see}"
-            if lacks_safe_op
-            else f"  use gradharness.safe.{cell.backend}.{cell.op}, or {see}"
-        )
+        has_safe_op = cell.backend in _SAFE_BACKENDS and cell.kind != "safe"
+        use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
+        yield f"  {use}see: {explain_command(cell, findings[0])}"
 
 
 def _ranges(cell: Cell, findings: list[Finding]) -> list[str]:
@@ -109,25 +111,14 @@ def _undecided(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _totals(results: Results) -> Iterator[str]:
-    rows: dict[tuple[str, str], list[Cell]] = {}
-    for cell in results.cells:
-        rows.setdefault((cell.backend, cell.impl if cell.kind == "user" else cell.kind), []).append(
-            cell
-        )
-    backends = results.environment.get("backends", {})
+    rows = grouped(results.cells, lambda c: (c.backend, c.impl if c.kind == "user" else c.kind))
     for (backend, kind), cells in rows.items():
         levels = Counter(cell.level for cell in cells)
         if earned := [f"{levels[level]} {level}" for level in LEVELS if levels[level]]:
-            version = backends.get(backend, {}).get("version", "")
+            version = backend_facts(results, backend).get("version", "")
             yield f"{backend} {version} {kind}: {', '.join(earned)}"
-    options = results.options
-    limits = [f"--where {options['where']!r}"] if options.get("where") else []
-    limits += [
-        f"--{name} {options[name]}" for name in ("rtol", "atol") if float(options.get(name, 0))
-    ]
-    limits += [f"--param {name}={value}" for name, value in options.get("params", {}).items()]
-    if limits:
-        yield f"these levels hold under {' '.join(limits)}"
+    if limits := allowances(results, sort=False):
+        yield f"these levels hold under {limits}"
     reasons = Counter(cell.not_run for cell in results.cells if cell.not_run)
     for reason, count in reasons.most_common(2):
         yield f"not run: {reason} ({count} cells)"
@@ -136,3 +127,39 @@ def _totals(results: Results) -> Iterator[str]:
     points = sum(n for c in results.cells for word, n in c.counts.items() if word not in _UNJUDGED)
     differing = f"; admissible answers differ in {len(results.differences):,} places"
     yield f"{points:,} points judged, seed {results.seed}" + differing * bool(results.differences)
+
+
+def baseline_notes(verdicts: Sequence[Verdict], path: Path, strict: bool) -> list[str]:
+    known = sum(len(verdict.known) for verdict in verdicts)
+    new = sum(len(verdict.failing) for verdict in verdicts)
+    advice = "; mend them, or accept them with --update-baseline" if new else ""
+    return [f"Baseline {path}: {known} known, {new} new{advice}", *remarks(verdicts, strict)]
+
+
+def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:
+    """What is reported beside the failing and the known findings."""
+    searched = [Entry.of(v.cell.key, finding) for v in verdicts for finding in v.searched]
+    unrecorded = [Entry.of(v.cell.key, finding) for v in verdicts for finding in v.unrecorded]
+    gone = [entry for verdict in verdicts for entry in verdict.gone]
+    effect = "which fails a strict baseline" if strict else "not failed"
+    return [
+        *_section("New from random search, not failed", searched),
+        *_section("On a device that the baseline never recorded, not failed", unrecorded),
+        *_section(f"No longer occurring, {effect}", gone),
+    ]
+
+
+def update_notes(update: Update, path: Path) -> list[str]:
+    # A reason is the user's own work, so none goes without being shown.
+    explained = [f"  removed {write_entry(entry)}" for entry in update.removed if entry.reason]
+    return [
+        f"Baseline {path}: {len(update.added)} added, {len(update.removed)} removed, "
+        f"{len(update.baseline.entries)} in all",
+        *explained,
+    ]
+
+
+def _section(title: str, entries: list[Entry]) -> list[str]:
+    lines = [f"  {write_entry(entry)}" for entry in entries[:_MAX_ENTRIES]]
+    rest = [f"  and {len(entries) - _MAX_ENTRIES} more"] if len(entries) > _MAX_ENTRIES else []
+    return [f"{title} ({len(entries)}):", *lines, *rest] if entries else []

@@ -1,26 +1,15 @@
 """Sorting and summing up cells, the same way on every page."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote, urlencode
 
-from gradharness.diff.wording import numbers, table
+from gradharness.floats import FORMATS
 from gradharness.report.folder import slug
-from gradharness.results.model import Cell, Finding
-from gradharness.vocabulary import KINDS, LEVELS, OUTCOMES
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
+from gradharness.results.model import Cell, Finding, table
+from gradharness.results.wording import numbers
+from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES
 
 _FIRST_BACKENDS = ("torch", "jax", "warp")
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def ordered(names: Iterable[str], first: Sequence[str]) -> list[str]:
@@ -44,18 +33,6 @@ def worst_level(cells: Iterable[Cell]) -> str | None:
     return max((cell.level for cell in cells if cell.level), key=LEVELS.index, default=None)
 
 
-def worst_outcome(cells: Iterable[Cell]) -> str | None:
-    seen = {word for cell in cells for word, count in cell.counts.items() if count}
-    return max(seen - {"unspecified"}, key=OUTCOMES.index, default=None)
-
-
-def is_partial(cell: Cell) -> bool:
-    """Whether it speaks for only some inputs, parameter sets or lengths."""
-    return bool(cell.left_out) or (
-        cell.sweep is not None and table(cell.sweep).get("whole") is not True
-    )
-
-
 def swept_range(cell: Cell) -> str:
     sweep = table(cell.sweep)
     lo, hi = (numbers(str(sweep.get(end, "?")), cell.dtype) for end in ("lo", "hi"))
@@ -77,3 +54,15 @@ def link(cell: Cell, finding: Finding | None = None) -> str:
     parts = [cell.backend, cell.impl] + ([finding.outcome, finding.region] if finding else [])
     fragment = "/".join(quote(part, safe="", errors="replace") for part in parts)
     return f"{op_page(cell.op)}?{urlencode(query, errors='replace')}#{fragment}"
+
+
+def choices(cells: list[Cell]) -> dict[str, list[str]]:
+    """What the filters offer."""
+    return {
+        "dtype": ordered((cell.dtype for cell in cells), list(FORMATS)),
+        "mode": ordered((cell.mode for cell in cells), MODES),
+        "device": ordered((cell.device for cell in cells), DEVICES),
+        "kind": ordered((cell.kind for cell in cells), KINDS),
+        "compiled": ordered(("yes" if cell.compiled else "no" for cell in cells), ("no", "yes")),
+        "backend": backends_of(cells),
+    }

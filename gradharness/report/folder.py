@@ -7,12 +7,11 @@ from pathlib import Path
 
 from gradharness.errors import UsageError
 from gradharness.files import write_atomically
+from gradharness.results.wording import UNWRITABLE
 
 _SUBFOLDERS = ("ops", "badges", "assets")
 _PLAIN = re.compile(r"[a-z0-9_]{1,60}")
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
-# Neither HTML nor XML has a way to write these.
-_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def slug(name: str) -> str:
@@ -35,7 +34,7 @@ def write_folder(out: Path, files: Mapping[str, str]) -> None:
                     "move it or choose another --out"
                 )
         for name, text in files.items():
-            write_atomically(out / name, _mark(name) + _UNWRITABLE.sub("\ufffd", text))
+            write_atomically(out / name, _mark(name) + UNWRITABLE.sub("\ufffd", text))
         for folder in (".", *_SUBFOLDERS):
             for path in list((out / folder).glob("*")):
                 name = path.relative_to(out).as_posix()

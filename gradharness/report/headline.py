@@ -3,11 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from gradharness.diff.wording import backend_facts, plural, table, version_of
 from gradharness.floats import FORMATS
-from gradharness.report.cells import backends_of, grouped, ordered, reason_not_run, worst_level
-from gradharness.results.model import Cell, Results
-from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES
+from gradharness.report.cells import backends_of, ordered, reason_not_run, worst_level
+from gradharness.report.legend import NOT_RUN
+from gradharness.results.model import Cell, Results, grouped, table
+from gradharness.results.wording import backend_facts, plural, version_of
+from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, demanded_level
+
+# All dark enough for white text.
+_COLOURS = {
+    None: "#5b616b",
+    "strict": "#17753f",
+    "safe": "#1c64ad",
+    "correct": "#8f5c00",
+    "failing": "#b92d26",
+}
+_NAME_COLOUR = "#2b2f36"
+_LETTER_WIDTH = 6.2
 
 
 @dataclass
@@ -36,18 +48,11 @@ class Standing:
 
 
 @dataclass
-class Device:
-    name: str
-    ran: bool
-    detail: str  # the hardware, or why it did not run
-
-
-@dataclass
 class Headline:
     backend: str
     version: str
     standings: list[Standing]
-    devices: list[Device]
+    devices: dict[str, tuple[bool, str]]  # whether each ran, and on what hardware or why not
     notes: list[str]
 
 
@@ -79,21 +84,21 @@ def _score(cells: list[Cell]) -> Score:
     return Score(worst_level(cells), {level: levels[level] for level in LEVELS})
 
 
-def _devices(results: Results, backend: str, cells: list[Cell]) -> list[Device]:
+def _devices(results: Results, backend: str, cells: list[Cell]) -> dict[str, tuple[bool, str]]:
     hardware = table(backend_facts(results, backend).get("devices"))
     by_device = grouped(cells, lambda cell: cell.device)
-    devices = []
+    devices = {}
     for name in ordered([*DEVICES, *by_device], DEVICES):
         if name not in by_device:
-            devices.append(Device(name, False, "not asked for"))
+            devices[name] = False, "not asked for"
         elif any(cell.level for cell in by_device[name]):
             detail = str(hardware.get(name) or "")
             if name == "cpu" and (processor := results.environment.get("cpu")):
                 detail = f"{processor} {detail.removeprefix('CPU').strip()}".strip()
-            devices.append(Device(name, True, detail or "unrecorded hardware"))
+            devices[name] = True, detail or "unrecorded hardware"
         else:
             reasons = Counter(reason_not_run([cell]) for cell in by_device[name])
-            devices.append(Device(name, False, reasons.most_common(1)[0][0]))
+            devices[name] = False, reasons.most_common(1)[0][0]
     return devices
 
 
@@ -120,3 +125,16 @@ def _scope(cells: list[Cell]) -> str:
     """The dtypes and the modes that ran, where they are not all."""
     axes = (list(FORMATS), {c.dtype for c in cells}), (list(MODES), {c.mode for c in cells})
     return "; ".join(", ".join(ordered(seen, known)) for known, seen in axes if set(known) - seen)
+
+
+def badge_parts(headline: Headline) -> list[tuple[str, str, int]]:
+    """The version, then for each kind how many ops reach the level that a run demands.
+
+    Each part is a text, its colour and its width.
+    """
+    parts = [(f"{headline.backend} {headline.version}".strip()[:60], _NAME_COLOUR)]
+    for standing in headline.standings:
+        score, level = standing.first_order, demanded_level(standing.kind)
+        verdict = f"{score.reaching(level)}/{score.total} {level}" if score.level else NOT_RUN
+        parts.append((f"{standing.kind} ops: {verdict}", _COLOURS[score.level]))
+    return [(text, colour, round(len(text) * _LETTER_WIDTH)) for text, colour in parts]

@@ -2,19 +2,9 @@
 
 from typing import Any
 
-from gradharness.floats import FORMATS
-from gradharness.report.cells import (
-    backends_of,
-    grouped,
-    is_partial,
-    op_page,
-    ordered,
-    reason_not_run,
-    worst_level,
-    worst_outcome,
-)
-from gradharness.results.model import Cell, OpNote, Results
-from gradharness.vocabulary import DEVICES, KINDS, MODES
+from gradharness.report.cells import choices, op_page, reason_not_run, worst_level
+from gradharness.results.model import Cell, OpNote, Results, grouped, table
+from gradharness.vocabulary import OUTCOMES
 
 
 def families(results: Results) -> dict[str, list[tuple[str, OpNote | None]]]:
@@ -23,18 +13,6 @@ def families(results: Results) -> dict[str, list[tuple[str, OpNote | None]]]:
     by_family = grouped(ops, lambda pair: pair[1].family if pair[1] else "")
     order = sorted(by_family, key=lambda family: (not family, family))
     return {family: by_family[family] for family in order}
-
-
-def choices(cells: list[Cell]) -> dict[str, list[str]]:
-    """What the filters offer."""
-    return {
-        "dtype": ordered((cell.dtype for cell in cells), list(FORMATS)),
-        "mode": ordered((cell.mode for cell in cells), MODES),
-        "device": ordered((cell.device for cell in cells), DEVICES),
-        "kind": ordered((cell.kind for cell in cells), KINDS),
-        "compiled": ordered(("yes" if cell.compiled else "no" for cell in cells), ("no", "yes")),
-        "backend": backends_of(cells),
-    }
 
 
 def matrix_data(results: Results) -> dict[str, Any]:
@@ -78,8 +56,20 @@ def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] 
     if level := worst_level(cells):
         return {
             "level": level,
-            "outcome": worst_outcome(cells),
+            "outcome": _worst_outcome(cells),
             "disagrees": cells[0].key.id in disagreeing,
-            "partial": all(is_partial(cell) for cell in cells if cell.level),
+            "partial": all(_is_partial(cell) for cell in cells if cell.level),
         }
     return {"level": None, "reason": reason_not_run(cells)[:120]}
+
+
+def _worst_outcome(cells: list[Cell]) -> str | None:
+    seen = {word for cell in cells for word, count in cell.counts.items() if count}
+    return max(seen - {"unspecified"}, key=OUTCOMES.index, default=None)
+
+
+def _is_partial(cell: Cell) -> bool:
+    """Whether it speaks for only some inputs, parameter sets or lengths."""
+    return bool(cell.left_out) or (
+        cell.sweep is not None and table(cell.sweep).get("whole") is not True
+    )

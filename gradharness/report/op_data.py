@@ -1,21 +1,39 @@
-"""What the script of an op's page needs, worded and ready to show."""
+"""An op's page: what its script needs, then the parts that do not depend on its filters."""
 
 import re
 from typing import Any
 
-from gradharness.diff.wording import numbers, point, table, tidy, unsigned_zeros
+from markupsafe import Markup
+
 from gradharness.floats import FORMATS
-from gradharness.report.cells import implementations_of, reason_not_run, swept_range
-from gradharness.report.matrix import choices
+from gradharness.report.cells import choices, implementations_of, reason_not_run, swept_range
+from gradharness.report.mathml import application, derivative, symbol, typeset
 from gradharness.results import plots
-from gradharness.results.model import Cell, Difference, Finding
+from gradharness.results.model import (
+    Cell,
+    Difference,
+    EdgeNote,
+    Finding,
+    ImplementationNote,
+    OpNote,
+    table,
+)
+from gradharness.results.wording import numbers, point, tidy, unsigned_zeros
 
 _AXES = ("value", "size", "length", "angle")
 _NUMBER = r"-?(inf|nan|\d+(\.\d+)?(e-?\d+)?)"
 _POINT = re.compile(rf"{_NUMBER},{_NUMBER}(,{_NUMBER},[0-9])?")
+_OUTSIDE = EdgeNote(
+    name="outside",
+    at="",
+    kind="outside the domain",
+    why="The op has no value here, and a number would hide the mistake.",
+    args=[],
+    admissible="NaN",
+)
 
 
-def op_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
+def script_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
     by_id = {cell.key.id: cell for cell in cells}
     formats = [fmt for name, fmt in FORMATS.items() if any(c.dtype == name for c in cells)]
     return {
@@ -140,3 +158,37 @@ def _spelt(text: Any, letters: str, length: int) -> bool:
 
 def _points(text: Any) -> str:
     return text if isinstance(text, str) and all(map(_POINT.fullmatch, text.split(" "))) else ""
+
+
+def formulas(note: OpNote) -> dict[str, list[Markup]]:
+    """Under their labels."""
+    parts = {
+        "Value": [typeset(note.value, application("f", note.args))],
+        "Gradient": [typeset(text, derivative(name)) for name, text in note.gradient.items()],
+        "Where": [typeset(text, symbol(name)) for name, text in note.define.items()],
+        "Domain": [typeset(note.domain)] if note.domain else [],
+    }
+    return {label: lines for label, lines in parts.items() if lines}
+
+
+def edges(note: OpNote | None, cells: list[Cell]) -> list[EdgeNote]:
+    """Those of the spec, then any other at which a cell answered."""
+    declared = note.edges if note else []
+    others = {answer.edge for cell in cells for answer in cell.answers} - {e.name for e in declared}
+    return declared + [
+        _OUTSIDE if name == "outside" else EdgeNote(name, "", "", "", [], "")
+        for name in sorted(others, key=lambda name: (name == "outside", name))
+    ]
+
+
+def safe_import(note: ImplementationNote) -> str:
+    if "gradharness.safe" in note.preamble + note.source:
+        return f"from gradharness.safe.{note.backend} import {note.op}"
+    return f"{note.preamble.strip()}\n{note.source}".strip()
+
+
+def rough(text: str | None) -> str:
+    try:
+        return tidy(f"{float(text or ''):.3g}")
+    except ValueError:
+        return ""

@@ -6,19 +6,19 @@ from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from gradharness.diff import render, wording
+from gradharness.diff import render
 from gradharness.diff.compare import HEADINGS, compare
 from gradharness.errors import UsageError
-from gradharness.report import badge, cells, legend, matrix, op_text
+from gradharness.report import cells, legend, matrix, op_data
 from gradharness.report.folder import slug
-from gradharness.report.headline import headlines
+from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.mathml import typeset
-from gradharness.report.op_data import op_data
-from gradharness.report.packing import pack
 from gradharness.report.traps import traps
 from gradharness.report.worst import worst_findings
-from gradharness.results.model import Results
+from gradharness.results import wording
+from gradharness.results.model import Results, grouped, table
 from gradharness.vocabulary import LEVELS, OUTCOMES
 
 _WORST_SHOWN = 6
@@ -34,7 +34,7 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
     def page(template: str, root: str = "", **values: Any) -> str:
         return templates.get_template(template).render(root=root, page=template, **values)
 
-    certificates = [op_text.certificate(results, c) for c in results.cells if c.sweep and c.level]
+    certificates = [cell for cell in results.cells if cell.sweep and cell.level]
     site = _assets()
     site["index.html"] = page(
         "index.html",
@@ -49,32 +49,32 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         certificates=certificates,
         worst=worst_findings(results, _WORST_SHOWN),
         families=matrix.families(results),
-        choices=matrix.choices(results.cells),
-        data=pack(matrix.matrix_data(results)),
+        choices=cells.choices(results.cells),
+        data=_pack(matrix.matrix_data(results)),
     )
     site["traps.html"] = page("traps.html")
     if comparison:
         site["changes.html"] = page("changes.html", headings=HEADINGS, diff=render)
     for headline in backends:
         name = f"badges/{slug(headline.backend)}.svg"
-        site[name] = page("badge.svg", segments=badge.segments(headline))
+        site[name] = page("badge.svg", segments=badge_parts(headline))
 
-    differences = cells.grouped(results.differences, lambda difference: difference.op)
-    safe = cells.grouped((n for n in results.implementations if n.kind == "safe"), lambda n: n.op)
-    for op, own in cells.grouped(results.cells, lambda cell: cell.op).items():
-        note, data = results.ops.get(op), op_data(own, differences.get(op, []))
-        imports = {n.backend: op_text.safe_import(n) for n in safe.get(op, [])}
+    differences = grouped(results.differences, lambda difference: difference.op)
+    safe = grouped((n for n in results.implementations if n.kind == "safe"), lambda n: n.op)
+    for op, own in grouped(results.cells, lambda cell: cell.op).items():
+        note, data = results.ops.get(op), op_data.script_data(own, differences.get(op, []))
+        imports = {n.backend: op_data.safe_import(n) for n in safe.get(op, [])}
         site[cells.op_page(op)] = page(
             "op.html",
             root="../",
             op=op,
             note=note,
-            formulas=op_text.formulas(note) if note else {},
+            formulas=op_data.formulas(note) if note else {},
             imports={name: imports[name] for name in cells.backends_of(own) if name in imports},
-            edges=op_text.edges(note, own),
-            certificates=[found for found in certificates if found.cell.op == op],
+            edges=op_data.edges(note, own),
+            certificates=[cell for cell in certificates if cell.op == op],
             choices=data["choices"],
-            data=pack(data),
+            data=_pack(data),
         )
     return site
 
@@ -89,6 +89,7 @@ def _templates(**shared: Any) -> Environment:
     )
     templates.globals.update(shared, legend=legend, words=wording, typeset=typeset, slug=slug)
     templates.globals.update(link=cells.link, op_page=cells.op_page, quote=quote)
+    templates.globals.update(table=table, swept_range=cells.swept_range, rough=op_data.rough)
     return templates
 
 
@@ -101,3 +102,29 @@ def _assets() -> dict[str, str]:
     }
     words = {"levels": LEVELS, "outcomes": OUTCOMES, "tones": legend.TONES, "signs": legend.SIGNS}
     return assets | {"assets/words.js": f"const WORDS = {json.dumps(words)};\n"}
+
+
+def _pack(value: Any) -> Markup:
+    """JSON for a page's script, with each repeated value stored once. `unpack` in ui.js undoes it.
+
+    It is a table whose last entry is the value. An entry is a plain value, or a list of earlier
+    entries' places. A list that starts with -1 - k is an object, with the keys of entry k.
+    """
+    places: dict[Any, int] = {}
+    entries: list[Any] = []
+
+    def place(item: Any) -> int:
+        if isinstance(item, dict):
+            item = (-1 - place(list(item)), *map(place, item.values()))
+        elif isinstance(item, list | tuple):
+            item = tuple(map(place, item))
+        # The type keeps True apart from 1.
+        found = places.setdefault((type(item), item), len(entries))
+        if found == len(entries):
+            entries.append(item)
+        return found
+
+    place(value)
+    text = json.dumps(entries, separators=(",", ":"), allow_nan=False)
+    # Inside a script element, only `<` can begin markup.
+    return Markup(text.replace("<", "\\u003c"))

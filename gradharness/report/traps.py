@@ -1,42 +1,20 @@
 """Idioms: what people write by hand, and where it broke."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import Any
 
 from gradharness.floats import FORMATS
-from gradharness.report.cells import backends_of, grouped, ordered, worst_level
-from gradharness.report.op_text import safe_import
+from gradharness.report.cells import backends_of, ordered, worst_level
+from gradharness.report.op_data import safe_import
 from gradharness.report.worst import Found, weight
-from gradharness.results.model import Cell, ImplementationNote, Results
+from gradharness.results.model import Cell, ImplementationNote, Results, grouped
 from gradharness.vocabulary import MODES, allows
 
 _BREAKS_SHOWN = 2
 
 
-@dataclass
-class Attempt:
-    """An idiom on one backend. Levels are by dtype, in the trap's mode."""
-
-    backend: str
-    code: str
-    why: str  # empty unless it differs from the trap's
-    mend: str  # empty if the safe import says it all
-    levels: dict[str, tuple[str | None, Cell]]
-    breaks: list[Found]
-    safe_import: str
-    safe_levels: dict[str, tuple[str | None, Cell]]
-
-
-@dataclass
-class Trap:
-    op: str
-    name: str
-    mode: str
-    why: str
-    attempts: list[Attempt]
-
-
-def traps(results: Results) -> list[Trap]:
+def traps(results: Results) -> list[dict[str, Any]]:
+    """Each idiom that ran, with its attempt on each backend. Levels are by dtype, in one mode."""
     notes = {(note.op, note.backend, note.impl): note for note in results.implementations}
     safe = grouped((c for c in results.cells if c.kind == "safe"), lambda c: (c.op, c.backend))
     idioms = grouped((c for c in results.cells if c.kind == "idiom"), lambda c: (c.op, c.impl))
@@ -49,25 +27,23 @@ def traps(results: Results) -> list[Trap]:
         own = {backend: notes.get((op, backend, name)) for backend in backends_of(cells)}
         reasons = Counter(note.why for note in own.values() if note)
         why = max(reasons, key=reasons.__getitem__, default="")
-        attempts = []
+        attempts = {}
         for backend, note in own.items():
             tried = [cell for cell in cells if cell.backend == backend]
             mended = safe.get((op, backend), [])
             safe_note = notes.get((op, backend, mended[0].impl)) if mended else None
             mend = note.mend if note else ""
-            attempts.append(
-                Attempt(
-                    backend,
-                    _code(note),
-                    note.why if note and note.why != why else "",
-                    "" if safe_note and mend == f"Use gradharness.safe.{backend}.{op}." else mend,
-                    _levels(tried, mode),
-                    _breaks(tried),
-                    safe_import(safe_note) if safe_note else "",
-                    _levels(mended, mode),
-                )
-            )
-        found.append(Trap(op, name, mode, why, attempts))
+            is_redundant = safe_note and mend == f"Use gradharness.safe.{backend}.{op}."
+            attempts[backend] = {
+                "code": _code(note),
+                "why": note.why if note and note.why != why else "",
+                "mend": "" if is_redundant else mend,
+                "levels": _levels(tried, mode),
+                "breaks": _breaks(tried),
+                "safe_import": safe_import(safe_note) if safe_note else "",
+                "safe_levels": _levels(mended, mode),
+            }
+        found.append({"op": op, "name": name, "mode": mode, "why": why, "attempts": attempts})
     return found
 
 

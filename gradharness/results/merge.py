@@ -5,7 +5,7 @@ from typing import Any
 
 from gradharness.errors import UsageError
 from gradharness.results.differences import differences
-from gradharness.results.model import Cell, Results
+from gradharness.results.model import Cell, Results, table
 from gradharness.vocabulary import LEVELS
 
 _TERMS = {"where": "--where", "rtol": "--rtol", "atol": "--atol", "params": "--param"}
@@ -20,16 +20,14 @@ def merge(runs: Sequence[Results]) -> Results:
         raise UsageError("there are no results to merge")
     cells: dict[tuple[Any, ...], Cell] = {}
     for cell in (cell for run in runs for cell in run.cells):
-        key = (cell.key, cell.sweep and (str(cell.sweep.get("lo")), str(cell.sweep.get("hi"))))
-        if key not in cells or _weight(cell) >= _weight(cells[key]):
-            cells[key] = cell
+        if cell.identity not in cells or _weight(cell) >= _weight(cells[cell.identity]):
+            cells[cell.identity] = cell
     # The sampled runs speak for the whole, so they come last.
-    ordered = sorted(runs, key=lambda run: any(not cell.sweep for cell in run.cells))
+    ordered = sorted(runs, key=_is_sampled)
     notes = {(n.op, n.backend, n.impl): n for run in ordered for n in run.implementations}
-    lead = next((run for run in runs if any(not cell.sweep for cell in run.cells)), runs[0])
-    for run in runs:
-        if any(not cell.sweep for cell in run.cells):
-            _refuse_other_terms(lead, run)
+    lead = next(filter(_is_sampled, runs), runs[0])
+    for run in filter(_is_sampled, runs):
+        _refuse_other_terms(lead, run)
     return Results(
         seed=lead.seed,
         environment=lead.environment | {"backends": _backends(runs)},
@@ -39,6 +37,10 @@ def merge(runs: Sequence[Results]) -> Results:
         implementations=list(notes.values()),
         differences=differences(cells.values()),
     )
+
+
+def _is_sampled(run: Results) -> bool:
+    return any(not cell.sweep for cell in run.cells)
 
 
 def _refuse_other_terms(one: Results, other: Results) -> None:
@@ -61,13 +63,11 @@ def _backends(runs: Sequence[Results]) -> dict[str, Any]:
     versions: dict[str, dict[str, str]] = {}
     for run in runs:
         for name, facts in run.environment.get("backends", {}).items():
-            devices = facts.get("devices") if isinstance(facts.get("devices"), dict) else {}
             known = merged.setdefault(name, facts | {"devices": {}})
-            known["devices"] = devices | known["devices"]
-            own = facts.get("versions") if isinstance(facts.get("versions"), dict) else {}
+            known["devices"] = table(facts.get("devices")) | known["devices"]
             ran = [cell for cell in run.cells if cell.backend == name and cell.level]
             for scope in {"sweep" if cell.sweep else cell.device for cell in ran}:
-                version = str(own.get(scope, facts.get("version", "")))
+                version = str(table(facts.get("versions")).get(scope, facts.get("version", "")))
                 first = versions.setdefault(name, {}).setdefault(scope, version)
                 # A build tag such as +cpu or +cu130 does not make another release.
                 if first.partition("+")[0] != version.partition("+")[0]:

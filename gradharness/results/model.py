@@ -1,10 +1,14 @@
 """The results file, as objects. docs/results.md describes each field."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 FORMAT = 1
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 # A float as a string that float() reads back exactly, or a list of them.
 Numbers = str | list[str]
@@ -94,6 +98,12 @@ class Cell:
             self.op, self.backend, self.impl, self.device, self.dtype, self.mode, self.compiled
         )
 
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What makes it the same cell in another run. A sweep is one only over the same range."""
+        sweep = table(self.sweep)
+        return (*self.key, self.sweep is not None, str(sweep.get("lo")), str(sweep.get("hi")))
+
 
 @dataclass
 class EdgeNote:
@@ -160,3 +170,15 @@ class Results:
     ops: dict[str, OpNote] = field(default_factory=dict)
     implementations: list[ImplementationNote] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
+
+
+def table(value: Any) -> dict[str, Any]:
+    """A free-form part of a results file as a table, whatever it really holds."""
+    return value if isinstance(value, dict) else {}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

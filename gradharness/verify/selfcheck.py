@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +28,7 @@ _LEAST_SMOOTH_POINTS = 12
 _POINTS_PER_EDGE = 6
 
 Owners = tuple[Edge | None, ...]  # for each column
+Groups = dict[Hashable, list[Floats]]
 
 
 def check_spec(spec: Spec) -> list[str]:
@@ -44,16 +44,9 @@ def check_spec(spec: Spec) -> list[str]:
     return audit.report()
 
 
-@dataclass
-class _Groups:
-    """The samples by where they lie, the simplest first."""
+def _grouped(program: Program, points: Floats) -> tuple[Groups, Groups, dict[Owners, list[Floats]]]:
+    """The irregular samples, the smooth ones and those on edges, each with the simplest first."""
 
-    smooth: dict[Hashable, list[Floats]] = field(default_factory=lambda: defaultdict(list))
-    on_edges: dict[Owners, list[Floats]] = field(default_factory=lambda: defaultdict(list))
-    irregular: dict[Hashable, list[Floats]] = field(default_factory=lambda: defaultdict(list))
-
-
-def _grouped(program: Program, points: Floats) -> _Groups:
     def piece(evaluate: Interpreter) -> tuple[bool, Hashable]:
         for wall in walls(program):
             evaluate(wall)
@@ -61,22 +54,24 @@ def _grouped(program: Program, points: Floats) -> _Groups:
         ways = [way for node, way in evaluate.ways.items() if node.op != "floor" or way == 0]
         return evaluate.tied, tuple(ways)
 
-    samples = _Groups()
+    irregular: Groups = defaultdict(list)
+    smooth: Groups = defaultdict(list)
+    on_edges = defaultdict(list)
     for point in points:
         exact = exact_point(point.tolist())
         try:
             edges = edges_at(program, exact)
             if edges:
-                samples.on_edges[owners_of(program, edges)].append(point)
+                on_edges[owners_of(program, edges)].append(point)
             elif edges is not None:
                 tied, ways = escalate(exact, piece)
                 # Formulas break down at round numbers, which a spread of samples would skip.
                 plain = np.isin(np.abs(point), (0, 0.5, 1, 2, 3)).all()
                 kind = (tied, ways, tuple(point.tolist()) if plain and program.n == 1 else plain)
-                (samples.irregular if tied or plain else samples.smooth)[kind].append(point)
+                (irregular if tied or plain else smooth)[kind].append(point)
         except NoValue:
-            samples.irregular[None].append(point)
-    return samples
+            irregular[None].append(point)
+    return irregular, smooth, on_edges
 
 
 def _spread(points: list[Floats], count: int) -> list[Floats]:
@@ -126,24 +121,23 @@ class _Audit:
         return lines if self.has_values else ["value: no sample of the domain has one", *lines]
 
     def note(self, subject: str, program: Program, point: Floats, fault: str) -> None:
-        named = program.args.split(point) | {
-            k: np.array(float(v)) for k, v in program.params.items()
-        }
+        params = {name: np.array(float(x)) for name, x in program.params.items()}
+        named = program.args.split(point) | params
         place = ", ".join(f"{name} = {show(numbers)}" for name, numbers in named.items())
         self.found.setdefault(subject, f"{subject}: at {place}, {fault}")
 
     def check(self, program: Program, points: Floats) -> None:
-        samples = _grouped(program, points)
+        irregular, smooth, on_edges = _grouped(program, points)
         derived = Formulas(program.formulas.nodes(0), {}, program.n).nodes(1)
         count = max(_SMOOTH_NUMBERS // (program.m * program.n), _LEAST_SMOOTH_POINTS)
-        for group in (samples.irregular, samples.smooth):
+        for group in (irregular, smooth):
             for point in _in_turn(group.values(), count // 2):
                 self._check_off_edges(program, point, derived)
-        for point in _in_turn(samples.on_edges.values(), count // 4):
+        for point in _in_turn(on_edges.values(), count // 4):
             self._check_invariants(program, point)
         share = _POINTS_PER_EDGE if program.n <= 3 else 2
         tried: dict[Edge | None, int] = defaultdict(int)
-        for owners, group_points in samples.on_edges.items():
+        for owners, group_points in on_edges.items():
             if any(tried[owner] < 3 * share for owner in owners):
                 for point in _spread(_moderate(group_points), share):
                     for owner in dict.fromkeys(owners):
@@ -164,16 +158,13 @@ class _Audit:
         except NoValue:
             return
         both = np.array([[to_float(x) for x in row] for row in (truth.numbers, slopes)])
-        both = program.args.along_tangents(
-            np.stack([point] * 2), both.reshape(2, program.m, program.n)
-        )
+        shaped = both.reshape(2, program.m, program.n)
+        both = program.args.along_tangents(np.stack([point] * 2), shaped)
         for name, columns in program.args.columns.items():
             stated, right = both[..., columns]
             # Below the oracle's floor, one formula may give 0 and the other the last subnormal.
-            if (
-                not agree(stated, right, tolerance_of(program))
-                and np.abs(stated - right).max() > 1e-320
-            ):
+            differs = not agree(stated, right, tolerance_of(program))
+            if differs and np.abs(stated - right).max() > 1e-320:
                 fault = f"it is {show(stated)}, but the value's derivative is {show(right)}"
                 self.note(f"gradient: {name}", program, point, fault)
         self._check_invariants(program, point)

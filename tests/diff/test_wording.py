@@ -1,6 +1,6 @@
 import pytest
 
-from gradharness.diff.wording import numbers
+from gradharness.results.wording import numbers
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 
 const NOT_RUN = "not run";
 
-/** The page's data: see packing.py. */
+/** The page's data: see `_pack` in site.py. */
 function unpack() {
   const values = [];
   for (const entry of JSON.parse(document.getElementById("data").textContent)) {
