@@ -3,7 +3,6 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import asdict
 from typing import Any
 
 from gradharness.diff.compare import HEADINGS, Change, Comparison, Shift
@@ -14,6 +13,7 @@ from gradharness.results.wording import numbers, plural, point, setting
 _MARKDOWN_SECTION = 10_000
 _MARKDOWN_TEXT = 300
 _NAMED_OPS = 8
+_SHIFT_FIELDS = "region old new inputs params was now expected message points"
 
 
 def title(comparison: Comparison) -> str:
@@ -41,10 +41,10 @@ def levels(change: Change) -> str:
 
 def evidence(shift: Shift, dtype: str) -> str:
     """Such as `at x = 0: was nan, expected 0`."""
-    seen = {"was": shift.was, "now": shift.now, "expected": shift.expected}
+    seen = {"was": shift.was, "now": shift.now, "expected": shift.witness.expected}
     parts = [f"{word} {numbers(value, dtype)}" for word, value in seen.items() if value is not None]
     details = ", ".join(parts + ([shift.message] if shift.message else []))
-    where = point(shift.inputs, shift.params, dtype)
+    where = point(shift.witness.inputs, shift.witness.params, dtype)
     return ": ".join(filter(None, (where and f"at {where}", details)))
 
 
@@ -164,7 +164,8 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
 
 
 def _shift_json(shift: Shift) -> dict[str, Any]:
-    return {name: value for name, value in asdict(shift).items() if name != "kind"}
+    values = vars(shift.witness) | vars(shift)
+    return {name: values[name] for name in _SHIFT_FIELDS.split()}
 
 
 RENDERERS = {"text": as_text, "markdown": as_markdown, "json": as_json}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gradharness.results.model import Answer, Cell, Finding, Input, Numbers
+from gradharness.results.model import Answer, Cell, Finding, Numbers
 from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import unsigned_zeros
 from gradharness.vocabulary import OUTCOMES, allows
@@ -18,11 +18,9 @@ class Shift:
     region: str
     old: str  # an outcome
     new: str
-    inputs: dict[str, Input]  # a witness
-    params: dict[str, str]
+    witness: Finding | Answer  # its point, and what is expected there
     was: Numbers | None = None  # None where that run kept no answer at the witness
     now: Numbers | None = None
-    expected: Numbers | None = None
     message: str = ""
     points: int = 1  # how many share the witness's finding
 
@@ -164,19 +162,9 @@ def _between(
         f.got if f and (f.inputs, f.entry) == (witness.inputs, witness.entry) else None
         for f in (old, new)
     )
-    return Shift(
-        kind,
-        region,
-        old.outcome if old else "pass",
-        new.outcome if new else "pass",
-        witness.inputs,
-        witness.params,
-        was,
-        now,
-        witness.expected,
-        message or witness.message,
-        witness.count,
-    )
+    before, after = (finding.outcome if finding else "pass" for finding in (old, new))
+    message = message or witness.message
+    return Shift(kind, region, before, after, witness, was, now, message, witness.count)
 
 
 def _other_choices(old: Cell, new: Cell) -> Iterator[Shift]:
@@ -193,17 +181,7 @@ def _other_choices(old: Cell, new: Cell) -> Iterator[Shift]:
                 continue
             told.add(now.edge)
             region = now.edge if now.edge == "outside" else f"edge:{now.edge}"
-            yield Shift(
-                "convention",
-                region,
-                was.outcome,
-                now.outcome,
-                now.inputs,
-                now.params,
-                was.got,
-                now.got,
-                now.expected,
-            )
+            yield Shift("convention", region, was.outcome, now.outcome, now, was.got, now.got)
 
 
 def _place(answer: Answer) -> str:

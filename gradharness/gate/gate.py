@@ -58,7 +58,9 @@ class Gate:
         if options.junit:
             write_atomically(options.junit, junit_xml(verdicts, options.strict_baseline))
         if not anything_judged:
-            raise nothing_judged(verdicts)
+            reasons = list(dict.fromkeys(map(why_not_judged, verdicts)))
+            why = "; ".join(reasons[:3]) or "no cell matches the filters"
+            raise UsageError(f"no point was judged: {' '.join(why.split())}")
         if options.baseline and not options.update_baseline:
             notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
         # An entry that an update gave a new witness has not occurred on the grid yet.
@@ -90,11 +92,6 @@ class Gate:
             write_atomically(options.baseline, render(update.baseline))
         self._known = update.baseline
         return update_notes(update, options.baseline)
-
-
-def nothing_judged(verdicts: list[Verdict]) -> UsageError:
-    reasons = list(dict.fromkeys(map(why_not_judged, verdicts))) or ["no cell matches the filters"]
-    return UsageError("no point was judged: " + " ".join("; ".join(reasons[:3]).split()))
 
 
 def _check_writable(path: Path) -> None:

@@ -148,10 +148,8 @@ class _Typesetter:
                 return self.show(left, SUM) + sign + self.show(right, PRODUCT), SUM
             case ast.Mult() | ast.MatMult():
                 negated = isinstance(left, ast.UnaryOp) and isinstance(left.op, ast.USub)
-                first, second = (
-                    self.show(left, SUM if negated else PRODUCT),
-                    self.show(right, PRODUCT),
-                )
+                first = self.show(left, SUM if negated else PRODUCT)
+                second = self.show(right, PRODUCT)
                 # Side by side, 2 and 3 would read as 23, and 2 and 1/3 as a mixed number.
                 numeric = re.match(r"(<(mrow|msup|mfrac)>)*<mn>", second)
                 # And a word before a bracket would read as a function.

@@ -35,17 +35,12 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         return templates.get_template(template).render(root=root, page=template, **values)
 
     certificates = [cell for cell in results.cells if cell.sweep and cell.level]
+    sampled = [cell.counts for cell in results.cells if cell.sweep is None]
     site = _assets()
     site["index.html"] = page(
         "index.html",
         headlines=backends,
-        points=sum(
-            count
-            for cell in results.cells
-            if cell.sweep is None
-            for word, count in cell.counts.items()
-            if word != "unspecified"
-        ),
+        points=sum(n for counts in sampled for word, n in counts.items() if word != "unspecified"),
         certificates=certificates,
         worst=worst_findings(results, _WORST_SHOWN),
         families=matrix.families(results),

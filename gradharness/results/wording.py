@@ -49,11 +49,9 @@ def _shaped(numbers: Numbers, finding: Finding) -> Any:
     """A derivative by one matrix has its shape."""
     shapes = [np.shape(x) for x in finding.inputs.values()]
     fits = len(shapes) == 1 and len(shapes[0]) == 2 and np.prod(shapes) == np.size(numbers)
-    return (
-        np.reshape(numbers, shapes[0]).tolist()
-        if fits and "value" not in finding.entry
-        else numbers
-    )
+    if fits and "value" not in finding.entry:
+        return np.reshape(numbers, shapes[0]).tolist()
+    return numbers
 
 
 def _expected(numbers: Numbers, dtype: str) -> str:

@@ -91,9 +91,8 @@ class Surroundings:
 
     def own_part(self, gradient: Floats) -> Floats:
         """Of a gradient of shape (m, n), what is judged here."""
-        return self.program.args.along_tangents(self.point[None], gradient[None])[0][
-            :, self.columns
-        ].ravel()
+        tangential = self.program.args.along_tangents(self.point[None], gradient[None])[0]
+        return tangential[:, self.columns].ravel()
 
     def rules_out(self, gradient: Floats) -> bool:
         """Whether a plane parts this gradient from every limit, even those that face it."""
