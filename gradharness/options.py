@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -90,10 +90,6 @@ class Options:
         if self.baseline is None and (self.update_baseline or self.strict_baseline):
             flag = "--update-baseline" if self.update_baseline else "--strict-baseline"
             raise UsageError(f"{flag} needs --baseline FILE")
-
-
-# The public names, which `Options.given` takes.
-NAMES = tuple(f.name[:-1] if f.name[:-1] in _FILTERS else f.name for f in fields(Options))
 
 
 def _several(value: Any) -> Iterable[Any]:
