@@ -3,21 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from gradharness.arithmetic.exact import try_condition
+from gradharness.baseline.coverage import was_tried
 from gradharness.baseline.model import Baseline, Entry
-from gradharness.errors import UsageError
-from gradharness.expr import graph as g
-from gradharness.expr.library import array
-from gradharness.expr.lower import Scope
-from gradharness.expr.syntax import parse
-from gradharness.program.model import variables
-from gradharness.results.model import Cell, CellKey, Finding, OpNote, Results, Witness
-from gradharness.results.numbers import to_array
+from gradharness.results.model import Cell, CellKey, Finding, Results
 from gradharness.results.wording import backend_facts
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.results import space_of
 from gradharness.vocabulary import allows, demanded_level
 
 
@@ -89,32 +78,5 @@ def _sort_out(
     verdict.gone = [
         entry
         for entry in own
-        if not any(map(entry.describes, fixed)) and _was_tried(entry, cell, results)
+        if not any(map(entry.describes, fixed)) and was_tried(entry, cell, results)
     ]
-
-
-def _was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
-    """Whether the run could have met the entry's fault. If not, its absence says nothing."""
-    # An error hides whatever else is wrong with the points of its batch.
-    errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
-    if errors and entry.outcome != "error":
-        return False
-    chosen, where = results.options.get("params") or {}, results.options.get("where")
-    if any(float(chosen.get(name, x)) != float(x) for name, x in entry.witness.params.items()):
-        return False
-    return where is None or _lies_in(where, entry.witness, results.ops[cell.op])
-
-
-def _lies_in(where: str, witness: Witness, op: OpNote) -> bool:
-    if set(witness.inputs) != set(op.args):
-        return False
-    arrays = {name: to_array(witness.inputs[name]) for name in op.args}
-    args = Arguments({name: space_of(x.shape) for name, x in arrays.items()})
-    params = {name: array(g.constant(float(value))) for name, value in witness.params.items()}
-    point, scope = np.concatenate(list(arrays.values()), axis=None), Scope(variables(args) | params)
-    try:
-        for name, formula in op.define.items():
-            scope.names[name] = scope.lower(parse(formula))
-        return bool(try_condition(scope.condition(where), point.tolist()))
-    except UsageError:  # the witness was edited, and lacks a parameter or an entry
-        return False

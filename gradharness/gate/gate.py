@@ -13,8 +13,10 @@ from gradharness.baseline.update import record
 from gradharness.baseline.verdict import Verdict, decide
 from gradharness.errors import UsageError
 from gradharness.files import write_atomically
-from gradharness.gate.case import junit_xml, why_not_judged
-from gradharness.gate.summary import baseline_notes, summary, update_notes
+from gradharness.gate.baseline_notes import baseline_notes, update_notes
+from gradharness.gate.case import why_not_judged
+from gradharness.gate.junit import junit_xml
+from gradharness.gate.summary import summary
 from gradharness.options import Options
 from gradharness.results.io import read_results, write_results
 from gradharness.results.model import CellKey, Results, Witness

@@ -4,6 +4,7 @@ import datetime
 import platform
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from gradharness.options import Options
 from gradharness.results.differences import differences
@@ -64,14 +65,7 @@ def results_of(
     notes = (note for plan in plans for note in plan.implementations)
     return Results(
         seed=options.seed,
-        environment={
-            "gradharness": __version__,
-            "python": platform.python_version(),
-            "platform": f"{platform.system()} {platform.machine()}",
-            "cpu": _processor(),
-            "date": datetime.date.today().isoformat(),
-            "backends": {plan.backend: plan.facts for plan in plans},
-        },
+        environment=environment({plan.backend: plan.facts for plan in plans}),
         cells=cells,
         options={
             "examples": options.examples,
@@ -85,6 +79,17 @@ def results_of(
         implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
         differences=differences(cells),
     )
+
+
+def environment(backends: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "gradharness": __version__,
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "cpu": _processor(),
+        "date": datetime.date.today().isoformat(),
+        "backends": backends,
+    }
 
 
 def _processor() -> str:

@@ -53,7 +53,7 @@ def _room(x: Node, eps: Operand) -> Node:
 
 def _angle_at_joint(eps: Operand) -> Node:
     """acos(1 - eps)."""
-    return 2 * xp.asin(xp.sqrt(eps / 2))
+    return xp.detach(2 * xp.asin(xp.sqrt(eps / 2)))
 
 
 @op()
