@@ -6,8 +6,6 @@ import shutil
 import uuid
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from gradharness.errors import UsageError
 
 
@@ -48,5 +46,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 def cache_directory() -> Path:
     """Where results of slow computations are kept. Deleting it is always safe."""
-    chosen = os.environ.get("GRADHARNESS_CACHE")
-    return Path(chosen) if chosen else user_cache_path("gradharness", appauthor=False)
+    if chosen := os.environ.get("GRADHARNESS_CACHE"):
+        return Path(chosen)
+    from platformdirs import user_cache_path  # late: see "A bare checkout" in docs/backends.md
+
+    return user_cache_path("gradharness", appauthor=False)

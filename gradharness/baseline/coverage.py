@@ -1,6 +1,5 @@
 """Whether a run could have met an entry's fault. If not, its absence says nothing."""
 
-
 import numpy as np
 
 from gradharness.arithmetic.exact import try_condition

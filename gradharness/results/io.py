@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from gradharness.errors import UsageError
 from gradharness.files import read_text, write_atomically
 from gradharness.floats import FORMATS
@@ -38,6 +36,8 @@ def write_results(results: Results, path: Path) -> None:
 
 
 def read_results(path: Path) -> Results:
+    import msgspec  # late: see "A bare checkout" in docs/backends.md
+
     text = read_text(path, MAX_BYTES)
     try:
         # msgspec's own parser refuses a lone surrogate, which a file's name may have left.

@@ -13,3 +13,10 @@ def test_another_pytest_run_loads_the_plugin_alone(folder):
     folder.write("test_other.py", test)
     folder.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     assert "1 passed" in folder.run("pytest test_other.py").stdout
+
+
+def test_a_run_needs_neither_msgspec_nor_platformdirs(folder):
+    for absent in ("msgspec", "platformdirs"):
+        folder.write(f"{absent}.py", "raise ImportError('not installed')")
+    cell = "--backend torch --op exp --impl native --dtype float32 --mode value"
+    assert folder.run(f"python -m gradharness run {cell} --out runs").returncode == 0

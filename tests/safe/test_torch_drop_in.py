@@ -241,3 +241,14 @@ def test_a_wrong_argument_is_named(call, message):
 def test_an_op_is_an_ordinary_function():
     assert str(inspect.signature(safe.softplus)) == "(x, beta=1.0)"
     assert pickle.loads(pickle.dumps(safe.softplus)) is safe.softplus
+
+
+@pytest.mark.parametrize(
+    ("op", "slope_at_one"),
+    [(safe.acos_clamped, 0.0), (safe.acos_extrapolated, -1 / math.sqrt(1 - 0.9999**2))],
+)
+def test_a_margin_may_be_a_tensor(op, slope_at_one):
+    eps = torch.tensor(1e-4, dtype=torch.float64)
+    x = torch.tensor([0.5, 1.0], dtype=torch.float64)
+    _, gradient = value_and_gradients(lambda x: op(x, eps), x)
+    assert gradient.tolist() == pytest.approx([-1 / math.sqrt(0.75), slope_at_one])
