@@ -13,6 +13,7 @@ from gradharness.run.selection import aimed_at
 # Each means what the option of that name means to `gradharness check`.
 _OPTIONS = (
     *("backend", "dtype", "mode", "device", "compiled", "level", "seed", "examples", "params"),
+    "sizes",
     *("where", "rtol", "atol", "baseline", "update_baseline", "strict_baseline", "out", "junit"),
 )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gradharness.errors import UsageError, choose
 from gradharness.floats import FORMATS
-from gradharness.vocabulary import DEVICES, LEVELS, MODES
+from gradharness.vocabulary import DEVICES, LEVELS, MODES, SIZES
 
 DEFAULT_EXAMPLES = 128
 MAX_EXAMPLES = 1_000_000
@@ -20,7 +20,7 @@ _FILTERS = ("backend", "op", "impl", "dtype", "mode", "device")
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("rtol", "atol", "timeout"), (Real, "a number")),
     **dict.fromkeys(("seed", "examples"), (int, "a whole number")),
-    **dict.fromkeys(("level", "where"), (str, "a string, as on the command line")),
+    **dict.fromkeys(("level", "where", "sizes"), (str, "a string, as on the command line")),
     **dict.fromkeys(("baseline", "out", "junit"), (str | PathLike, "a path")),
     "params": (Mapping, 'a dict of numbers, such as {"eps": 1e-6}'),
 }
@@ -43,6 +43,7 @@ class Options:
     specs: tuple[Path, ...] = ()  # more of them: files, or folders
     params: Mapping[str, float] = field(default_factory=dict)  # replace the spec's values
     where: str | None = None
+    sizes: str = "all"
     rtol: float = 0.0
     atol: float = 0.0
     timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
@@ -74,6 +75,7 @@ class Options:
             ("dtype", self.dtypes, FORMATS),
             ("mode", self.modes, MODES),
             ("device", self.devices, DEVICES),
+            ("choice of sizes", [self.sizes], SIZES),
             ("level", [] if self.level is None else [self.level], LEVELS),
         ):
             for name in names:

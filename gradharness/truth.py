@@ -23,7 +23,8 @@ class Claim(IntEnum):
     POLE = 4
     NO_HESSIAN = 5
     OUTSIDE = 6
-    UNSPECIFIED = 7
+    FINITE_VALUE = 7  # the derivative is undecided, but that of a finite value
+    UNSPECIFIED = 8
 
 
 @dataclass(frozen=True)
@@ -35,4 +36,3 @@ class Truth:
     locations: NDArray[np.intp]  # into `Oracle.locations`; 0 on a smooth piece
     zero_sign: Floats  # the sign that a zero value must have, or 0
     either_sign: NDArray[np.bool_]
-    scales: Floats  # (p, arguments): what the program states, or 0

@@ -16,14 +16,14 @@ _EXP, _LOG, _SQRT, _ATAN = (FUNCTIONS[name] for name in ("exp", "log", "sqrt", "
 
 _GUARD_BITS = 12
 # Past 2**this, reducing an argument would cost more than any point is worth.
-_MAX_MAGNITUDE = 4_400
+MAX_MAGNITUDE = 4_400
 # exp(-2**17) is below 2**this, which no format tells from 0.
 _VANISHED = -150_000
 
 
 @lru_cache(maxsize=1 << 15)
 def _at(function: Function, x: Raw, precision: int) -> Raw:
-    if x[1] and magnitude(x) > _MAX_MAGNITUDE and not function.any_size:
+    if x[1] and magnitude(x) > MAX_MAGNITUDE and not function.any_size:
         raise OutOfReach
     try:
         y = function.mpmath(x, precision + _GUARD_BITS)
@@ -57,7 +57,7 @@ def _beyond_resolving(a: Number) -> bool:
     x, error = a
     if error is not None and error > magnitude(x) - 8:
         return False
-    return magnitude(x) > _MAX_MAGNITUDE or (error is not None and error > -8)
+    return magnitude(x) > MAX_MAGNITUDE or (error is not None and error > -8)
 
 
 def _at_infinity(function: Function, positive: bool, precision: int) -> Number:
@@ -77,7 +77,7 @@ def _apply_to_inexact(function: Function, x: Raw, error: int, precision: int) ->
             raise NeedsPrecision
         return ar.rounded(_at(function, x, precision), precision, error + 2)
     if (steepness is Steepness.EXPONENTIAL or function.course is Course.PERIODIC) and error > -8:
-        raise NeedsPrecision if magnitude(x) <= _MAX_MAGNITUDE else OutOfReach
+        raise NeedsPrecision if magnitude(x) <= MAX_MAGNITUDE else OutOfReach
     may_near_the_end = x[0] and magnitude(x) >= 0 and function.domain[0] > -math.inf
     if steepness is Steepness.ROOT:
         y = _at(function, x, precision)

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
 
 from mpmath import libmp
 
 from gradharness.arithmetic import bounded as ar
-from gradharness.arithmetic import bounded_functions as functions
 from gradharness.arithmetic.bounded import NeedsPrecision, NoValue, Number, OutOfReach
+from gradharness.arithmetic.multiprecision import Mpmath
+from gradharness.arithmetic.towers import Towers, rounded_off
 from gradharness.expr.elementary import Raw
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 
 START_PRECISION = 128
 MAX_PRECISION = 16_384
+_TOWERS_FROM = 2_048  # few points get this far, so the others do not pay for them
 
 Point = Sequence[Number]
 T = TypeVar("T")
@@ -30,54 +31,9 @@ def in_mpmath(point: Point, precision: int = START_PRECISION) -> Interpreter:
     return Interpreter(_mpmath_at(precision), point)
 
 
-class Mpmath:
-    """Numbers with error bounds, at one precision. Only the branches taken are run."""
-
-    neg = staticmethod(ar.neg)
-    infinity = staticmethod(ar.from_float)
-
-    def __init__(self, precision: int) -> None:
-        self._precision = precision
-        self.pi = partial(functions.pi, precision)
-        self.add = partial(ar.add, precision=precision)
-        self.mul = partial(ar.mul, precision=precision)
-        self.div = partial(ar.div, precision=precision)
-        self.integer_power = partial(ar.integer_power, precision=precision)
-        self.power = partial(functions.power, precision=precision)
-        self.call = partial(functions.apply, precision=precision)
-        self.order = partial(ar.compare, precision=precision)
-
-    def constant(self, number: Fraction) -> Number:
-        return ar.from_ratio(*number.as_integer_ratio(), self._precision)
-
-    def is_infinite(self, a: Number) -> bool:
-        return ar.is_infinite(a[0])
-
-    def sign_bit(self, a: Number) -> tuple[bool, int]:
-        return functions.has_sign_bit(a), ar.sign(a)
-
-    def floor(self, a: Number) -> tuple[Number, Any]:
-        below = ar.floor(a, self._precision)
-        return below, 0 if below == a else below[0]
-
-    def atan2(self, y: Number, x: Number) -> tuple[Number, int]:
-        angle = functions.atan2(y, x, self._precision)
-        return angle, 0 if y == ar.ZERO and ar.sign(x) < 0 else 1
-
-    def maximum(self, numbers: Sequence[Number]) -> tuple[Number, int, int]:
-        best, tied = 0, False
-        for index in range(1, len(numbers)):
-            order = self.order(numbers[index], numbers[best])
-            if order > 0:
-                best, tied = index, False
-            tied = tied or order == 0
-        return numbers[best], best, 0 if tied else best + 1
-
-    def choose(self, index: int, options: Sequence[Node], run: Callable[[Node], Any]) -> Any:
-        return run(options[index])
-
-
-_mpmath_at = cache(Mpmath)
+@cache
+def _mpmath_at(precision: int) -> Mpmath:
+    return Mpmath(precision) if precision < _TOWERS_FROM else Towers(precision)
 
 
 def escalate(point: Point, attempt: Callable[[Interpreter], T]) -> T:
@@ -92,6 +48,10 @@ def escalate(point: Point, attempt: Callable[[Interpreter], T]) -> T:
             missing = shortfall.args[0] + 32 if shortfall.args else MAX_PRECISION
             wanted = min(precision + missing, 4 * precision, MAX_PRECISION)
             precision = -(-wanted // 64) * 64
+        except OutOfReach:
+            if precision >= _TOWERS_FROM:
+                raise
+            precision = _TOWERS_FROM
         except RecursionError:
             raise OutOfReach from None
 
@@ -110,7 +70,7 @@ def try_condition(condition: Node, coordinates: Sequence[float]) -> bool | None:
 
 def settle(number: Number, bits: int, floor: int) -> Raw:
     """The number, once it is right to `bits` bits or to within 2**floor."""
-    x, error = number
+    x, error = rounded_off(number)
     if error is None:
         return x
     if x[1] and error < x[2] + x[3] - 2:

@@ -20,6 +20,7 @@ Array = NDArray[Any]
 
 REVERSE_OVER_REVERSE = "reverse-over-reverse"
 FORWARD_OVER_REVERSE = "forward-over-reverse"
+FORWARD_OVER_FORWARD = "forward-over-forward"
 ZERO_COTANGENT = "zero-cotangent"
 ZERO_TANGENTS = "zero-tangents"
 
@@ -49,7 +50,7 @@ def worker_cache(name: str) -> str:
 def methods_of(call: Call) -> list[str]:
     """The ways to differentiate that a call's mode stands for."""
     if call.mode == "second":
-        return [REVERSE_OVER_REVERSE, FORWARD_OVER_REVERSE]
+        return [REVERSE_OVER_REVERSE, FORWARD_OVER_REVERSE, FORWARD_OVER_FORWARD]
     if call.mode == "masked":
         return [ZERO_COTANGENT, ZERO_TANGENTS] if len(call.args) > 1 else [ZERO_COTANGENT]
     return [call.mode]

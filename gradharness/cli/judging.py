@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @o.taking(
-    "backend op impl dtype mode device compiled level seed examples specs param "
+    "backend op impl dtype mode device compiled level seed examples specs param sizes "
     "baseline update_baseline strict_baseline out junit as_json timeout jobs"
 )
 def run(as_json: o.AsJson = False, **given: Any) -> None:
@@ -25,8 +25,8 @@ def run(as_json: o.AsJson = False, **given: Any) -> None:
 
 
 @o.taking(
-    "target spec backend param where rtol atol dtype mode device compiled level seed examples "
-    "baseline update_baseline strict_baseline out junit as_json timeout"
+    "target spec backend param where sizes rtol atol dtype mode device compiled level seed "
+    "examples baseline update_baseline strict_baseline out junit as_json timeout"
 )
 def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],

@@ -37,6 +37,7 @@ _SHARED: dict[str, Any] = {
     "where": Annotated[
         Names, Option(metavar="EXPR", help="Only inputs where this holds. Repeatable.")
     ],
+    "sizes": Annotated[str, Option(help="all, or ordinary: 0, masks, and from 1e-6 to 1e6.")],
     "rtol": Annotated[float, Option(help="Accept this relative error.")],
     "atol": Annotated[float, Option(help="Accept this absolute error.")],
     "baseline": Annotated[Path | None, Option(help="A file of known findings.")],

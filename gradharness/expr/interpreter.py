@@ -51,19 +51,19 @@ class Arithmetic(Protocol):
 class Interpreter:
     """Gives each node's number, or its truth value, once."""
 
-    __slots__ = ("_known", "_winners", "arithmetic", "cuts", "point", "ways")
+    __slots__ = ("arithmetic", "cuts", "known", "point", "ways", "winners")
 
     def __init__(self, arithmetic: Arithmetic, point: Sequence[Any]) -> None:
         self.arithmetic, self.point = arithmetic, point
         self.ways: dict[Node, Any] = {}  # of each test made so far
         self.cuts: list[Any] = []  # the ways of `atan2`, whose pieces meet smoothly elsewhere
-        self._known: dict[Node, Any] = {}
-        self._winners: dict[Node, Any] = {}
+        self.known: dict[Node, Any] = {}
+        self.winners: dict[Node, Any] = {}  # of each `max`, by index
 
     def __call__(self, node: Node) -> Any:
-        result = self._known.get(node)
+        result = self.known.get(node)
         if result is None:
-            result = self._known[node] = _VALUES[node.op](self, node)
+            result = self.known[node] = _VALUES[node.op](self, node)
         return result
 
     @property
@@ -95,10 +95,10 @@ class Interpreter:
 
     def maximum(self, node: Node) -> Any:
         numbers = [self(arg) for arg in node.args]
-        largest, self._winners[node], self.ways[node] = self.arithmetic.maximum(numbers)
+        largest, self.winners[node], self.ways[node] = self.arithmetic.maximum(numbers)
         return largest
 
     def pick(self, node: Node) -> Any:
         contest = node.args[0]
         self(contest)
-        return self.arithmetic.choose(self._winners[contest], node.args[1:], self)
+        return self.arithmetic.choose(self.winners[contest], node.args[1:], self)

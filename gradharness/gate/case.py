@@ -5,7 +5,7 @@ from typing import Literal
 
 from gradharness.baseline.verdict import Verdict
 from gradharness.gate.baseline_notes import remarks
-from gradharness.results.wording import describe
+from gradharness.results.wording import describe, undecided
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class Case:
 
 def case_of(verdict: Verdict, strict: bool) -> Case:
     cell = verdict.cell
-    noted = "\n".join(remarks([verdict], strict))
+    doubts = [undecided(cell)] if cell.level and cell.counts.get("unspecified") else []
+    noted = "\n".join([*remarks([verdict], strict), *doubts])
     if verdict.failing:
         found = ", ".join(f"{f.outcome} {f.region}".strip() for f in verdict.failing)
         details = [describe(cell, finding) for finding in verdict.failing]

@@ -1,14 +1,12 @@
 """The short account of a run: what is broken, where, and what to do; then the totals."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gradharness.baseline.verdict import Verdict
 from gradharness.floats import FORMATS
-from gradharness.results.findings import badness, span
+from gradharness.results.findings import MOST_RANGES, badness, in_order, is_fault, signs_of, span
 from gradharness.results.model import Cell, Finding, Results, grouped
-from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import (
     allowances,
     backend_facts,
@@ -16,13 +14,14 @@ from gradharness.results.wording import (
     explain_command,
     heading,
     plain,
+    plural,
+    undecided,
 )
-from gradharness.spaces.bands import BANDS
 from gradharness.spec.catalogue import BUILT_IN
-from gradharness.vocabulary import LEVELS
+from gradharness.vocabulary import LEVELS, OUTCOMES
 
 _MAX_CELLS = 12
-_MAX_RANGES = 3
+_MAX_UNDECIDED = 3
 _SAFE_BACKENDS = ("torch", "jax", "warp")
 _UNJUDGED = ("unspecified", "error")
 
@@ -53,20 +52,24 @@ def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
         cell, findings = verdict.cell, verdict.failing
         turns[row := (cell.op, cell.backend, cell.impl)] += 1
         kind = {"user": 0, "safe": 0, "native": 1}.get(cell.kind, 2)
-        return kind, turns[row], -max(badness(finding.outcome) for finding in findings)
+        return (
+            kind,
+            not any(f.ordinary for f in findings),
+            turns[row],
+            -max(badness(finding.outcome) for finding in findings),
+        )
 
     return sorted(broken, key=rank)
 
 
 def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
     yield f"{heading(cell)}  {cell.level}"
-    findings = sorted(findings, key=lambda finding: -badness(finding.outcome))
-    for outcome, group in itertools.groupby(findings, lambda finding: finding.outcome):
-        alike = list(group)
+    findings = in_order(findings)
+    for (outcome, _), alike in grouped(findings, lambda f: (f.outcome, f.ordinary)).items():
         yield f"  {describe(cell, alike[0])}"
         if ranges := _ranges(cell, alike):
-            more = f"; and {len(ranges) - _MAX_RANGES} more" * (len(ranges) > _MAX_RANGES)
-            yield f"    {outcome} for {'; '.join(ranges[:_MAX_RANGES])}{more}"
+            more = "; and more" if len(ranges) > MOST_RANGES else ""
+            yield f"    {outcome} for {'; '.join(ranges[:MOST_RANGES])}{more}"
     if findings[0].outcome != "error" and (BUILT_IN / f"{cell.op}.toml").is_file():
         has_safe_op = cell.backend in _SAFE_BACKENDS and cell.kind != "safe"
         use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
@@ -74,35 +77,37 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
 
 
 def _ranges(cell: Cell, findings: list[Finding]) -> list[str]:
-    """With one argument, neighbouring bands join, and so do the two signs."""
+    """With one number, a run joins neighbouring bands, and equal runs join the two signs."""
     texts = []
-    bands: dict[int, list[Finding]] = {}
+    signs: dict[tuple[str, ...], set[str]] = {}
     for finding in findings:
-        place = finding.region.partition(";")[0]
-        band = place.lstrip("+-").removesuffix(".mixed")
-        if len(finding.extent) == 1 and band in BANDS[1:]:
-            bands.setdefault(BANDS.index(band), []).append(finding)
-        elif finding.affects:
+        for run in finding.runs:
+            signs.setdefault((*finding.extent, *run), set()).update(signs_of(finding))
+        if finding.affects and not finding.runs:
+            place = finding.region.partition(";")[0]
             note = f" ({place.replace(':', ' ')})" if place.startswith(("edge:", "outside")) else ""
-            texts.append("some " * (bool(note) and "<" in finding.affects) + finding.affects + note)
-    for _, run in itertools.groupby(enumerate(sorted(bands)), lambda pair: pair[1] - pair[0]):
-        members = [finding for _, band in run for finding in bands[band]]
-        ((name, value),) = members[0].inputs.items()
-        sizes = [size for finding in members for size in from_numbers(finding.extent[name])]
-        signs = "".join({finding.region[0] for finding in members})
-        subject = f"max|{name}|" if isinstance(value, list) else name
-        texts.append(span(FORMATS[cell.dtype], subject, min(sizes), max(sizes), signs))
+            texts.append(finding.affects + note)
+    for (name, least, greatest), own in signs.items():
+        texts.append(span(FORMATS[cell.dtype], name, float(least), float(greatest), "".join(own)))
     return list(dict.fromkeys(texts))
 
 
 def _undecided(cells: Sequence[Cell]) -> Iterator[str]:
-    first: dict[str, str] = {}
-    for cell in cells:
-        for finding in cell.findings:
-            if finding.outcome == "unspecified":
-                first.setdefault(cell.op, finding.message)
-    for op, message in list(first.items())[:_MAX_RANGES]:
-        yield f"{op}: some points are unspecified; {message}"
+    doubtful = [cell for cell in cells if cell.counts.get("unspecified")]
+    for cell in doubtful[:_MAX_UNDECIDED]:
+        yield f"{heading(cell)}: {undecided(cell)}"
+    if len(doubtful) > _MAX_UNDECIDED:
+        yield f"and {plural(len(doubtful) - _MAX_UNDECIDED, 'more cell')} with unspecified points"
+
+
+def _other_sizes(cells: Sequence[Cell]) -> Iterator[str]:
+    counts = sum((Counter(cell.other_sizes) for cell in cells), Counter[str]())
+    faults = [
+        f"{counts[word]:,} {word}" for word in OUTCOMES[::-1] if is_fault(word) and counts[word]
+    ]
+    if counts:
+        shown = ", ".join(faults) or "no fault"
+        yield f"--sizes all would show {shown} in {plural(counts.total(), 'more point')}"
 
 
 def _totals(results: Results) -> Iterator[str]:
@@ -114,6 +119,7 @@ def _totals(results: Results) -> Iterator[str]:
             yield f"{backend} {version} {kind}: {', '.join(earned)}"
     if limits := allowances(results, sort=False):
         yield f"these levels hold under {limits}"
+    yield from _other_sizes(results.cells)
     reasons = Counter(cell.not_run for cell in results.cells if cell.not_run)
     for reason, count in reasons.most_common(2):
         yield f"not run: {reason} ({count} cells)"

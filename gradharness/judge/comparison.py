@@ -34,13 +34,24 @@ class Terms(NamedTuple):
             return [0, 1, 2]
         return [0, order] if self.result.either_sign else [order]
 
+    def relative_slack(self, gradients: Floats) -> Floats:
+        """How far each of some gradients may lie from an admissible set, as a share of its size."""
+        sizes = np.maximum(np.abs(_per_point(gradients)).max(axis=1), np.finfo(np.float64).tiny)
+        with np.errstate(over="ignore"):
+            share = np.minimum(self.tolerance.atol / sizes, 1e100)
+        return self.fmt.eps**0.5 + self.tolerance.rtol + share
+
+    @property
+    def invariant_slack(self) -> float:
+        return float(self.fmt.eps**0.5 + self.tolerance.rtol + self.tolerance.atol * self.args.n)
+
 
 @dataclass(frozen=True)
 class Answers:
     """What an implementation returned, with what it takes to make sense of that."""
 
     numbers: Floats
-    values: Floats | None = None  # if the result may have either sign
+    values: Floats | None = None  # if the result may have either sign, or may jump
     gradients: Floats | None = None  # for a Hessian on a curved space
 
     def at(self, chosen: Indices) -> "Answers":
@@ -52,6 +63,7 @@ class Evidence(NamedTuple):
     """A row for each point that `Comparison` names as in need of it."""
 
     envelopes: tuple[Floats, Floats]  # the least and greatest truth within 2 ULP
+    usual: Floats  # the size that each number's rounding noise is measured against
     admitted: Mask  # the columns of the gradient that lie in an edge's admissible set
     breaks_invariant: Mask
 
@@ -69,11 +81,11 @@ class Verdicts:
     locations: Indices  # into `Oracle.locations`
 
     @classmethod
-    def masked(cls, points: Floats, got: Floats, locations: Indices) -> "Verdicts":
-        """Under a zero cotangent or tangent, the answer is 0 at every finite input."""
+    def masked(cls, is_input: Mask, got: Floats, locations: Indices) -> "Verdicts":
+        """Under a zero cotangent or tangent, the answer is 0 at every input, finite or masked."""
         outcomes, entries = rule.worst(rule.judge_masked(got))
-        outcomes[~np.isfinite(points).all(axis=1)] = Outcome.UNSPECIFIED
-        ulps, strain = np.full(len(points), np.nan), np.zeros(len(points))
+        outcomes[~is_input] = Outcome.UNSPECIFIED
+        ulps, strain = np.full(len(got), np.nan), np.zeros(len(got))
         return cls(got, np.zeros_like(got), outcomes, entries, ulps, strain, locations)
 
     def with_rows(self, chosen: Indices, rows: "Verdicts") -> "Verdicts":
@@ -111,10 +123,14 @@ class Comparison:
         # No envelope holds a NaN.
         smooth = (claims == Claim.SMOOTH) & ~_per_point(np.isnan(got[off]))
         self.needs_envelope = off[smooth.any(axis=1)]
+        scale = None if self._scale is None else self._scale[off]
+        misses = self.got[off], self._numbers[off], scale
+        self.needs_usual = off[_per_point(rule.may_be_noise(fmt, *misses)).any(axis=1)]
         is_gradient = self._order == 1
         self.needs_admission = off[(claims == Claim.SET).any(axis=1) & is_gradient]
         is_sound = ((claims <= Claim.SET) & finite).all(axis=1)
-        self.needs_invariants = off[is_sound & is_gradient & (terms.tolerance == EXACT)]
+        tolerated = _per_point(terms.tolerance.holds(*misses)).all(axis=1)
+        self.needs_invariants = off[is_sound & is_gradient & ~tolerated]
 
     def verdicts(self, evidence: Evidence) -> Verdicts:
         got, truth, numbered, off = self.got, self._truth, self._numbered, self._off
@@ -122,7 +138,7 @@ class Comparison:
         if not numbered.all():
             outcomes = np.where(numbered, outcomes, rule.judge_without_number(got, truth.claims))
         if len(off):
-            judged, strain[off] = self._judge_misses(evidence.envelopes)
+            judged, strain[off] = self._judge_misses(evidence)
             outcomes[off] = np.where(numbered[off], judged, outcomes[off])
         for index, admitted in zip(self.needs_admission, evidence.admitted, strict=True):
             outcomes[index][admitted & (outcomes[index] == Outcome.WRONG)] = Outcome.CONVENTION
@@ -140,19 +156,23 @@ class Comparison:
         worst = rule.worst(outcomes)
         return Verdicts(self._answers.numbers, expected, *worst, ulps, strain, truth.locations)
 
-    def _judge_misses(self, envelopes: tuple[Floats, Floats]) -> tuple[Outcomes, Floats]:
+    def _judge_misses(self, evidence: Evidence) -> tuple[Outcomes, Floats]:
         """The outcomes and strains of the points that are more than 4 ULP off."""
         terms, off = self._terms, self._off
         got, numbers = self.got[off], self._numbers[off]
-        low, high = (self._envelope_end(end)[off] for end in envelopes)
+        low, high = (self._envelope_end(end)[off] for end in evidence.envelopes)
         scale = None if self._scale is None else self._scale[off]
-        outcomes = rule.judge_numbers(terms.fmt, got, numbers, (low, high), scale, terms.tolerance)
+        usual = np.ones(got.shape) if scale is None else np.where(np.isnan(scale), 1.0, 0.0)
+        usual[np.isin(off, self.needs_usual)] = evidence.usual
+        outcomes = rule.judge_numbers(
+            terms.fmt, got, numbers, (low, high), scale, terms.tolerance, usual
+        )
         if scale is not None:
             unmeasured = scales.is_beside_overflow(scale, got, numbers)
             if self._order == 2 and not terms.args.entrywise:
                 unmeasured |= scales.is_ill_conditioned(scale, got, low, high)
-            outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.IMPRECISE
-        strain = rule.strain(terms.fmt, got, numbers, (low, high), scale)
+            outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
+        strain = rule.strain(terms.fmt, got, numbers, (low, high), scale, usual)
         return outcomes, _per_point(strain).max(axis=1)
 
     def _envelope_end(self, end: Floats) -> Floats:

@@ -16,8 +16,8 @@ WORST_WITHOUT_EDGE_RETRY = Outcome.HAZARD
 
 class Edges(Enum):
     EXACT = auto()
-    ROUNDED = auto()  # those that depend on a parameter lie on a number of the dtype
-    CROSSED = auto()  # a test of a computed quantity, within its rounding, goes the other way
+    ROUNDED = auto()  # those that depend on a parameter or a literal lie on a number of the dtype
+    CROSSED = auto()  # a test that rounding may decide goes the other way
 
 
 class Reading(NamedTuple):

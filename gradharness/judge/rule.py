@@ -26,6 +26,7 @@ _WITHOUT_A_NUMBER[Claim.UNDEFINED] = (_P, _C, _H, _H)
 _WITHOUT_A_NUMBER[Claim.POLE] = (Outcome.WRONG, Outcome.WRONG, _P, _H)
 _WITHOUT_A_NUMBER[Claim.NO_HESSIAN] = (_P, _P, _H, _H)
 _WITHOUT_A_NUMBER[Claim.OUTSIDE] = (_C, _C, _C, _P)
+_WITHOUT_A_NUMBER[Claim.FINITE_VALUE] = (Outcome.UNSPECIFIED, Outcome.UNSPECIFIED, _H, _H)
 _WITHOUT_A_NUMBER[Claim.UNSPECIFIED] = Outcome.UNSPECIFIED
 
 
@@ -35,6 +36,11 @@ class Tolerance:
 
     rtol: float = 0.0
     atol: float = 0.0
+
+    def holds(self, got: Floats, truth: Floats, scale: Floats | None) -> Mask:
+        with np.errstate(all="ignore"):
+            error = np.abs(got - truth)
+            return np.isfinite(error) & (error <= self.atol + self.rtol * _size(truth, scale))
 
 
 EXACT = Tolerance()
@@ -63,6 +69,17 @@ def _eps(fmt: Format, scale: Floats | None) -> Floats | float:
     return fmt.eps if scale is None else fmt.eps * np.where(np.isnan(scale), 1.0, scale)
 
 
+def _noise(fmt: Format, scale: Floats | None, usual: Floats | float) -> Floats | float:
+    return fmt.eps * (usual if scale is None else np.fmax(scale, usual))
+
+
+def may_be_noise(fmt: Format, got: Floats, truth: Floats, scale: Floats | None) -> Mask:
+    """The numbers whose outcome may depend on the usual size."""
+    with np.errstate(all="ignore"):
+        error = np.abs(got - truth)
+        return np.isfinite(error) & (error > fmt.eps**0.5 * _size(truth, scale))
+
+
 def judge_numbers(
     fmt: Format,
     got: Floats,
@@ -70,9 +87,11 @@ def judge_numbers(
     envelope: tuple[Floats, Floats] | None = None,
     scale: Floats | None = None,
     tolerance: Tolerance = EXACT,
+    usual: Floats | float = 1.0,
 ) -> Outcomes:
     """Where one number is right. `scale` is NaN for a number that stands alone.
 
+    `usual` is the size that rounding noise is measured against, which earns no `pass`.
     An envelope can only improve an outcome, so it may be left out where it would change nothing.
     """
     low, high = envelope or (truth, truth)
@@ -87,19 +106,25 @@ def judge_numbers(
         passes = ulp_errors(fmt, got, truth, scale) <= ULPS
         passes |= in_envelope & finite & (error <= ULPS * (fmt.ulp(size) + eps))
         if tolerance != EXACT:
-            passes |= finite & (error <= tolerance.atol + tolerance.rtol * size)
-        flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * eps)
+            passes |= tolerance.holds(got, truth, scale)
+        noise = _noise(fmt, scale, usual)
+        flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * noise)
         rows = {
             Outcome.PASS: passes,
             Outcome.IMPRECISE: in_envelope | (finite & (error <= fmt.eps**0.5 * size)),
-            Outcome.LOST: finite & (error <= 8 * eps) & ~flipped,
+            Outcome.LOST: finite & (error <= 8 * noise) & ~flipped,
             Outcome.NONFINITE: np.isnan(got) | (np.isinf(got) & np.isfinite(fmt.round(truth))),
         }
     return np.select(list(rows.values()), list(rows), Outcome.WRONG).astype(np.uint8)
 
 
 def strain(
-    fmt: Format, got: Floats, truth: Floats, envelope: tuple[Floats, Floats], scale: Floats | None
+    fmt: Format,
+    got: Floats,
+    truth: Floats,
+    envelope: tuple[Floats, Floats],
+    scale: Floats | None,
+    usual: Floats,
 ) -> Floats:
     """How near each error is to failing: what rounding does not explain, over what is allowed.
 
@@ -108,7 +133,7 @@ def strain(
     with np.errstate(all="ignore"):
         size, eps = _size(truth, scale), _eps(fmt, scale)
         excess = np.fmax(envelope[0] - got, got - envelope[1]) - ULPS * (fmt.ulp(size) + eps)
-        share = excess / np.maximum(fmt.eps**0.5 * size, 8 * eps)
+        share = excess / np.maximum(fmt.eps**0.5 * size, 8 * _noise(fmt, scale, usual))
     return np.where(np.isfinite(share) & (share > 0), share, 0.0)
 
 

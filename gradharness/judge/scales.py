@@ -1,6 +1,5 @@
 """The sizes that errors are measured against, where entries do not stand alone."""
 
-import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from gradharness.floats import Floats
 from gradharness.judge.rule import Mask
 from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.blocks import blocks_of
 from gradharness.spaces.space import Space
 from gradharness.truth import Claim, Truth
 
@@ -17,30 +17,22 @@ _LARGEST = np.finfo(np.float64).max
 def error_scales(
     args: Arguments, result: Space, truths: Mapping[int, Truth], numbers: Floats
 ) -> Floats | None:
-    """For each number, the largest of its block; NaN where it is measured against itself.
-
-    A block is one member of the result, differentiated by one argument for each order.
-    """
+    """For each number, the largest of its block; NaN where it is measured against itself."""
     order = max(truths)
     if result.size == len(result.members) and (order == 0 or args.entrywise):
         return None
-    truth, names = truths[order], list(args.spaces)
-    # A float64 that overflowed is still a finite truth; only an infinite input has an infinite one.
-    sizes = np.nan_to_num(np.where(truth.claims <= Claim.SET, np.abs(numbers), 0), posinf=_LARGEST)
+    truth = truths[order]
+    sizes = np.where(truth.claims <= Claim.SET, np.abs(numbers), 0)
+    if order == 0:  # the infinity of a pole or a mask is no size; any other has merely overflowed
+        sizes[np.isinf(sizes) & (truth.locations[:, None] > 0)] = 0
+    sizes = np.nan_to_num(sizes, posinf=_LARGEST)
     scales = np.full(numbers.shape, np.nan)
-    ends = [0, *itertools.accumulate(member.size for member in result.members)]
-    for rows in map(slice, ends, ends[1:]):
-        for block in itertools.product(names, repeat=order):
-            if rows.stop - rows.start == 1 and all(args.spaces[name].entrywise for name in block):
-                continue
-            index = (slice(None), rows, *(args.columns[name] for name in block))
-            scale = sizes[index].reshape(len(numbers), -1).max(axis=1)
-            if block:
-                with np.errstate(all="ignore"):
-                    stated = truth.scales[:, [names.index(name) for name in block]].prod(axis=1)
-                scale = np.minimum(np.fmax(scale, stated), _LARGEST)
-            scales[index] = scale.reshape(-1, *(1,) * (order + 1))
-        if order == 2 and not args.entrywise:
+    for block in blocks_of(args, result, order):
+        if not block.stands_alone:
+            own = sizes[:, *block.slices]
+            scales[:, *block.slices] = own.max(axis=tuple(range(1, own.ndim)), keepdims=True)
+    if order == 2 and not args.entrywise:
+        for (rows,) in (block.slices for block in blocks_of(args, result, 0)):
             curvature = _cancelled_curvature(args, *(truths[k].numbers[:, rows] for k in (0, 1)))
             scales[:, rows] = np.where(scales[:, rows] == 0, curvature, scales[:, rows])
     return scales

@@ -23,7 +23,10 @@ def admits(
     # Halved, so that no difference overflows.
     offsets = admissible_set.corners / 2 - got / 2
     gaps = [least_norm(offsets)] if admissible_set.convex else list(offsets)
-    return any(np.abs(gap).max() <= tolerance * np.abs(got / 2).max() for gap in gaps)
+    if any(np.abs(gap).max() <= tolerance * np.abs(got / 2).max() for gap in gaps):
+        return True
+    rows = zip(admissible_set.rows, gradient[:, admissible_set.columns], strict=False)
+    return bool(admissible_set.rows) and all(row.holds(own, tolerance) for row, own in rows)
 
 
 def satisfies(constraint: Node, point: Floats, gradient: Floats, tolerance: float) -> bool | None:

@@ -1,10 +1,14 @@
 """What an edge lets the oracle claim, and how accurate a claim must be."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
 from gradharness.truth import Claim
+
+if TYPE_CHECKING:
+    from gradharness.oracle.subgradients import Subgradients
 
 CLAIM_OF_KIND = {
     "removable": Claim.SMOOTH,
@@ -25,6 +29,7 @@ class AdmissibleSet:
     corners: Floats | None = None  # shape (corners, m * columns)
     convex: bool = True  # False if only the corners themselves are admissible
     constraint: Node | None = None  # over a point followed by a gradient
+    rows: tuple["Subgradients", ...] = ()  # where there may be further corners
 
 
 @dataclass(frozen=True)

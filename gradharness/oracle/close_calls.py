@@ -1,8 +1,10 @@
-"""Points at which only exact arithmetic can tell the side of an edge.
+"""Tests that only exact arithmetic can decide. An implementation may rightly take either side."""
 
-A number is compared with an edge exactly, but a length has to be computed first. Within its
-rounding error of a guard, an implementation may rightly take either side.
-"""
+import itertools
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,54 +14,101 @@ from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
-from gradharness.program.locate import walls
 from gradharness.program.model import Program
+from gradharness.program.pieces import decided, piece
+from gradharness.program.rounding import RoundingErrors, size_of
 
-_NUDGE = 4  # in eps; the length of a vector is computed to about 2
+# At a kink the inputs may move by this many eps too, as if the test were written another way.
+INPUT_EPS = 2
+_ALL_COMBINATIONS_UP_TO = 3
 
 
-def _is_rounded(node: Node) -> bool:
-    return any(n.op in ("add", "mul") and n.variables.bit_count() > 1 for n in g.walk([node]))
+class Sides(NamedTuple):
+    """The pieces of a program that meet within rounding of a point."""
+
+    excused: list[Program]  # those that an implementation may take in place of the point's own
+    every: list[Program]  # also the point's own, and those that meet exactly at it
+    continuous: bool  # whether the excused ones have the point's value, as at a kink
 
 
-class CloseCalls:
-    def __init__(self, program: Program, fmt: Format) -> None:
-        nodes = g.walk(() if program.args.entrywise else walls(program))
-        self._tests = [n for n in nodes if n.op in ("compare", "max") and _is_rounded(n)]
-        own = np.zeros((len(program.args.spaces), program.n))
-        for row, (name, columns) in enumerate(program.args.columns.items()):
-            own[row, columns] = not program.args.spaces[name].curved
-        # Each argument grows or shrinks alone, and all of them together.
-        moving = np.unique([*own, own.sum(axis=0)], axis=0)
-        self._factors = 1 + _NUDGE * fmt.eps * np.concatenate([moving, -moving])
-        self._known: dict[bytes, Floats] = {}
+class _Call(NamedTuple):
+    test: Node
+    other: Node  # what it comes to on the other side
+    excused: bool
+    continuous: bool
 
-    def across(self, points: Floats) -> Floats:
-        """For each point a neighbour on the other side of such an edge, or NaN if there is none."""
-        if not self._tests:
-            return np.full_like(points, np.nan)
-        for point in points:
-            if point.tobytes() not in self._known:
-                self._known[point.tobytes()] = self._neighbour(point)
-        return np.array([self._known[point.tobytes()] for point in points]).reshape(points.shape)
 
-    def _neighbour(self, point: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            nudged = point * self._factors
-        try:
-            own = self._sides(point)
-            for other in nudged[np.isfinite(nudged).all(axis=1)]:
-                # On an edge itself, the program says what is admissible.
-                if any(a and b and a != b for a, b in zip(own, self._sides(other), strict=True)):
-                    return other
-        except NoValue:
-            pass
-        return np.full_like(point, np.nan)
+@lru_cache(maxsize=256)
+def tests_of(program: Program) -> list[Node]:
+    nodes = g.walk(program.formulas.nodes(0))
+    return [node for node in nodes if node.op in ("compare", "max", "floor") and node.variables]
 
-    def _sides(self, point: Floats) -> list[int]:
-        def attempt(evaluate: Interpreter) -> list[int]:
-            for test in self._tests:
-                evaluate(test)
-            return [evaluate.ways[test] for test in self._tests]
 
-        return escalate(exact_point(point.tolist()), attempt)
+def may_jump(program: Program) -> bool:
+    return any(test.op != "max" for test in tests_of(program))
+
+
+def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
+    def attempt(run: Interpreter) -> Sides:
+        for node in program.formulas.nodes(0):
+            run(node)
+        calls = list(_close_calls(program, fmt, run))
+        excused = [call for call in calls if call.excused]
+        own = {call.test: decided(call.test, run) for call in calls}
+        return Sides(
+            [piece(program, choice) for choice in _choices(excused)],
+            [piece(program, own | choice) for choice in ({}, *_choices(calls))] if calls else [],
+            all(call.continuous for call in excused),
+        )
+
+    try:
+        with np.errstate(all="ignore"):
+            return escalate(exact_point(point.tolist()), attempt)
+    except NoValue:
+        return Sides([], [], False)
+
+
+def _choices(calls: list[_Call]) -> list[dict[Node, Node]]:
+    """Every combination of a few tests; of many, each alone and all together."""
+    counts = range(1, len(calls) + 1) if len(calls) <= _ALL_COMBINATIONS_UP_TO else (1, len(calls))
+    chosen = (some for count in counts for some in itertools.combinations(calls, count))
+    return [{call.test: call.other for call in some} for some in chosen]
+
+
+def _close_calls(program: Program, fmt: Format, run: Interpreter) -> Iterator[_Call]:
+    computed, moved = (RoundingErrors.at_point(run, fmt, eps) for eps in (0, INPUT_EPS))
+    for test in [test for test in tests_of(program) if test in run.ways]:
+        for left, right, other in _alternatives(test, run):
+            try:
+                gap, reach = size_of(run, g.sub(left, right)), moved(left) + moved(right)
+                # A staircase whose steps are finer than rounding has no other side to speak of.
+                if not gap <= reach < (0.5 if test.op == "floor" else math.inf):
+                    continue
+                error = computed(left) + computed(right)
+                continuous = test.op == "max" or _is_continuous(program, run, moved, test, other)
+            except NoValue:
+                continue
+            # Exactly on an edge, the edge says what is admissible.
+            excused = (error > 0 and gap <= error) or (continuous and gap > 0)
+            yield _Call(test, other, bool(excused), continuous)
+
+
+def _alternatives(test: Node, run: Interpreter) -> list[tuple[Node, Node, Node]]:
+    """Two numbers that the test compares, and what it comes to if they change places."""
+    if test.op == "floor" and size_of(run, test) > 2**53:
+        return []
+    own = decided(test, run)
+    if test.op == "max":
+        return [(own, other, other) for other in test.args if other is not own]
+    if test.op == "floor":
+        below, above = g.sub(own, g.ONE), g.add(own, g.ONE)
+        return [(test.args[0], own, below), (test.args[0], above, above)]
+    return [(test.args[0], test.args[1], g.negate(own))]
+
+
+def _is_continuous(
+    program: Program, run: Interpreter, errors: RoundingErrors, test: Node, other: Node
+) -> bool:
+    values = (each.formulas.nodes(0) for each in (program, piece(program, {test: other})))
+    pairs = zip(*values, strict=True)
+    return all(size_of(run, g.sub(a, b)) <= errors(a) + errors(b) for a, b in pairs if a is not b)

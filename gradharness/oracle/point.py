@@ -9,18 +9,21 @@ from mpmath import libmp
 from mpmath.libmp import finf, fnan, fzero
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, Singular
-from gradharness.arithmetic.exact import Point, escalate, resolve, settle, to_float
+from gradharness.arithmetic.exact import Point, resolve, to_float
 from gradharness.expr.graph import Node
-from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
-from gradharness.oracle.limits import DerivedEdge, derive_edge
+from gradharness.oracle.derived import DerivedEdge, common_hessian, derive_edge
+from gradharness.oracle.limits import agree, limit_at_mask
+from gradharness.oracle.smooth import smooth_truth
+from gradharness.oracle.subgradients import Subgradients
 from gradharness.program.locate import edges_at, is_finite, owners_of
+from gradharness.program.masks import is_masked
 from gradharness.program.model import Edge, Program
 from gradharness.truth import OUTSIDE, UNDECIDED, Claim
 
-DERIVED_KINDS = ("removable", "kink", "jump", "infinite_slope", "pole")
+DERIVED_KINDS = ("removable", "kink", "jump", "infinite_slope", "pole", "undefined", "masked")
 
 
 @dataclass
@@ -47,6 +50,8 @@ def truth_at(program: Program, point: Point, order: int, accuracy: Accuracy = FI
             return _on_edges(program, point, order, accuracy, edges)
         if is_finite(point):
             return _off_edges(program, point, order, accuracy)
+        if is_masked(program, np.array([to_float(x) for x, _ in point])):
+            return _at_mask(program, point, order)
     except NoValue:
         pass
     return _uniform(program, order, Claim.UNSPECIFIED, UNDECIDED)
@@ -57,31 +62,27 @@ def _uniform(program: Program, order: int, claim: Claim, location: str | None) -
 
 
 def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -> PointTruth:
-    values, nodes = program.formulas.nodes(0), program.formulas.nodes(order)
-
-    def attempt(evaluate: Interpreter) -> list[Raw] | None:
-        for node in values:
-            evaluate(node)
-        if evaluate.tied:
-            raise Singular
-        try:
-            return [settle(evaluate(node), accuracy.bits, accuracy.floor) for node in nodes]
-        except NotReal:
-            return None
-
     try:
-        numbers = escalate(point, attempt)
+        return PointTruth(smooth_truth(program, point, order, accuracy), [Claim.SMOOTH] * program.n)
     except NotReal:
         return _uniform(program, order, Claim.OUTSIDE, OUTSIDE)
-    except Singular:
-        numbers = None
-    if numbers is not None:
-        return PointTruth(numbers, [Claim.SMOOTH] * program.n)
-    if derived := derive_edge(program, tuple(point)):
+    except NoValue:  # also a tie of irrational numbers, which no precision decides
+        derived = derive_edge(program, tuple(point))
+    if derived:
         return _on_derived_edge(program, point, order, derived)
     if order == 0:
+        values = program.formulas.nodes(0)
         return PointTruth(_resolve(values, point, accuracy), [Claim.SMOOTH] * program.n)
     raise Singular
+
+
+def _at_mask(program: Program, point: Point, order: int) -> PointTruth:
+    numbers = limit_at_mask(program, point, order)
+    exists = np.isfinite(numbers) if order else ~np.isnan(numbers)
+    columns = exists.reshape(-1, program.n) if order else np.tile(exists[:, None], program.n)
+    otherwise = Claim.NO_HESSIAN if order == 2 else Claim.UNDEFINED
+    claims = [Claim.SMOOTH if column.all() else otherwise for column in columns.T]
+    return PointTruth(_raw(np.where(exists, numbers, 0)), claims, "edge:masked")
 
 
 def _resolve(nodes: Sequence[Node], point: Point, accuracy: Accuracy) -> list[Raw]:
@@ -127,7 +128,8 @@ def _fill_value(
         elif any(edge.kind == "undefined" for edge in edges):
             truth.numbers, claim = [fzero] * program.m, Claim.UNDEFINED
         elif is_finite(point) and (derived := derive_edge(program, tuple(point))):
-            truth.numbers = _raw(derived.value)
+            limit = _on_derived_edge(program, point, 0, derived)
+            truth.numbers, claim = limit.numbers, limit.claims[0]
         else:
             claim = Claim.UNSPECIFIED
     truth.claims = [claim] * program.n
@@ -201,30 +203,43 @@ def _fill_hessian(
 def _on_derived_edge(program: Program, point: Point, order: int, edge: DerivedEdge) -> PointTruth:
     location, n = f"edge:{edge.kind}", program.n
     if order == 0:
-        claim = Claim.POLE if np.isnan(edge.value).any() else Claim.SMOOTH
-        return PointTruth(
-            _raw(np.where(np.isnan(edge.value), np.inf, edge.value)), [claim] * n, location
-        )
+        either_sign = np.isnan(edge.value)
+        claim = Claim.POLE if either_sign.any() else Claim.SMOOTH
+        claims = [Claim.UNDEFINED if edge.kind == "undefined" else claim] * n
+        return PointTruth(_raw(np.where(either_sign, np.inf, edge.value)), claims, location)
     if order == 2:
-        if edge.hessian is None:
+        if (hessian := common_hessian(program, point, edge)) is None:
             return _uniform(program, order, Claim.NO_HESSIAN, location)
-        return PointTruth(_raw(edge.hessian), [Claim.SMOOTH] * n, location)
+        return PointTruth(_raw(hessian), [Claim.SMOOTH] * n, location)
     claims = [CLAIM_OF_KIND[kind] for kind in edge.kinds]
+    if edge.kind == "undefined":
+        return PointTruth([fzero] * (program.m * n), claims, location)
     if edge.kind == "pole":
-        return PointTruth([finf] * (program.m * n), claims, location)
+        unbounded = np.isinf(edge.gradients).all(axis=0)
+        return PointTruth(_raw(np.where(unbounded, np.inf, 0)), claims, location)
     gradient = np.where([claim is Claim.INFINITE_SLOPE for claim in claims], 0, edge.gradients[0])
     admissible_sets = []
-    if columns := [column for column in range(n) if claims[column] is Claim.SET]:
-        corners = edge.gradients[..., columns].reshape(len(edge.gradients), -1)
-        if "jump" in edge.kinds:
-            canonical = _side_taken(program, point, columns)
-        else:
-            canonical = least_norm(corners)
-        gradient[:, columns] = canonical.reshape(program.m, -1)
-        admissible_sets.append(
-            AdmissibleSet(tuple(columns), corners, convex="jump" not in edge.kinds)
-        )
+    if columns := tuple(column for column in range(n) if claims[column] is Claim.SET):
+        gradient[:, columns], admissible_set = _derived_set(program, point, edge, columns)
+        admissible_sets.append(admissible_set)
     return PointTruth(_raw(gradient), claims, location, admissible_sets)
+
+
+def _derived_set(
+    program: Program, point: Point, edge: DerivedEdge, columns: tuple[int, ...]
+) -> tuple[Floats, AdmissibleSet]:
+    """The canonical gradient at a kink or a jump, and the admissible ones."""
+    limits: list[Floats] = []
+    for limit in edge.gradients[..., columns]:
+        if not any(agree(limit, other).all() for other in limits):
+            limits.append(limit)
+    corners = np.reshape(limits, (len(limits), -1))
+    if edge.kind == "jump":
+        return _side_taken(program, point, list(columns)), AdmissibleSet(columns, corners, False)
+    by_row = enumerate(np.swapaxes(limits, 0, 1)) if program.n > 1 else ()
+    rows = tuple(Subgradients(program, point, row, list(columns), own) for row, own in by_row)
+    least = rows[0].least() if len(rows) == 1 else least_norm(corners)
+    return least.reshape(program.m, -1), AdmissibleSet(columns, corners, rows=rows)
 
 
 def _side_taken(program: Program, point: Point, columns: list[int]) -> Floats:

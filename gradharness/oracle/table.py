@@ -1,24 +1,27 @@
 """The truth for whole batches, computed once for all backends and kept on disk."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from mpmath.libmp import fzero
 from numpy.typing import NDArray
 
 from gradharness.arithmetic.bounded import NoValue
-from gradharness.arithmetic.exact import Point, exact_point, resolve, to_float, try_condition
-from gradharness.expr.graph import Node
+from gradharness.arithmetic.exact import exact_point, to_float, try_condition
 from gradharness.floats import Floats, Format
 from gradharness.oracle.admissible import admits, satisfies
 from gradharness.oracle.claims import Accuracy, AdmissibleSet
 from gradharness.oracle.envelope import Neighbourhood
-from gradharness.oracle.point import locations, truth_at
+from gradharness.oracle.point import PointTruth, locations, truth_at
+from gradharness.oracle.usual import usual_sizes
 from gradharness.program.model import Program
+from gradharness.spaces.space import Space
 from gradharness.store import Memo, Slot
-from gradharness.truth import Claim, Truth
+from gradharness.truth import OUTSIDE, Claim, Truth
 
-_CODE = ("oracle/*.py",)
+_CODE = ("oracle/*.py", "spaces/*.py")
 
 
 class Oracle:
@@ -34,35 +37,49 @@ class Oracle:
         """Of points of shape (p, n): the value (order 0), the gradient (1) or the Hessian (2)."""
         n, shape = self.program.n, (len(points), *self.program.shape(order))
         size = math.prod(shape[1:])
-        rows = self._memo("truth", order, size + n + 3 + len(self.program.args.spaces))(points)
+        rows = self._memo("truth", order, size + n + 3, self._truth_row)(points)
         by_column = rows[:, size : size + n].astype(np.uint8)
         if order == 2:
             claims = np.maximum(by_column[:, None, :, None], by_column[:, None, None, :])
         else:
             claims = by_column[:, None, :] if order else by_column[:, :1]
-        rest = rows[:, size + n :]
-        return Truth(
-            rows[:, :size].reshape(shape),
-            np.broadcast_to(claims, shape),
-            rest[:, 0].astype(np.intp),
-            rest[:, 1],
-            rest[:, 2] != 0,
-            rest[:, 3:],
-        )
+        numbers, rest = rows[:, :size].reshape(shape), rows[:, size + n :]
+        if (claims == Claim.POLE).any():  # which concerns only the numbers that are infinite
+            beside = Claim.UNDEFINED if order else Claim.SMOOTH
+            claims = np.where((claims == Claim.POLE) & np.isfinite(numbers), beside.value, claims)
+        claims = np.broadcast_to(claims, shape)
+        return Truth(numbers, claims, rest[:, 0].astype(np.intp), rest[:, 1], rest[:, 2] != 0)
+
+    def usual(self, points: Floats, order: int, result: Space) -> Floats:
+        """For each number, the size that its rounding noise is measured against."""
+        usual = np.empty((len(points), *self.program.shape(order)))
+        if not len(points):
+            return usual
+        sizes = usual_sizes(self.program, result, order)
+        if self.program.n == 1 and not self.program.scales:  # then it is the same everywhere
+            rows = sizes.unit[None]
+        else:
+            what, width = f"usual for {[m.size for m in result.members]}", len(sizes.blocks)
+            rows = self._memo(what, order, width, lambda _, point: sizes.at(point).tolist())(points)
+        for block, column in zip(sizes.blocks, rows.T, strict=True):
+            usual[:, *block.slices] = column.reshape(-1, *(1,) * (order + 1))
+        return usual
 
     def envelopes(self, points: Floats, order: int) -> tuple[Floats, Floats]:
         """The least and greatest truth within 2 ULP of each point."""
         shape = self.program.shape(order)
         if not len(points):  # which spares reading the cache
             return np.empty((0, *shape)), np.empty((0, *shape))
-        rows = self._memo("envelope", order, 2 * math.prod(shape))(points)
+        rows = self._memo("envelope", order, 2 * math.prod(shape), self._envelope_row)(points)
         ends = rows.reshape(len(points), 2, *shape)
         return ends[:, 0], ends[:, 1]
 
-    def admitted(self, points: Floats, gradients: Floats) -> NDArray[np.bool_]:
+    def admitted(self, points: Floats, gradients: Floats, tolerances: Floats) -> NDArray[np.bool_]:
         """The columns of each gradient, of shape (m, n), that lie in an edge's admissible set."""
-        admitted, tolerance = np.zeros(points.shape, bool), self.fmt.eps**0.5
-        for columns, point, gradient in zip(admitted, points, gradients, strict=True):
+        admitted = np.zeros(points.shape, bool)
+        for columns, point, gradient, tolerance in zip(
+            admitted, points, gradients, tolerances, strict=True
+        ):
             if (key := point.tobytes()) not in self._admissible_sets:
                 truth = truth_at(self.program, exact_point(point.tolist()), 1, self._accuracy)
                 self._admissible_sets[key] = truth.admissible_sets
@@ -72,8 +89,10 @@ class Oracle:
                 )
         return admitted
 
-    def breaks_invariant(self, points: Floats, gradients: Floats) -> NDArray[np.bool_]:
-        invariant, tolerance = self.program.invariant, self.fmt.eps**0.5
+    def breaks_invariant(
+        self, points: Floats, gradients: Floats, tolerance: float
+    ) -> NDArray[np.bool_]:
+        invariant = self.program.invariant
         if invariant is None:
             return np.zeros(len(points), bool)
         pairs = zip(points, gradients, strict=True)
@@ -83,12 +102,13 @@ class Oracle:
         for memo in self._memos.values():
             memo.save()
 
-    def _memo(self, what: str, order: int, width: int) -> Memo:
+    def _memo(
+        self, what: str, order: int, width: int, row: Callable[[int, Floats], list[float]]
+    ) -> Memo:
         if (what, order) not in self._memos:
             key = (self.program.digest, self.fmt.name, what, order)
             slot = Slot("truth", _CODE, key) if self._persistent else None
-            compute = partial(self._truth_row if what == "truth" else self._envelope_row, order)
-            self._memos[what, order] = Memo(slot, self.program.n, width, compute)
+            self._memos[what, order] = Memo(slot, self.program.n, width, partial(row, order))
         return self._memos[what, order]
 
     def _truth_row(self, order: int, coordinates: Floats) -> list[float]:
@@ -96,20 +116,34 @@ class Oracle:
         size = math.prod(program.shape(order))
         if any(map(math.isnan, listed)):
             nothing = [math.nan] * size + [float(Claim.UNSPECIFIED)] * program.n
-            return nothing + [0.0] * (3 + len(program.args.spaces))
-        point = exact_point(listed)
-        truth = truth_at(program, point, order, self._accuracy)
+            return nothing + [0.0] * 3
+        truth = truth_at(program, exact_point(listed), order, self._accuracy)
+        if order and Claim.UNSPECIFIED in truth.claims and self._has_finite_value(coordinates):
+            truth.claims = [min(claim, Claim.FINITE_VALUE) for claim in truth.claims]
+        if truth.location == OUTSIDE and self._is_outside_by_rounding(coordinates):
+            truth = PointTruth([fzero] * size, [Claim.UNDEFINED] * program.n, "edge:undefined")
         numbers = [to_float(x, to_odd=self.fmt.bits < 64) for x in truth.numbers]
         zero_sign = 0
         if order == 0 and program.negative_zero and not any(x[1] for x in truth.numbers):
             zero_sign = {True: -1, False: 1, None: 0}[try_condition(program.negative_zero, listed)]
         either_sign = (free := program.result.either_sign) and try_condition(free, listed)
-        scales = [
-            _scale(program.scales.get(name) if order else None, point)
-            for name in program.args.spaces
-        ]
         location = self.locations.index(truth.location)
-        return [*numbers, *truth.claims, location, zero_sign, bool(either_sign), *scales]
+        return [*numbers, *truth.claims, location, zero_sign, bool(either_sign)]
+
+    def _has_finite_value(self, coordinates: Floats) -> bool:
+        value = self.truth(coordinates[None], 0)
+        return bool(
+            ((value.claims == Claim.SMOOTH) & np.isfinite(self.fmt.round(value.numbers))).all()
+        )
+
+    def _is_outside_by_rounding(self, coordinates: Floats) -> bool:
+        """A rounded unit vector may be longer than 1, so that `acos(dot(a, a))` has no value."""
+        args = self.program.args
+        if not args.curved:
+            return False
+        curved = np.concatenate([np.full(s.size, s.curved) for s in args.spaces.values()])
+        shorter = exact_point((coordinates * (1 - 4 * self.fmt.eps * curved)).tolist())
+        return truth_at(self.program, shorter, 0, self._accuracy).location != OUTSIDE
 
     def _envelope_row(self, order: int, coordinates: Floats) -> list[float]:
         centre = self.truth(coordinates[None], order).numbers.ravel()
@@ -118,10 +152,3 @@ class Oracle:
         except NoValue:
             low = high = centre
         return [*low.tolist(), *high.tolist()]
-
-
-def _scale(node: Node | None, point: Point) -> float:
-    try:
-        return 0.0 if node is None else abs(to_float(resolve([node], point, 30, -1100)[0]))
-    except NoValue:
-        return 0.0

@@ -76,7 +76,7 @@ class Program:
     edges: Sequence[Edge] = ()  # the oracle derives those that are left out
     invariant: Node | None = None  # over a point followed by a gradient
     negative_zero: Node | None = None  # where a zero value must be -0
-    scales: Mapping[str, Node] = field(default_factory=dict)  # the least, for errors by an argument
+    scales: Mapping[str, Node] = field(default_factory=dict)  # the least usual size, by argument
     names: Mapping[str, Array] = field(default_factory=dict)  # for `--where`, beside the arguments
     # For one of a family of programs: which one it is, and how much sparser its grid may be.
     params: Mapping[str, float | Fraction] = field(default_factory=dict)

@@ -8,7 +8,10 @@ import numpy as np
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
 from gradharness.spaces.arguments import Arguments
-from gradharness.vocabulary import OUTCOMES
+from gradharness.spaces.bands import BANDS
+from gradharness.vocabulary import OUTCOMES, allows
+
+MOST_RANGES = 3
 
 
 def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
@@ -20,17 +23,41 @@ def error_finding(cause: str) -> Finding:
     return Finding("error", {}, None, None, "", region="all", message=cause)
 
 
-def affects(finding: Finding, fmt: Format) -> str:
-    """The extent in words. Only the bands of scalars have a sign."""
+def signs_of(finding: Finding) -> list[str]:
+    """For each argument, `+` or `-` if the region gives it a sign. Only bands of scalars do."""
+    signs = [part[:1] for part in finding.region.partition(";")[0].split(",")]
+    return signs if len(signs) == len(finding.extent) else [""] * len(finding.extent)
+
+
+def is_banded(finding: Finding) -> bool:
+    """Whether it lies in a band of one finite number other than 0."""
     place = finding.region.partition(";")[0]
-    signs = [part[:1] for part in place.split(",")]
-    if len(signs) != len(finding.extent):
-        signs = [""] * len(finding.extent)
+    return place[:1] in ("+", "-") and place[1:] in BANDS[1:-1]
+
+
+def affects(finding: Finding, fmt: Format) -> str:
+    """The extent in words. They claim no point that did better."""
+    if finding.scattered and finding.runs:
+        ((name, extent),), (sign,) = finding.extent.items(), signs_of(finding)
+        runs = np.array(finding.runs, float).clip(float(extent[0]), float(extent[1]))
+        texts = [span(fmt, name, low, high, sign) for low, high in runs[:MOST_RANGES].tolist()]
+        return "; ".join(texts) + ("; and more" if len(runs) > MOST_RANGES else "")
     ranges = []
-    for (name, extent), sign in zip(finding.extent.items(), signs, strict=True):
+    for (name, extent), sign in zip(finding.extent.items(), signs_of(finding), strict=True):
         subject = f"max|{name}|" if isinstance(finding.inputs[name], list) else name
-        ranges.append(span(fmt, subject, float(extent[0]), float(extent[1]), sign))
-    return ", ".join(ranges)
+        words = _bounds if finding.scattered else span
+        ranges.append(words(fmt, subject, float(extent[0]), float(extent[1]), sign))
+    some = f"{finding.count:,} of the points with " if finding.scattered else ""
+    return some + ", ".join(ranges)
+
+
+def _bounds(fmt: Format, name: str, least: float, greatest: float, sign: str) -> str:
+    """As `span`, but in words that do not read as all that lies between."""
+    if least == greatest:
+        return span(fmt, name, least, greatest, sign)
+    name = name if sign in ("+", "-") or "|" in name else f"|{name}|"
+    low, high = (-greatest, -least) if sign == "-" else (least, greatest)
+    return f"{name} from {fmt.short(low)} to {fmt.short(high)}"
 
 
 def span(fmt: Format, name: str, least: float, greatest: float, sign: str) -> str:
@@ -48,13 +75,13 @@ def span(fmt: Format, name: str, least: float, greatest: float, sign: str) -> st
 
 
 def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
-    """One for each outcome and region, the worst first. The first witness from the grid stays."""
+    """One for each outcome and region. The first ordinary witness from the grid stays."""
     kept: dict[tuple[str, str], Finding] = {}
     for finding in findings:
         key = (finding.outcome, finding.region)
         if first := kept.get(key):
             both = [first, finding]
-            leading = min(both, key=lambda f: f.found_by == "search")
+            leading = min(both, key=lambda f: (f.found_by == "search", not f.ordinary))
             extent = {
                 name: [
                     min((f.extent[name][0] for f in both), key=float),
@@ -66,7 +93,18 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)
-    return sorted(kept.values(), key=lambda finding: -badness(finding.outcome))
+    return in_order(kept.values())
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Faults before the rest; in each part the ordinary ones first, and of those the worst."""
+    return sorted(
+        findings, key=lambda f: (not is_fault(f.outcome), not f.ordinary, -badness(f.outcome))
+    )
+
+
+def is_fault(outcome: str) -> bool:
+    return not allows("safe", outcome)
 
 
 def badness(outcome: str) -> int:

@@ -58,6 +58,10 @@ class Finding:
     way: str = ""  # the layout or method that gave them
     found_by: str = "grid"  # `grid` (or a baseline's witness), `search` (Hypothesis) or `sweep`
     message: str = ""  # the cause of an `error`; which edge to declare for `unspecified`
+    ordinary: bool = True  # whether the witness is of ordinary size
+    scattered: bool = False  # whether points that did better lie within the extent too
+    # For a band of one number: stretches of sizes with no such point. They may reach beyond it.
+    runs: list[list[str]] = field(default_factory=list)
 
 
 @dataclass
@@ -84,13 +88,14 @@ class Cell:
     level: str | None = None
     not_run: str | None = None
     counts: dict[str, int] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)  # worst first
+    findings: list[Finding] = field(default_factory=list)  # see `in_order`
     kind: str = "native"
     max_ulp: str | None = None  # among points where the truth and the answer are finite
     answers: list[Answer] = field(default_factory=list)  # in value, reverse and forward
     plot: dict[str, Any] | None = None  # in reverse
     sweep: dict[str, Any] | None = None  # the certificate, if every input of a range was judged
     left_out: list[str] = field(default_factory=list)  # parameter sets or lengths that did not run
+    other_sizes: dict[str, int] = field(default_factory=dict)  # the counts that `--sizes` left out
 
     @property
     def key(self) -> CellKey:
@@ -165,7 +170,7 @@ class Results:
     #  "backends": {name: {"version", "devices": {"cpu": ..., "cuda": ...}}}}
     environment: dict[str, Any]
     cells: list[Cell]
-    # {"examples", "level", "where", "rtol", "atol", "params"}
+    # {"examples", "level", "where", "sizes", "rtol", "atol", "params"}
     options: dict[str, Any] = field(default_factory=dict)
     ops: dict[str, OpNote] = field(default_factory=dict)
     implementations: list[ImplementationNote] = field(default_factory=list)

@@ -45,6 +45,19 @@ def describe(cell: Cell, finding: Finding) -> str:
     return plain("   ".join(parts))
 
 
+def undecided(cell: Cell) -> str:
+    """How many of a cell's points are `unspecified`, where they lie, and what to do."""
+    findings = [finding for finding in cell.findings if finding.outcome == "unspecified"]
+    share = (
+        f"{cell.counts['unspecified']:,} of {sum(cell.counts.values()):,} points are unspecified"
+    )
+    if not findings:
+        return share
+    places = "; ".join(finding.affects for finding in findings[:2])
+    more = "; and more" if len(findings) > 2 else ""
+    return plain(f"{share} ({places}{more}); {findings[0].message}")
+
+
 def _shaped(numbers: Numbers, finding: Finding) -> Any:
     """A derivative by one matrix has its shape."""
     shapes = [np.shape(x) for x in finding.inputs.values()]
@@ -143,6 +156,7 @@ def allowances(results: Results, sort: bool = True) -> str:
     """The options that narrowed or loosened the judging, as they were typed."""
     options = results.options
     words = [f"--where {options['where']!r}"] if options.get("where") else []
+    words += ["--sizes ordinary"] if options.get("sizes") == "ordinary" else []
     for name in ("rtol", "atol"):
         if options.get(name) not in (None, 0, "0", "0.0"):
             words.append(f"--{name} {options[name]}")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS, Floats
 from gradharness.program.model import Program
-from gradharness.results.findings import joined
+from gradharness.results.findings import affects, joined
 from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
 from gradharness.run.hunt import hunted_points
+from gradharness.run.raising import judge_each
+from gradharness.run.ranges import Batch, mark_gaps
 from gradharness.run.sample import Sample
 from gradharness.run.trial import Judged, Raised, Trial
 from gradharness.spec.model import USUAL_LENGTH
@@ -35,8 +38,11 @@ def fill_cell(
             continue
         if judged and sample.program.length == shown_length:
             _show(cell, trial, sample, judged)
-    cell.counts = {word: totals.counts[word] for word in OUTCOMES if totals.counts[word]}
+    cell.counts, cell.other_sizes = _in_order(totals.counts), _in_order(totals.other_sizes)
     cell.findings = joined(totals.findings, FORMATS[cell.dtype])
+    for finding in cell.findings:
+        mark_gaps(finding, totals.batches)
+        finding.affects = affects(finding, FORMATS[cell.dtype])
     cell.level = level_of(cell.counts)
     cell.max_ulp = repr(totals.max_ulp) if totals.max_ulp >= 0 else None
     if not cell.counts:
@@ -44,18 +50,32 @@ def fill_cell(
     return cell
 
 
+def _in_order(counts: Counter[str]) -> dict[str, int]:
+    return {word: counts[word] for word in OUTCOMES if counts[word]}
+
+
+def _counted(trial: Trial, judged: Judged) -> np.ndarray:
+    """`masked` makes no claim at infinity, which is no gap in the spec."""
+    return trial.grader.is_input(judged.points) | (trial.key.mode != "masked")
+
+
+def _tally(outcomes: np.ndarray) -> dict[str, int]:
+    return dict(zip(OUTCOMES, np.bincount(outcomes, minlength=len(OUTCOMES)).tolist(), strict=True))
+
+
 class _Totals:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.findings: list[Finding] = []
         self.max_ulp = -1.0
+        self.batches: list[Batch] = []
+        self.other_sizes: Counter[str] = Counter()
 
     def add(self, trial: Trial, judged: Judged, fixed: int) -> None:
         outcomes, ulps = judged.verdicts.outcomes, judged.verdicts.ulps
-        # `masked` makes no claim at infinity, which is no gap in the spec.
-        counted = np.asarray(np.isfinite(judged.points).all(axis=1) | (trial.key.mode != "masked"))
-        tally = np.bincount(outcomes[counted], minlength=len(OUTCOMES)).tolist()
-        self.counts.update(dict(zip(OUTCOMES, tally, strict=True)))
+        counted = _counted(trial, judged)
+        self.counts.update(_tally(outcomes[counted]))
+        self.batches.append((trial.grader.program, judged.points, outcomes))
         for each in filter(None, (judged, judged.hidden)):
             self.findings += _findings(trial, each, counted, fixed)
         self.max_ulp = float(ulps[np.isfinite(ulps)].max(initial=self.max_ulp))
@@ -69,6 +89,10 @@ def _judge_sample(
     trial: Trial, sample: Sample, witnesses: Sequence[Witness], totals: _Totals
 ) -> Judged | None:
     points, fixed = sample.points(witnesses)
+    if len(sample.other_sizes):
+        with suppress(Raised):  # these decide nothing
+            others = judge_each(trial, sample.other_sizes)
+            totals.other_sizes.update(_tally(others.verdicts.outcomes[_counted(trial, others)]))
     if not len(points):
         return None
     try:
@@ -79,7 +103,7 @@ def _judge_sample(
     # These come first, so that a shrunk point is the witness in place of the one that was drawn.
     if len(hunted := hunted_points(trial, sample, judged, fixed)):
         try:
-            totals.add(trial, trial.judge(hunted), fixed=0)
+            totals.add(trial, judge_each(trial, hunted), fixed=0)
         except Raised as error:
             totals.add_error(trial, hunted, error, "search")
     totals.add(trial, judged, fixed)
@@ -89,11 +113,11 @@ def _judge_sample(
 def _judge(trial: Trial, points: Floats, fixed: int, totals: _Totals) -> Judged:
     """An error that only a drawn point causes must not change the verdict on the fixed ones."""
     try:
-        return trial.judge(points)
+        return judge_each(trial, points)
     except Raised as error:
         if fixed in (0, len(points)):
             raise
-        judged = trial.judge(points[:fixed])
+        judged = judge_each(trial, points[:fixed])
         totals.add_error(trial, points[fixed:], error, "search")
         return judged
 
@@ -110,17 +134,26 @@ def _findings(trial: Trial, judged: Judged, counted: np.ndarray, fixed: int) -> 
     groups = judged.groups[others]
     for first in np.sort(np.unique(groups, return_index=True)[1]):
         members = others[groups == groups[first]]
-        yield finding_of(trial, judged, members, "grid" if members[0] < fixed else "search")
+        on_grid = int(np.count_nonzero(members < fixed))
+        yield finding_of(trial, judged, members, "grid" if on_grid else "search", on_grid)
 
 
 def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:
     """What the report draws."""
     program, verdicts = sample.program, judged.verdicts
     if (cell.mode in ("value", "reverse", "forward") or sample.is_one_point) and len(sample.grid):
-        cell.answers += [answer_of(trial, judged, i, edge) for i, edge in sample.probes.items()]
-    if cell.mode == "reverse" and cell.plot is None and not sample.is_one_point:
+        probes = [(i, edge) for i, edge in sample.probes.items() if i not in judged.raised]
+        cell.answers += [answer_of(trial, judged, *probe) for probe in probes]
+    if (
+        cell.mode == "reverse"
+        and cell.plot is None
+        and not sample.is_one_point
+        and len(judged.raised) < len(judged.points)
+    ):
+        answered = np.delete(np.arange(len(judged.points)), list(judged.raised))
+        verdicts = verdicts.at(answered)
         cell.plot = plot_data(
-            program.args.split(judged.points),
+            program.args.split(judged.points[answered]),
             {name: float(value) for name, value in program.params.items()},
             tuple(name for name, space in program.args.spaces.items() if space.curved),
             sample.fmt,

@@ -110,7 +110,10 @@ def _observed(program: Program, cells: list[Cell], modes: Sequence[str]) -> list
         }
         row |= {"gradient": None, "outcome": cell.answers[0].outcome if cell.answers else "error"}
         if not cell.answers:
-            row["message"] = cell.findings[0].message
+            row["message"] = next(
+                (f.message for f in cell.findings), "it raises outside the domain"
+            )
+            row["outcome"] = "error" if cell.findings else "pass"
         elif ORDER[cell.mode] == 1:
             row["gradient"] = _by_argument(program, numbers(cell))
         elif cell.mode == "second":

@@ -10,24 +10,42 @@ from gradharness.backends import tuples
 from gradharness.backends.base import NotRun
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
+from gradharness.program.masks import beyond_ordinary
 from gradharness.results.findings import error_finding, extent_of
 from gradharness.results.model import Answer, Finding, Numbers
 from gradharness.results.numbers import to_inputs, to_numbers, to_params
 from gradharness.results.regions import region_name
 from gradharness.run.trial import Judged, Raised, Trial
 from gradharness.spaces.arguments import Arguments
+from gradharness.truth import UNDECIDED
 from gradharness.vocabulary import ORDER, Outcome
 
 
-def finding_of(trial: Trial, judged: Judged, members: Indices, found_by: str) -> Finding:
-    """For points of one outcome and region. The first is the witness."""
-    program, verdicts, index = trial.grader.program, judged.verdicts, int(members[0])
+def finding_of(
+    trial: Trial, judged: Judged, members: Indices, found_by: str, fixed: int = 0
+) -> Finding:
+    """For points of one outcome and region. The witness is the first of the most ordinary.
+
+    If some are `fixed`, which come first, it is one of those, so that no seed moves it.
+    """
+    program, verdicts = trial.grader.program, judged.verdicts
+    decades = beyond_ordinary(program, judged.points[members])
+    index = int(members[decades[: fixed or None].argmin()])
     order = ORDER[trial.key.mode]
     position = np.unravel_index(verdicts.entries[index], program.shape(order))
     output, hessian_row = int(position[0]), int(position[1]) if order == 2 else 0
     point, way = judged.points[index], str(judged.ways[index])
     outcome = Outcome(verdicts.outcomes[index])
     region = region_name(program, int(judged.regions[index]), trial.grader.oracle.locations)
+    common: dict[str, Any] = {
+        "region": region,
+        "count": len(members),
+        "extent": extent_of(program.args, judged.points[members]),
+        "found_by": found_by,
+        "ordinary": bool(decades[members == index][0] == 0),
+    }
+    if outcome is Outcome.ERROR:
+        return replace(_error_at(trial, point, judged.raised[index]), **common)
     member, call, start = tuples.member_at(trial.call(point[None]), output)
     if order == 0:
         shown: Any = slice(start, start + math.prod(call.result_shape))
@@ -43,14 +61,11 @@ def finding_of(trial: Trial, judged: Judged, members: Indices, found_by: str) ->
         to_numbers(verdicts.got[index][shown]),
         _expected(verdicts.expected[index][shown]),
         trial.backend.reproducer(call, way, output - start if order else 0, hessian_row),
-        region=region,
         params=to_params(program.params),
-        count=len(members),
-        extent=extent_of(program.args, judged.points[members]),
         entry=entry,
         way=way,
-        found_by=found_by,
         message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
+        **common,
     )
 
 
@@ -76,17 +91,23 @@ def error_of(trial: Trial, points: Floats, cause: str) -> Finding:
             sound = size
         except (Raised, NotRun) as error:
             failing, cause = size, str(error)
-    program, point = trial.grader.program, points[failing - 1]
+    return replace(_error_at(trial, points[failing - 1], cause), count=len(points))
+
+
+def _error_at(trial: Trial, point: Floats, cause: str) -> Finding:
+    program = trial.grader.program
     try:
         script = trial.backend.reproducer(tuples.member_at(trial.call(point[None]), 0)[1], "", 0, 0)
     except Exception:  # whatever broke the call may break its script too
         script = ""
     inputs, params = to_inputs(program.args.split(point)), to_params(program.params)
     finding = error_finding(cause)
-    return replace(finding, inputs=inputs, params=params, reproducer=script, count=len(points))
+    return replace(finding, inputs=inputs, params=params, reproducer=script)
 
 
 def _advice(args: Arguments, point: Floats, region: str) -> str:
+    if not region.startswith(("edge:", UNDECIDED)):
+        return "the error cannot be measured there: the truth overflows, or turns within a ULP"
     if region.startswith("edge:"):
         return "the formulas have no value on this edge: give it a `value`, or widen its `args`"
     at = " and ".join(

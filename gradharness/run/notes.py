@@ -71,6 +71,7 @@ def results_of(
             "examples": options.examples,
             "level": options.level,
             "where": options.where,
+            "sizes": options.sizes,
             "rtol": repr(float(options.rtol)),
             "atol": repr(float(options.atol)),
             "params": to_params(options.params),

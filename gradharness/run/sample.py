@@ -10,6 +10,7 @@ from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Tolerance
 from gradharness.options import Options
+from gradharness.program.masks import beyond_ordinary
 from gradharness.program.model import Program
 from gradharness.results.model import Witness
 from gradharness.results.numbers import to_array
@@ -32,9 +33,11 @@ class Sample:
         self.examples = 0 if point else -(-options.examples // len(spec.lengths))  # they share them
         tolerance = Tolerance(options.rtol, options.atol)
         self.grader = Grader(program, fmt, tolerance, persistent=not point)
-        self.grid = self._read([point]) if point else grid(program, fmt, self.where)
+        self._only_ordinary = options.sizes == "ordinary"
+        whole = self._read([point]) if point else grid(program, fmt, self.where)
+        self.grid, self.other_sizes = whole[self._has_size(whole)], whole[~self._has_size(whole)]
         drawn = drawn_points(program, fmt, self.seed, self.examples, self.where)
-        self._drawn = simplest_first(fmt, without(drawn, self.grid))
+        self._drawn = simplest_first(fmt, without(drawn[self._has_size(drawn)], self.grid))
 
     def points(self, witnesses: Sequence[Witness]) -> tuple[Floats, int]:
         """The grid, the witnesses, then what Hypothesis drew; and how many are not drawn."""
@@ -45,13 +48,19 @@ class Sample:
         return np.concatenate([fixed, without(self._drawn, fixed)]), len(fixed)
 
     def wanted(self, points: Floats) -> NDArray[np.bool_]:
-        return wanted(self.program, points, self.where)
+        return wanted(self.program, points, self.where) & self._has_size(points)
+
+    def _has_size(self, points: Floats) -> NDArray[np.bool_]:
+        if not self._only_ordinary:
+            return np.ones(len(points), bool)
+        return np.asarray(beyond_ordinary(self.program, points) == 0)
 
     @cached_property
     def probes(self) -> dict[int, str]:
         """The grid points, with their edges, at which cells are shown side by side."""
         chosen: dict[int, str] = {}
-        for oracle in filter(None, (self.grader.oracle, self.grader.rounded_oracle)):
+        rounded = self.grader.rounded_oracle if self.program.params else None
+        for oracle in filter(None, (self.grader.oracle, rounded)):
             locations = oracle.truth(self.grid, 1).locations
             for code in np.unique(locations[locations > 0]):
                 location = str(oracle.locations[code])

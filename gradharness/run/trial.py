@@ -1,8 +1,8 @@
 """One implementation on one program, in one dtype and mode: call it, and judge its answers."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from gradharness.results.model import CellKey
 from gradharness.results.regions import region_codes
 from gradharness.run.grader import Grader
 from gradharness.spaces.results import Tuple
-from gradharness.vocabulary import ORDER, OUTCOMES
+from gradharness.truth import Claim
+from gradharness.vocabulary import ORDER, OUTCOMES, Outcome
 
 # Entered around each call of an implementation, so that a hang can be told from a slow oracle.
 Watch = Callable[[], AbstractContextManager[object]]
@@ -37,6 +38,7 @@ class Judged:
     verdicts: Verdicts
     ways: NDArray[np.str_]
     hidden: "Judged | None" = None  # the `nonfinite` ways of points that another makes `wrong`
+    raised: Mapping[int, str] = field(default_factory=dict)  # the cause, by the index of a point
 
     @property
     def groups(self) -> NDArray[np.int64]:
@@ -93,29 +95,56 @@ class Trial:
             raise Raised(describe(error)) from error
         return ways
 
-    def judge(self, points: Floats) -> Judged:
-        grader, key = self.grader, self.key
-        (first, got), *others = self.observe(points).items()
-        values = gradients = None
-        if grader.program.result.either_sign and key.mode not in ("value", "masked"):
-            values = next(iter(self.observe(points, "value").values()))
-        if grader.program.args.curved and key.mode == "second":
+    def answers(self, points: Floats) -> dict[str, Answers]:
+        """By each way, with whatever else the judge needs of the implementation."""
+        grader, mode = self.grader, self.key.mode
+        ways, values, gradients = self.observe(points), None, None
+        if grader.needs_values(mode):
+            with suppress(NotRun):
+                values = next(iter(self.observe(points, "value").values()))
+        if grader.program.args.curved and mode == "second":
             gradients = next(iter(self.observe(points, "reverse").values()))
+        return {way: Answers(numbers, values, gradients) for way, numbers in ways.items()}
+
+    def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
+        """The implementation is not called at the points where it is known to raise."""
+        grader, key, raised = self.grader, self.key, raised or {}
+        (first, got), *others = self._answers_around(points, list(raised)).items()
         flushes = self.backend.flushes(key.dtype, key.device, key.compiled)
         # The members of a tuple are results of their own, so none is measured against another.
         shapes = [member.result_shape for member in tuples.members_of(self.call(points[:1]))]
         result = Tuple.of(shapes) if shapes and not grader.program.result.either_sign else None
 
-        def verdicts(numbers: Floats, chosen: Any) -> Verdicts:
-            answers = Answers(numbers, values, gradients).at(chosen)
-            return grader.judge(points[chosen], key.mode, answers, flushes, result)
+        def verdicts(answers: Answers, chosen: Any) -> Verdicts:
+            return grader.judge(points[chosen], key.mode, answers.at(chosen), flushes, result)
 
         by_way = {first: verdicts(got, slice(None))}
         for way, other in others:
-            changed = (other.view(np.int64) != got.view(np.int64)).reshape(len(points), -1)
-            if len(chosen := np.flatnonzero(changed.any(axis=1))):
+            changed = other.numbers.view(np.int64) != got.numbers.view(np.int64)
+            if len(chosen := np.flatnonzero(changed.reshape(len(points), -1).any(axis=1))):
                 by_way[way] = by_way[first].with_rows(chosen, verdicts(other, chosen))
         regions = region_codes(grader.program.args, grader.fmt, points, by_way[first].locations)
         worst, *hidden = (Judged(points, regions, *each) for each in worst_ways(by_way))
         worst.hidden = next(iter(hidden), None)
+        if raised:
+            outside = grader.oracle.truth(points[list(raised)], 0).claims[:, 0] == Claim.OUTSIDE
+            worst.verdicts.outcomes[list(raised)] = np.where(outside, Outcome.PASS, Outcome.ERROR)
+            worst.raised = raised
         return worst
+
+    def _answers_around(self, points: Floats, skipped: list[int]) -> dict[str, Answers]:
+        """With NaN at the skipped points."""
+        if not skipped:
+            return self.answers(points)
+        kept = np.delete(np.arange(len(points)), skipped)
+
+        def spread(rows: Floats | None) -> Any:
+            if rows is None:
+                return None
+            whole = np.full((len(points), *rows.shape[1:]), np.nan)
+            whole[kept] = rows
+            return whole
+
+        nothing = np.empty((0, *self.grader.program.shape(ORDER[self.key.mode])))
+        ways = self.answers(points[kept]) if len(kept) else {"": Answers(nothing)}
+        return {way: Answers(*map(spread, vars(own).values())) for way, own in ways.items()}

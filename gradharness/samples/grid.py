@@ -9,8 +9,9 @@ from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
 from gradharness.program.locate import edges_at
+from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
-from gradharness.samples import arrays, scalars
+from gradharness.samples import arrays, coincidences, scalars
 from gradharness.spaces.axis import complexity
 from gradharness.store import Slot, row_keys
 
@@ -31,7 +32,9 @@ def _build(program: Program, fmt: Format, where: Node | None) -> Floats:
     else:
         build = arrays.with_arrays
     with np.errstate(all="ignore"):
-        points = distinct(fmt.round(build(program, fmt, where)))
+        parts = [build(program, fmt, where), *coincidences.masked_points(program)]
+        parts += coincidences.at_ends_by_rounding(program, fmt)
+        points = distinct(fmt.round(np.concatenate(parts)))
     return simplest_first(fmt, points[wanted(program, points, where)])
 
 
@@ -52,11 +55,13 @@ def without(points: Floats, others: Floats) -> Floats:
 
 
 def wanted(program: Program, points: Floats, where: Node | None) -> NDArray[np.bool_]:
-    """No NaN, an infinity only where the program states a limit, and within the user's range."""
+    """No NaN, an infinity only as a mask or a stated limit, and within the user's range."""
     keep = np.asarray(~np.isnan(points).any(axis=1))
     for index in np.flatnonzero(keep & np.isinf(points).any(axis=1)):
+        point = points[index].tolist()
         try:
-            keep[index] = bool(edges_at(program, exact_point(points[index].tolist())))
+            is_mask = is_masked(program, points[index]) and try_condition(program.domain, point)
+            keep[index] = bool(is_mask or edges_at(program, exact_point(point)))
         except NoValue:
             keep[index] = False
     if where is not None:

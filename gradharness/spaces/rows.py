@@ -126,7 +126,7 @@ class VectorRows:
         return np.concatenate([np.empty((0, self._n)), *rows])
 
     def _masked(self) -> Floats:
-        """The grid keeps these only where the program states a limit."""
+        """The grid keeps these only as masks, or where the program states a limit."""
         others = np.concatenate([[self.counting], self.general(self.some(self._ladder, 6))])
         first = self._first == 1
         one = _shuffled(np.where(first, -np.inf, others))

@@ -28,6 +28,7 @@ class Chunk:
         self._trial, self._judge, self._audit = trial, judge, audit
         self._fmt, self._program = judge.fmt, judge.program
         self._call = trial.call(np.zeros((1, 1)))
+        judge.exact.values_at = lambda x: next(iter(trial.observe(x, "value").values()))
         self._tally = Tally()
         self._groups: dict[tuple[int, int], Group] = {}
 
@@ -109,7 +110,9 @@ class Chunk:
         points = value_of(self._fmt, patterns)[:, None]
         regions = region_codes(self._program.args, self._fmt, points, verdicts.locations)
         judged = Judged(points, regions, verdicts, np.array(ways))
-        finding = replace(finding_of(self._trial, judged, np.arange(3), "sweep"), count=group.count)
+        finding = replace(
+            finding_of(self._trial, judged, np.arange(3), "sweep", 1), count=group.count
+        )
         if finding.outcome == "unspecified" and np.isinf(points).all():
             finding.message = "no claim is made at infinity"
         return finding

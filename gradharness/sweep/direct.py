@@ -1,5 +1,6 @@
 """The spec's own formulas on arrays of balls: the truth where no curve can follow it."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,9 +12,11 @@ from gradharness.arithmetic.float64 import in_float64
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
-from gradharness.floats import Floats
+from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Mask
+from gradharness.oracle.close_calls import INPUT_EPS, tests_of
 from gradharness.program.model import Program
+from gradharness.program.rounding import RoundingErrors
 
 # Where points lie. Numbers from 0 up are indices into `Program.edges`.
 Sites = NDArray[np.int16]
@@ -49,6 +52,21 @@ def evaluate(
         mid, radius = (np.broadcast_to(part, x.shape) for part in truth)
         sites[(sites == SMOOTH) & ~np.isfinite(mid + radius)] = UNSURE
     return sites, Ball(mid, radius)
+
+
+def may_be_close_calls(program: Program, fmt: Format, x: Floats) -> Mask:
+    """Every input at which rounding may decide a test, and a few more."""
+    run, close = in_float64(x), np.zeros(len(x), bool)
+    errors = RoundingErrors(fmt, lambda node: np.abs(run(node).mid), lambda node: False, INPUT_EPS)
+    for test in tests_of(program):
+        if test.op == "floor":
+            tested = run(test.args[0]).mid
+            reach = errors(test.args[0])
+            close |= (np.abs(tested - np.rint(tested)) <= 2 * reach) & (reach < 1)
+        for a, b in itertools.combinations(test.args, 2):
+            reach = errors(a) + errors(b)
+            close |= (np.abs(run(a).mid - run(b).mid) <= 2 * reach) & np.isfinite(reach)
+    return close
 
 
 def _locate(program: Program, run: Interpreter, sites: Sites) -> None:

@@ -1,12 +1,17 @@
 """The grader, for the inputs that the fast path hands on. It forgets, to bound its memory."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.judge.comparison import Answers, Verdicts
 from gradharness.judge.retries import Reading
 from gradharness.judge.rule import Indices, Outcomes
+from gradharness.oracle.usual import usual_sizes
 from gradharness.program.model import Program
+from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.run.grader import Grader
 from gradharness.vocabulary import ORDER
 
@@ -19,13 +24,19 @@ class ExactPath:
         self.order = ORDER[mode]
         self._grader, self._asked = Grader(program, fmt, persistent=False), 0
         self.locations = self._grader.oracle.locations
-        self.rounded = program.with_rounded_edges(fmt)
+        self.rounded = with_rounded_thresholds(program, fmt)
+        self.usual = float(usual_sizes(program, program.result, self.order).unit[0])
+        # The implementation's values, by which a derivative at a jump is judged.
+        self.values_at: Callable[[Floats], Floats] | None = None
 
     def judge(self, x: Floats, got: Floats) -> Verdicts:
         self._asked += len(x)
         if self._asked > _REMEMBERED:
             self._grader, self._asked = Grader(self.program, self.fmt, persistent=False), len(x)
-        return self._grader.judge(x[:, None], self.mode, self.answers(got), self.flushes)
+        answers = self.answers(got)
+        if self.values_at and self._grader.needs_values(self.mode):
+            answers = replace(answers, values=self.values_at(x[:, None]))
+        return self._grader.judge(x[:, None], self.mode, answers, self.flushes)
 
     def judge_at(self, x: float, got: Floats) -> tuple[Outcomes, Floats]:
         """The outcomes and ULP errors of many answers at one input."""

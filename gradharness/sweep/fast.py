@@ -11,6 +11,7 @@ from gradharness.floats import Floats, Format
 from gradharness.judge import rule
 from gradharness.judge.retries import WORST_WITHOUT_EDGE_RETRY, Edges, Reading
 from gradharness.judge.rule import Indices, Mask, Outcomes
+from gradharness.oracle.close_calls import tests_of
 from gradharness.program.model import Program
 from gradharness.sweep import direct
 from gradharness.sweep.bounds import Bounds
@@ -116,7 +117,11 @@ class FastPath:
             start, stop = -(-span.start // width) * width, span.stop // width * width
             if start < stop:
                 part = slice(start - span.start, stop - span.start)
-                final = WORST_WITHOUT_EDGE_RETRY if self._rounded else Outcome.WRONG
+                final = (
+                    WORST_WITHOUT_EDGE_RETRY
+                    if self._rounded or tests_of(self.program)
+                    else Outcome.WRONG
+                )
                 left = judge.screen.sift(
                     (start - judge.piece.span.start) // width,
                     stretch.got[part].reshape(-1, width),
@@ -146,9 +151,14 @@ class FastPath:
     def _judge_again(
         self, patterns: Indices, got: Floats, reading: Reading, some: Indices
     ) -> Bounds:
-        """Some inputs under another reading. Of one number, no test is a close call."""
+        """Some inputs under another reading. Only mpmath judges the other side of a close call."""
         patterns, got, bounds = patterns[some], got[some], Bounds.no_claim(len(some))
-        path = {Edges.EXACT: self, Edges.ROUNDED: self._rounded}.get(reading.edges)
+        if reading.edges is Edges.CROSSED:
+            x = value_of(self.fmt, patterns)
+            x = self.fmt.flush(x) if reading.flushed else x
+            bounds.best[direct.may_be_close_calls(self.program, self.fmt, x)] = Outcome.PASS
+            return bounds
+        path = self._rounded if reading.edges is Edges.ROUNDED else self
         for judge in path._judges_of(Span(int(patterns[0]), int(patterns[-1]) + 1)) if path else ():
             own = slice(*np.searchsorted(patterns, judge.piece.span))
             if own.start == own.stop:

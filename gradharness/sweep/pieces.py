@@ -18,8 +18,7 @@ from gradharness.sweep.survey import Smoothness, survey
 from gradharness.truth import Claim
 
 _CODE = (
-    "oracle/point.py",
-    "oracle/table.py",
+    "oracle/*.py",
     "sweep/pieces.py",
     "sweep/curve.py",
     "sweep/survey.py",
@@ -38,6 +37,10 @@ class Method(IntEnum):
     SMOOTH = 2  # evaluated directly, with no edge to look out for
     ROUGH = 3  # evaluated directly
     UNDECIDED = 4  # the oracle makes no claim
+    FINITE_VALUE = 5  # it claims only that
+
+
+CLAIM_OF_UNDECIDED = {Method.UNDECIDED: Claim.UNSPECIFIED, Method.FINITE_VALUE: Claim.FINITE_VALUE}
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,8 @@ class _Cutter:
             and self._is_direct(inputs(curve.nodes(span.size, 33, 0)), smooth)
         ):
             yield Piece(span, Method.SMOOTH if smooth else Method.ROUGH)
-        elif span.size <= finest and self._is_undecided(inputs(curve.nodes(span.size, 9, 0))):
-            yield Piece(span, Method.UNDECIDED)
+        elif span.size <= finest and (doubt := self._doubt(inputs(curve.nodes(span.size, 9, 0)))):
+            yield Piece(span, doubt)
         else:
             for half in span.cut(span.size // 2):
                 yield from self._pieces(half)
@@ -128,6 +131,10 @@ class _Cutter:
         sharp = curve.is_sharp(self._fmt, np.abs(mid), radius, _DIRECT_BITS)
         return bool(np.where(sites == direct.SMOOTH, sharp, sites != direct.UNSURE).mean() > 0.9)
 
-    def _is_undecided(self, x: Floats) -> bool:
-        truths = (self._oracle.truth(point, self._order) for point in x.reshape(-1, 1, 1))
-        return all(truth.claims.item() == Claim.UNSPECIFIED for truth in truths)
+    def _doubt(self, x: Floats) -> Method | None:
+        """The way in which all of these inputs are undecided, if there is one."""
+        for method, claim in CLAIM_OF_UNDECIDED.items():
+            truths = (self._oracle.truth(point, self._order) for point in x.reshape(-1, 1, 1))
+            if all(truth.claims.item() == claim for truth in truths):
+                return method
+        return None

@@ -24,7 +24,7 @@ from gradharness.sweep.direct import Sites
 from gradharness.sweep.exact import ExactPath
 from gradharness.sweep.neighbours import Neighbours
 from gradharness.sweep.patterns import value_of
-from gradharness.sweep.pieces import Method, Piece
+from gradharness.sweep.pieces import CLAIM_OF_UNDECIDED, Method, Piece
 from gradharness.sweep.screen import Screen
 from gradharness.sweep.worst import WorstError
 from gradharness.truth import OUTSIDE, UNDECIDED, Claim
@@ -60,7 +60,7 @@ class PiecePath:
 
     @cached_property
     def screen(self) -> Screen:
-        return Screen(self._fmt, self.piece, self._neighbours)
+        return Screen(self._fmt, self.piece, self._neighbours, self._exact.usual)
 
     def locate(self, patterns: Indices) -> tuple[Sites, Range]:
         """Where each input lies, and its truth if that is on a smooth piece."""
@@ -68,7 +68,7 @@ class PiecePath:
         if method is Method.CURVE:
             (truth,) = self.screen.tiles.near(patterns - self.piece.span.start, (0,))
             return np.full(count, direct.SMOOTH, np.int16), truth
-        if method in (Method.OUTSIDE, Method.UNDECIDED):
+        if method is Method.OUTSIDE or method in CLAIM_OF_UNDECIDED:
             site = direct.OUTSIDE if method is Method.OUTSIDE else direct.UNSURE
             return np.full(count, site, np.int16), Range(*np.zeros((2, count)))
         return self._neighbours.truth(value_of(self._fmt, patterns))
@@ -109,7 +109,7 @@ class PiecePath:
     def judge_flushed(self, patterns: Indices, got: Floats) -> Bounds:
         """With subnormal inputs and outputs taken as zero."""
         bounds = Bounds.no_claim(len(got))
-        if self.piece.method is Method.UNDECIDED:
+        if self.piece.method in CLAIM_OF_UNDECIDED:
             return bounds
         if self.moves:
             outcomes = self._exact.judge_flushed(self.first, got)
@@ -134,8 +134,10 @@ class PiecePath:
             edge = exact.program.edges[site] if site >= 0 else None
             if site == direct.OUTSIDE:
                 best[chosen] = last[chosen] = judge_outside(got[chosen])
-            elif self.piece.method is Method.UNDECIDED:
-                best[chosen] = last[chosen] = Outcome.UNSPECIFIED
+            elif claim := CLAIM_OF_UNDECIDED.get(self.piece.method):
+                best[chosen] = last[chosen] = rule.judge_without_number(
+                    got[chosen], np.array(claim)
+                )
             elif edge and edges.follows_formula(exact.program, edge, exact.order):
                 numbered[chosen] = True
             elif (
@@ -188,7 +190,9 @@ class PiecePath:
                 ends = (
                     envelope.at(left) if envelope else neighbours.envelope(x[left], own, thorough)
                 )
-                best, last = outcome_bounds(fmt, Range.exactly(got[left]), own, ends, flushed)
+                best, last = outcome_bounds(
+                    fmt, Range.exactly(got[left]), own, ends, flushed, self._exact.usual
+                )
                 bounds.best[left], bounds.worst[left] = best, last
                 left = left[best != last]
         return bounds

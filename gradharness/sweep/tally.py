@@ -9,8 +9,9 @@ import numpy as np
 
 from gradharness.floats import Format
 from gradharness.judge.rule import Mask
-from gradharness.results.findings import joined
+from gradharness.results.findings import affects, joined, signs_of
 from gradharness.results.model import Finding
+from gradharness.results.numbers import from_numbers
 from gradharness.results.regions import region_codes
 from gradharness.spaces.arguments import Arguments
 from gradharness.sweep.fast import Judgements
@@ -35,7 +36,13 @@ def total(tallies: Sequence[Tally], fmt: Format) -> Tally:
     findings = sorted((replace(f) for tally in tallies for f in tally.findings), key=witness_order)
     worst = max((tally.worst for tally in tallies), key=lambda each: (each.ulps, -each.pattern))
     worst = replace(worst, at_most=max(tally.worst.at_most for tally in tallies))
-    return Tally(dict(counts), joined(findings, fmt), worst, sum(t.by_mpmath for t in tallies))
+    findings = joined(findings, fmt)
+    for finding in (finding for finding in findings if finding.extent):
+        least, greatest = fmt.rank(from_numbers(*finding.extent.values())).tolist()
+        signs = 1 if signs_of(finding) in (["+"], ["-"]) else 2
+        finding.scattered = finding.count < signs * (greatest - least + 1) and least < greatest
+        finding.affects = affects(finding, fmt)
+    return Tally(dict(counts), findings, worst, sum(t.by_mpmath for t in tallies))
 
 
 def complexity(pattern: int, fmt: Format) -> tuple[int, int]:

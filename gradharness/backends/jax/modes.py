@@ -55,6 +55,12 @@ def _push_pull(
     return _push(_gradient(function, inner, seed), outer, args, direction)
 
 
+def _push_push(
+    function: Function, inner: int, outer: int, args: Sequence[Any], first: Any, second: Any
+) -> Any:
+    return _push(lambda *moved: _push(function, inner, moved, first), outer, args, second)
+
+
 def _flat(batch: Array) -> Array:
     return batch.reshape(len(batch), -1)
 
@@ -99,6 +105,7 @@ class Derivatives:
             running.ZERO_TANGENTS: self._zero_tangents,
             running.REVERSE_OVER_REVERSE: partial(self._second, _pull_pull, 1),
             running.FORWARD_OVER_REVERSE: partial(self._second, _push_pull, 2),
+            running.FORWARD_OVER_FORWARD: self._forward_twice,
         }
         return methods[method](tuple(args))
 
@@ -146,6 +153,13 @@ class Derivatives:
         zeros = [np.zeros(arg.shape, arg.dtype) for arg in args]
         tangent = _flat(self._pass(_push_all)(args, tuple(zeros)))
         return np.repeat(tangent[:, :, None], sum(zero[0].size for zero in zeros), axis=2)
+
+    def _forward_twice(self, args: Sequence[Array]) -> Array:
+        def row(inner: int, first: Array) -> Array:
+            passes = ((self._pass(_push_push, inner, i), unit) for i, unit in _directions(args))
+            return _stack([_flat(one(args, first, unit)) for one, unit in passes], 2)
+
+        return _stack([row(*direction) for direction in _directions(args)], 2)
 
     def _second(self, kind: Function, axis: int, args: Sequence[Array]) -> Array:
         """Each direction gives a row of a Hessian (axis 1) or a column (axis 2)."""

@@ -82,9 +82,12 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
         ]
 
     inner, seeds = [], ""
-    if call.mode == "second":
-        argument, place = scripts.locate(call, row)
-        by = names[argument]
+    argument, place = scripts.locate(call, row if call.mode == "second" else 0)
+    by = names[argument]
+    if method == running.FORWARD_OVER_FORWARD:
+        inner = [f"tangent = lambda {listed}: jax.jvp({alone(f, by)}, ({by},), (seed,))[1]"]
+        f, seeds, seed = "tangent", ", seed", _unit(shapes[argument], place)
+    elif call.mode == "second":
         inner = [f"gradient = lambda {listed}: jax.vjp({alone(f, by)}, {by})[1](seed)[0]"]
         f, seeds, entry = "gradient", ", seed", scripts.subscript(shapes[argument], place)
     lines, numbers = [], []

@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from gradharness.backends import running, users
-from gradharness.backends.base import Call, Implementation
+from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.running import Array
 from gradharness.backends.table import TabledBackend
-from gradharness.backends.torch import modes, tensors
+from gradharness.backends.torch import modes, tensors, transforms
 from gradharness.backends.torch.compiled import Compiler
 from gradharness.backends.torch.reproducer import write_reproducer
+from gradharness.errors import describe
 from gradharness.floats import FORMATS
 
 
@@ -73,11 +74,15 @@ class TorchBackend(TabledBackend):
             if call.compiled:
                 return self._compiler.evaluate(call, batched)
             methods = running.methods_of(call)
+            if call.mode == "second":
+                methods = list(dict.fromkeys([*methods, *transforms.METHODS]))
             layouts = tensors.layouts_of(call) if batched else ("sample",)
             ways = {
                 layout if methods == [call.mode] else f"{method} {layout}": (method, layout)
                 for method in methods
                 for layout in layouts
+                # The transforms are slow, and use the kernels that the other ways do.
+                if layout != "strided" or method not in transforms.METHODS
             }
             return running.run_ways(call, list(ways), lambda way: _run_groups(call, *ways[way]))
 
@@ -138,18 +143,32 @@ def _run(call: Call, method: str, layout: str) -> Array:
     with tensors.explaining_refusals():
         if call.mode == "second" and call.implementation.kind == "user":
             modes.refuse_once_differentiable(function, arguments)
+        if method in transforms.METHODS:
+            return _transformed(call, function, method, layout, arguments)[:count]
         try:
             return tensors.to_numpy(modes.METHODS[method](function, arguments))[:count]
         except running.NoGradient:
-            if not _is_attached_elsewhere(call, function, method, layout):
+            if not _works_elsewhere(call, function, method, layout):
                 raise
     # These points all take a branch that returns a constant.
     return np.zeros(running.answer_shape(call), FORMATS[call.dtype].numpy)
 
 
-def _is_attached_elsewhere(call: Call, function: modes.Function, method: str, layout: str) -> bool:
+def _transformed(
+    call: Call, function: modes.Function, method: str, layout: str, arguments: modes.Arguments
+) -> Array:
+    """`torch.func` refuses much sound code, such as an autograd function of the older kind."""
+    try:
+        return tensors.to_numpy(transforms.METHODS[method](function, arguments))
+    except Exception as error:
+        if _works_elsewhere(call, function, method, layout):
+            raise
+        raise NotRun(describe(error)) from None
+
+
+def _works_elsewhere(call: Call, function: modes.Function, method: str, layout: str) -> bool:
     for points in users.ordinary_points(call, call.dtype):
         with suppress(Exception):
-            modes.METHODS[method](function, _arguments(call, points, layout))
+            (modes.METHODS | transforms.METHODS)[method](function, _arguments(call, points, layout))
             return True
     return False

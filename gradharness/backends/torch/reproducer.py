@@ -2,6 +2,7 @@
 
 from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
+from gradharness.backends.torch import transforms
 from gradharness.backends.torch.compiled import BLOCK
 from gradharness.backends.torch.tensors import BESIDE_ZEROS, LANES
 
@@ -21,6 +22,8 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     imports = ["import torch"]
     if call.compiled and method == "forward":
         body = _compiled_forward(call, f, names, output)
+    elif method in transforms.METHODS:
+        body = _transformed(call, method, f, output, row)
     else:
         if call.compiled:
             definition.append(f"{f} = torch.compile({f}, fullgraph=True)")
@@ -28,7 +31,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
             imports.append("from torch.autograd import forward_ad")
         may_be_constant = call.implementation.kind == "user" and bool(way)
         body = _body(call, method, f, names, output, row, may_be_constant)
-    leaves = method not in ("value", "forward", running.ZERO_TANGENTS) or (
+    leaves = method not in ("value", "forward", running.ZERO_TANGENTS, *transforms.METHODS) or (
         call.compiled and method == "value"
     )
     inputs = _inputs(call, names, layout, leaves)
@@ -123,6 +126,38 @@ def _body(
         "",
         f"print(*(derivative(args, i, k) for i in range({len(names)})"
         " for k in range(args[i][0].numel())))",
+    ]
+
+
+def _transformed(call: Call, method: str, f: str, output: int, row: int) -> list[str]:
+    argument, place = scripts.locate(call, row)
+    lines = [
+        "",
+        "def unit(like, k):",
+        "    seed = like.new_zeros(like.shape)",
+        "    seed.view(len(seed), -1)[:, k] = 1",
+        "    return seed",
+        "",
+        "def tangent(f, i, k):",
+        "    alone = lambda args: lambda moved: f(*args[:i], moved, *args[i + 1 :])",
+        "    return lambda *args: torch.func.jvp(alone(args), (args[i],), (unit(args[i], k),))[1]",
+        "",
+        "def gradients(f, k):",
+        "    return lambda *args: torch.func.vjp(f, *args)[1](unit(f(*args), k))",
+        "",
+    ]
+    if method == running.FORWARD_OVER_FORWARD:
+        lines.append(f"first = tangent({f}, {argument}, {place})")
+        place = output
+    else:
+        lines.append(f"first = lambda *args: gradients({f}, {output})(*args)[{argument}]")
+    if method == transforms.REVERSE_OVER_REVERSE:
+        numbers = f"torch.cat([k[0].flatten() for k in gradients(first, {place})(*args)]).tolist()"
+        return [*lines, f"print(*{numbers})"]
+    return [
+        *lines,
+        "entries = [(i, k) for i, arg in enumerate(args) for k in range(arg[0].numel())]",
+        f"print(*(tangent(first, i, k)(*args)[0].flatten()[{place}].item() for i, k in entries))",
     ]
 
 

@@ -21,11 +21,10 @@ real: Any = float
 _PLACEHOLDER = f"from {__name__} import real"
 
 TAPE = "tape"
-FORWARD_OVER_FORWARD = "forward-over-forward"
 
 
 def ways_of(call: Call) -> list[str]:
-    return [FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
+    return [running.FORWARD_OVER_FORWARD] if call.mode == "second" else running.methods_of(call)
 
 
 def kernel_kind(method: str) -> str:
@@ -81,7 +80,7 @@ def module_text(call: Call, kind: str, standalone: bool = False) -> str:
         TAPE: writer.tape,
         "forward": writer.forward,
         running.ZERO_TANGENTS: writer.zero_tangents,
-        FORWARD_OVER_FORWARD: writer.second,
+        running.FORWARD_OVER_FORWARD: writer.second,
     }[kind]()
     signature = [f"{n}: wp.array(dtype={t})" for n, t in zip(names, types, strict=True)]
     signature += [f"{name}: {annotation}" for name, annotation in extra.items()]

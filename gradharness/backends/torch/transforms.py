@@ -1,0 +1,62 @@
+"""Hessians through `torch.func`, which has rules of its own and alone can nest forward mode."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from gradharness.backends import running
+from gradharness.backends.torch.modes import Arguments, Function, flat, join, seeds, stack
+
+FORWARD_OVER_REVERSE = f"func-{running.FORWARD_OVER_REVERSE}"
+REVERSE_OVER_REVERSE = f"func-{running.REVERSE_OVER_REVERSE}"
+
+
+def _alone(function: Function, args: Sequence[Tensor], place: int) -> Function:
+    """As a function of one argument, with the others constant."""
+    return lambda moved: function(*args[:place], moved, *args[place + 1 :])
+
+
+def _tangent(function: Function, place: int, direction: Tensor) -> Function:
+    return lambda *args: torch.func.jvp(
+        _alone(function, args, place), (args[place],), (direction,)
+    )[1]
+
+
+def _gradient(function: Function, seed: Tensor) -> Function:
+    """By all arguments, side by side."""
+    return lambda *args: join(torch.func.vjp(function, *args)[1](seed))
+
+
+def _directions(arguments: Arguments) -> Iterator[tuple[int, Tensor]]:
+    return ((place, seed) for place, arg in enumerate(arguments()) for seed in seeds(arg))
+
+
+def _jacobian_by_forward(function: Function, arguments: Arguments) -> Tensor:
+    columns = [_tangent(function, *each)(*arguments()) for each in _directions(arguments)]
+    return stack([flat(column) for column in columns], 2)
+
+
+def _jacobian_by_reverse(function: Function, arguments: Arguments) -> Tensor:
+    result, pull = torch.func.vjp(function, *arguments())[:2]
+    return stack([join(pull(seed)) for seed in seeds(result)], 1)
+
+
+def forward_over_forward(function: Function, arguments: Arguments) -> Tensor:
+    tangents = (_tangent(function, *each) for each in _directions(arguments))
+    return stack([_jacobian_by_forward(tangent, arguments) for tangent in tangents], 2)
+
+
+def _over_reverse(
+    jacobian: Callable[..., Tensor], function: Function, arguments: Arguments
+) -> Tensor:
+    gradients = (_gradient(function, seed) for seed in seeds(function(*arguments())))
+    return stack([jacobian(gradient, arguments) for gradient in gradients], 1)
+
+
+METHODS: dict[str, Callable[[Function, Arguments], Tensor]] = {
+    running.FORWARD_OVER_FORWARD: forward_over_forward,
+    FORWARD_OVER_REVERSE: partial(_over_reverse, _jacobian_by_forward),
+    REVERSE_OVER_REVERSE: partial(_over_reverse, _jacobian_by_reverse),
+}

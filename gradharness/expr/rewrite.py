@@ -1,0 +1,45 @@
+"""A graph with some of its nodes replaced, and its constants folded again."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
+
+_FOLDING: dict[str, Callable[..., Node]] = {
+    "neg": g.neg,
+    "add": g.add,
+    "mul": g.mul,
+    "div": g.div,
+    "pow": g.power,
+    "max": g.maximum,
+    "floor": g.floor,
+    "select": g.select,
+    "and": g.both,
+    "or": g.either,
+    "not": g.negate,
+}
+
+
+def rewritten(values: Sequence[Node], replacements: Mapping[Node, Node]) -> tuple[Node, ...]:
+    """For the graphs of values, not of derivatives. What replaces a node is rewritten too."""
+    known: dict[Node, Node] = {}
+
+    def visit(node: Node) -> Node:
+        if node not in known:
+            other = replacements.get(node, node)
+            known[node] = _rebuilt(node, *map(visit, node.args)) if other is node else visit(other)
+        return known[node]
+
+    return tuple(map(visit, values))
+
+
+def _rebuilt(node: Node, *args: Node) -> Node:
+    if args == node.args:
+        return node
+    if node.op == "compare":
+        return g.compare(node.payload, *args)
+    if node.op == "intpow":
+        return g.power(args[0], g.constant(node.payload))
+    if node.op in _FOLDING:
+        return _FOLDING[node.op](*args)
+    return g.make(node.op, *args, payload=node.payload)

@@ -1,0 +1,12 @@
+"""Answers within rounding of a kink or a jump, given their outcomes on each piece there."""
+
+import numpy as np
+
+from gradharness.judge.rule import Outcomes
+from gradharness.vocabulary import Outcome
+
+
+def leaves_the_side_taken(values: Outcomes, derivatives: Outcomes) -> bool:
+    """Whether the value is that of some pieces, and the derivative only that of others."""
+    taken, followed = values <= Outcome.LOST, derivatives <= Outcome.LOST
+    return bool(taken.any() and followed.any() and not np.any(taken & followed))

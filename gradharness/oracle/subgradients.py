@@ -1,0 +1,86 @@
+"""The subgradients at a derived kink. A cone has endless corners, so they are sought as needed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import Point
+from gradharness.floats import Floats
+from gradharness.oracle.convex import least_norm
+from gradharness.oracle.limits import directions, limit_along
+from gradharness.program.model import Program
+
+_ROUNDS = 24
+
+
+@dataclass(frozen=True)
+class Subgradients:
+    """Of one number of the result, by some columns: the convex hull of the gradient's limits."""
+
+    program: Program
+    point: Point
+    row: int
+    columns: list[int]
+    corners: Floats  # the limits that are known already
+
+    def least(self) -> Floats:
+        corners = self.corners
+        for _ in range(_ROUNDS):
+            nearest = least_norm(corners)
+            if not nearest.any():
+                break
+            corner, toward = self._farthest(-nearest), _scaled(-nearest)
+            if (corner - nearest) @ toward <= 1e-12 * np.abs(nearest).max():
+                break
+            corners = np.vstack([corners, corner])
+        return least_norm(corners)
+
+    def holds(self, gradient: Floats, tolerance: float) -> bool:
+        """False only if a plane parts the gradient from every limit that can be found."""
+        corners, slack = self.corners, tolerance * np.abs(gradient).max()
+        for _ in range(_ROUNDS):
+            # Halved, so that no difference overflows.
+            gap = least_norm(corners / 2 - gradient / 2)
+            if np.abs(gap).max() <= slack / 2:
+                break
+            toward = _scaled(-gap)
+            corner = self._farthest(toward)
+            if (gradient / 2 - corner / 2) @ toward > slack / 2:
+                corner = self._farthest(toward, thorough=True)
+                if (gradient / 2 - corner / 2) @ toward > slack / 2:
+                    return False
+            corners = np.vstack([corners, corner])
+        return True
+
+    def _farthest(self, toward: Floats, thorough: bool = False) -> Floats:
+        """A convex kink has it along that direction, a concave one opposite; others in between."""
+        toward = _scaled(toward)
+
+        def height(direction: Floats) -> float:
+            return float(limit(direction) @ toward)
+
+        def limit(direction: Floats) -> Floats:
+            if (key := direction.tobytes()) not in known:
+                known[key] = self._limit(direction, self.corners[np.argmax(self.corners @ toward)])
+            return known[key]
+
+        known: dict[bytes, Floats] = {}
+        best = max(toward, -toward, key=height)
+        for column in np.flatnonzero(toward) if thorough else ():
+            best = max(best, np.where(np.arange(len(best)) == column, -best, best), key=height)
+        return limit(best)
+
+    def _limit(self, direction: Floats, otherwise: Floats) -> Floats:
+        whole = 2.0**-20 * np.array(directions(self.program.n)[0])  # off any edge along an axis
+        whole[self.columns] += direction
+        try:
+            limits = limit_along(self.program, self.point, whole.tolist(), 1)
+        except NoValue:
+            return otherwise
+        own = limits.reshape(self.program.shape(1))[self.row, self.columns]
+        return own if np.isfinite(own).all() else otherwise
+
+
+def _scaled(vector: Floats) -> Floats:
+    return vector / np.abs(vector).max()

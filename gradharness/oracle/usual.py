@@ -1,0 +1,165 @@
+"""The usual size of a value or a derivative: what its rounding noise is measured against.
+
+docs/verdict.md, "The usual size", gives the rule.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from gradharness.arithmetic import bounded as ar
+from gradharness.arithmetic.bounded import NoValue
+from gradharness.arithmetic.exact import START_PRECISION, exact_point, to_float
+from gradharness.arithmetic.multiprecision import Mpmath
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
+from gradharness.expr.interpreter import Interpreter
+from gradharness.expr.primitive import Function
+from gradharness.floats import Floats
+from gradharness.program.model import Program
+from gradharness.program.rounding import size_of
+from gradharness.spaces.blocks import blocks_of
+from gradharness.spaces.space import Space
+
+_SATURATING = ("exp", "expm1", "cosh", "sinh", "tanh", "erf", "erfc")
+# The ranges of the entries of the points near 1. Most domains hold some of them.
+_RANGES = ((0.3, 0.9), (-1.5, 1.5), (1.1, 1.9), (-0.9, -0.3), (0.3, 0.9), (-1.5, 1.5), (1.1, 1.9))
+# A size within this factor of 1 counts as 1.
+_ABOUT_ONE = 8
+
+
+class _Unsaturated(Mpmath):
+    """With the argument of each function that saturates held between -1 and 1."""
+
+    def call(self, function: Function, a: Any) -> Any:
+        if function.name in _SATURATING and abs(x := to_float(a[0])) > 1:
+            a = ar.from_float(math.copysign(1, x))
+        return super().call(function, a)
+
+
+@lru_cache(maxsize=256)
+def usual_sizes(program: Program, result: Space, order: int) -> "UsualSizes":
+    return UsualSizes(program, result, order)
+
+
+class UsualSizes:
+    """Each array here has a number for each block."""
+
+    def __init__(self, program: Program, result: Space, order: int) -> None:
+        self._program, self._order = program, order
+        self.blocks = list(blocks_of(program.args, result, order))
+        self._values = set(g.walk(program.formulas.nodes(0)))
+        draw = np.random.RandomState(program.n)
+        self._near_one = np.array([draw.uniform(*ends, program.n) for ends in _RANGES])
+        self._alike = cache(self._in_other_directions)
+
+    def at(self, point: Floats) -> Floats:
+        stated = self._stated(point)
+        if self._program.n == 1:
+            return np.fmax(self.unit, stated)
+        finite = np.where(np.isfinite(point), point, -1.0)
+        sizes = [np.abs(part).max() for part in self._program.args.split(finite).values()]
+        terms = np.nan_to_num(self._sizes(finite))
+        usual = self.unit * self._decay(finite, terms)
+        if (terms > usual).any():
+            exponents = tuple(math.frexp(size or max(sizes) or 0.5)[1] for size in sizes)
+            usual = np.fmax(usual, np.minimum(terms, self._alike(exponents)))
+        return np.fmax(usual, stated)
+
+    @cached_property
+    def _typical(self) -> Floats:
+        return _median([self._sizes(point) for point in self._near_one])
+
+    @cached_property
+    def unit(self) -> Floats:
+        """The size near 1. It is less than 1 only if it is far less at larger inputs too."""
+        largest = self._typical
+        for factor in (1, 30, 1000):
+            for point in self._near_one[:4] if (largest < 1 / _ABOUT_ONE).any() else ():
+                largest = np.fmax(largest, self._sizes(factor * point))
+        floor = np.where(largest > 0, np.minimum(_ABOUT_ONE * largest, 1), 1)
+        return np.maximum(self._typical, floor)
+
+    def _decay(self, point: Floats, terms: Floats) -> Floats | float:
+        """The share of that size that is left when an array is large, as for `normalize`."""
+        args, kept = self._program.args, np.zeros(len(point), bool)
+        for name, columns in args.columns.items():
+            largest = columns.start + np.abs(point[columns]).argmax()
+            kept[largest] = args.spaces[name].size > 1 and abs(point[largest]) > 1
+        if not kept.any():
+            return 1.0
+        left = np.fmax(terms, self._sizes(np.where(kept, point, self._near_one[0])))
+        decays = (left < self._typical) & ~np.array([block.stands_alone for block in self.blocks])
+        return np.divide(left, self._typical, out=np.ones_like(left), where=decays)
+
+    def _in_other_directions(self, exponents: tuple[int, ...]) -> Floats:
+        """With each argument of its given size. Below 1, terms that cancel count for nothing."""
+        counts = [space.size for space in self._program.args.spaces.values()]
+        directions, powers = self._near_one[[0, 1, 4, 5]], np.repeat(exponents, counts)
+        with np.errstate(over="ignore"):
+            alike, raised = (np.ldexp(directions, k) for k in (powers, powers.clip(0)))
+        numbers = _median([self._sizes(point, of_terms=False) for point in alike])
+        return np.maximum(numbers, _median([self._sizes(point) for point in raised]))
+
+    def _sizes(self, point: Floats, of_terms: bool = True) -> Floats:
+        """The largest of each block; NaN where the program has none."""
+        program = self._program
+        exact = exact_point(program.args.project(point).tolist())
+        run = Interpreter(_Unsaturated(START_PRECISION), exact)
+        size = self._without_cancelling(run) if of_terms else lambda node: size_of(run, node)
+        try:
+            for node in program.formulas.nodes(0) if run(program.domain) else ():
+                run(node)
+            sizes = [size(node) if run(program.domain) else np.nan for node in self._nodes]
+        except (NoValue, RecursionError):
+            return np.full(len(self.blocks), np.nan)
+        shaped = np.reshape(sizes, program.shape(self._order))
+        largest = np.array([shaped[block.slices].max() for block in self.blocks])
+        return np.where(np.isfinite(largest), largest, np.nan)
+
+    @property
+    def _nodes(self) -> list[Node]:
+        return self._program.formulas.nodes(self._order)
+
+    def _without_cancelling(self, run: Interpreter) -> Callable[[Node], float]:
+        """The size of a derivative if all the terms of the chain rule had one sign."""
+
+        @cache
+        def size(node: Node) -> float:
+            parts = () if node in self._values else node.args
+            if parts and node.op in ("add", "neg"):
+                return sum(map(size, parts))
+            if parts and node.op == "select":
+                return size(parts[1 if run(parts[0]) else 2])
+            if parts and node.op == "mul":
+                return _product(size(parts[0]), size(parts[1]), node)
+            if parts and node.op == "div":
+                return _product(size(parts[0]), size_of(run, g.div(g.ONE, parts[1])), node)
+            return size_of(run, node)
+
+        def _product(a: float, b: float, node: Node) -> float:
+            """A factor may lie beyond float64 where the product does not."""
+            return a * b if 0 < a * b < math.inf else size_of(run, node)
+
+        return size
+
+    def _stated(self, point: Floats) -> Floats | float:
+        if not (self._program.scales and self._order):
+            return 0.0
+        run = Interpreter(Mpmath(START_PRECISION), exact_point(point.tolist()))
+        try:
+            stated = {name: size_of(run, node) for name, node in self._program.scales.items()}
+        except NoValue:
+            return 0.0
+        return np.array([math.prod(stated.get(name, 0.0) for name in b.names) for b in self.blocks])
+
+
+def _median(rows: list[Floats]) -> Floats:
+    """Of each column's positive numbers, since a flat piece says nothing; else 0."""
+    columns = [column[column > 0] for column in np.transpose(rows)]
+    return np.array(
+        [np.sort(column)[len(column) // 2] if len(column) else 0.0 for column in columns]
+    )

@@ -1,0 +1,71 @@
+"""Logits: the entries that go straight into a sum of exponentials. There -inf is a mask."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
+from gradharness.floats import Floats
+from gradharness.program.model import Program
+from gradharness.spaces.bands import HUGE, TINY
+
+
+@lru_cache(maxsize=256)
+def logit_groups(program: Program) -> list[list[int]]:
+    """The columns of each such sum."""
+    sums = []
+    for node in g.walk(program.formulas.nodes(0)):
+        terms = [term for term in _terms(node) if term.variables] if node.op == "add" else []
+        if all(term.op == "exp" for term in terms):
+            entries = {frozenset(_columns(term.args[0])) for term in terms} - {frozenset()}
+            if len(entries) > 1:
+                sums.append(frozenset[int]().union(*entries))
+    whole = [own for own in dict.fromkeys(sums) if not any(own < other for other in sums)]
+    return [sorted(columns) for columns in whole]
+
+
+def is_masked(program: Program, points: Floats) -> NDArray[np.bool_]:
+    """The points that hold a mask, and no other infinity."""
+    logits = np.zeros(program.n, bool)
+    for columns in logit_groups(program):
+        logits[columns] = True
+    masks = (points == -np.inf) & logits
+    return np.asarray(masks.any(axis=-1) & (masks | np.isfinite(points)).all(axis=-1))
+
+
+def beyond_ordinary(program: Program, points: Floats) -> Floats:
+    """By how many decades each point lies beyond the ordinary sizes: 0, a mask, and 1e-6 to 1e6."""
+    masks = np.isinf(points) & is_masked(program, points)[:, None]
+    sizes = np.where((points == 0) | masks, 1, np.abs(points))
+    decades = np.maximum(np.ceil(np.abs(np.log10(sizes)) - np.log10(HUGE)), 1)
+    return np.where((sizes >= TINY) & (sizes <= HUGE), 0, decades).max(axis=1)
+
+
+def _terms(node: Node) -> Iterator[Node]:
+    """The terms of a sum, less their positive constant factors."""
+    pending, seen = [node], set()
+    while pending:
+        if (term := pending.pop()) in seen:
+            continue
+        seen.add(term)
+        if term.op == "add":
+            pending += term.args
+        elif term.op == "mul" and _is_positive(term.args[0]):
+            pending.append(term.args[1])
+        elif term.op == "div" and _is_positive(term.args[1]):
+            pending.append(term.args[0])
+        else:
+            yield term
+
+
+def _is_positive(node: Node) -> bool:
+    if node.op == "sqrt":
+        return _is_positive(node.args[0])
+    return node.op == "constant" and node.payload > 0
+
+
+def _columns(exponent: Node) -> list[int]:
+    return [term.payload for term in _terms(exponent) if term.op == "variable"]

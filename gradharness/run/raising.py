@@ -1,0 +1,41 @@
+"""The samples at which an implementation raises, so that they cost no others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gradharness.floats import Floats
+from gradharness.judge.rule import Indices
+from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.truth import Claim
+
+# If so many of the simplest points raise, and as many from all over, the function is broken.
+_ENOUGH = 16
+_PARTS = 4
+
+
+def judge_each(trial: Trial, points: Floats) -> Judged:
+    """Raises `Raised` only for an error that is not some points' own."""
+    try:
+        return trial.judge(points)
+    except Raised:
+        claims = trial.grader.oracle.truth(points, 0).claims
+        inside = np.flatnonzero(claims[:, 0] != Claim.OUTSIDE)
+        tried = np.union1d(inside[:_ENOUGH], inside[:: len(inside) // _ENOUGH + 1])
+        if len(tried) and all(_cause(trial, points[[index]]) is not None for index in tried):
+            raise
+    return trial.judge(points, dict(_causes(trial, points, np.arange(len(points)))))
+
+
+def _cause(trial: Trial, points: Floats) -> str | None:
+    try:
+        trial.answers(points)
+    except Raised as error:
+        return str(error)
+    return None
+
+
+def _causes(trial: Trial, points: Floats, chosen: Indices) -> Iterator[tuple[int, str]]:
+    for part in np.array_split(chosen, min(_PARTS, len(chosen))):
+        if (cause := _cause(trial, points[part])) is not None:
+            yield from [(int(part[0]), cause)] if len(part) == 1 else _causes(trial, points, part)
