@@ -48,6 +48,18 @@ def _entropy(z: Tensor, least: float) -> Tensor:
     return -_dot(logs.exp(), logs.clamp_min(least))
 
 
+def _highlights(x: Tensor) -> Tensor:
+    return 0.17883277 * (12 * x - 0.28466892).log() + 0.55991073
+
+
+def _srgb(x: Tensor, base: Tensor) -> Tensor:
+    return torch.where(x > 0.0031308, 1.055 * base ** (1 / 2.4) - 0.055, 12.92 * x)
+
+
+def _lightness(y: Tensor, base: Tensor) -> Tensor:
+    return torch.where(y > 216 / 24389, 116 * base ** (1 / 3) - 16, 24389 / 27 * y)
+
+
 def _angle(a: Tensor, b: Tensor) -> Tensor:
     return torch.atan2(_norm(torch.linalg.cross(a, b)), _dot(a, b))
 
@@ -186,8 +198,8 @@ LAYERS = [
 COLOUR_CURVES = [
     Composite(
         "srgb", "x", "1.055 * x**(1 / 2.4) - 0.055 if x > 0.0031308 else 12.92 * x",
-        lambda x: torch.where(x > 0.0031308, 1.055 * x.clamp_min(1e-3) ** (1 / 2.4) - 0.055, 12.92 * x),
-        lambda x: torch.where(x > 0.0031308, 1.055 * x ** (1 / 2.4) - 0.055, 12.92 * x),
+        lambda x: _srgb(x, x.clamp_min(1e-3)),
+        lambda x: _srgb(x, x),
         "NaN from the branch not taken",
     ),
     Composite(
@@ -198,19 +210,15 @@ COLOUR_CURVES = [
     ),
     Composite(
         "lightness", "y", "116 * cbrt(y) - 16 if y > 216 / 24389 else 24389 / 27 * y",
-        lambda y: torch.where(y > 216 / 24389, 116 * y.clamp_min(1e-3) ** (1 / 3) - 16, 24389 / 27 * y),
-        lambda y: torch.where(y > 216 / 24389, 116 * y.abs() ** (1 / 3) - 16, 24389 / 27 * y),
+        lambda y: _lightness(y, y.clamp_min(1e-3)),
+        lambda y: _lightness(y, y.abs()),
         "NaN at black",
     ),
     Composite(
         "hybrid_log_gamma", "x",
         "sqrt(3 * x) if x <= 1 / 12 else 0.17883277 * log(12 * x - 0.28466892) + 0.55991073",
-        lambda x: torch.where(
-            x <= 1 / 12, (3 * x).sqrt(), 0.17883277 * (12 * x.clamp_min(0.05) - 0.28466892).log() + 0.55991073
-        ),
-        lambda x: torch.where(
-            x <= 1 / 12, (3 * x).sqrt(), 0.17883277 * (12 * x - 0.28466892).log() + 0.55991073
-        ),
+        lambda x: torch.where(x <= 1 / 12, (3 * x).sqrt(), _highlights(x.clamp_min(0.05))),
+        lambda x: torch.where(x <= 1 / 12, (3 * x).sqrt(), _highlights(x)),
         "0 / 0 from the branch not taken, at one input", "x > 0",
     ),
     Composite(
@@ -235,7 +243,8 @@ ROTATIONS = [
         "a detour through the angle", "abs(dot(p, q)) <= 1",
     ),
     Composite(
-        "planar_rotation", "v[2] t", "[v[0] * cos(t) - v[1] * sin(t), v[0] * sin(t) + v[1] * cos(t)]",
+        "planar_rotation", "v[2] t",
+        "[v[0] * cos(t) - v[1] * sin(t), v[0] * sin(t) + v[1] * cos(t)]",
         lambda v, t: _rotated(v, t, t.sin()),
         lambda v, t: _rotated(v, t, (1 - t.cos() ** 2).sqrt()),
         "the sine is taken from the cosine",

@@ -78,7 +78,7 @@ class Oracle:
         """The columns of each gradient, of shape (m, n), that lie in an edge's admissible set."""
         admitted = np.zeros(points.shape, bool)
         for columns, point, gradient, tolerance in zip(
-            admitted, points, gradients, tolerances, strict=True
+            admitted, points, gradients, tolerances.tolist(), strict=True
         ):
             if (key := point.tobytes()) not in self._admissible_sets:
                 truth = truth_at(self.program, exact_point(point.tolist()), 1, self._accuracy)

@@ -27,7 +27,7 @@ XY = ("x", "y")
         ("abs(x) + y", XY, (0, 5), {(0, 1): "pass", (0, 0): "wrong"}),
         ("sqrt(x) + 2 * y", XY, (0, 1), {(0, 2): "pass", (inf, 2): "hazard", (0, 0): "wrong"}),
         ("max(v)", ["v[n]"], (1, 1, 0), {(0.5, 0.5, 0): "pass", (0, 0, 1): "wrong"}),
-        ("norm(v)", ["v[n]"], (0, 0, 0), {(0, 0, 0): "unspecified", (nan,) * 3: "unspecified"}),
+        ("norm(v)", ["v[n]"], (0, 0, 0), {(0, 0, 0): "pass", (nan,) * 3: "nonfinite"}),
         ("x * sin(1 / x)", "x", 0, {0: "unspecified"}),
     ],
 )

@@ -26,12 +26,23 @@ def verdict():
     """The outcome of one answer at one point."""
 
     def judge(
-        op, at, got, mode="reverse", dtype="float32", flushes=False, tolerance=EXACT, **params
+        op,
+        at,
+        got,
+        mode="reverse",
+        dtype="float32",
+        flushes=False,
+        tolerance=EXACT,
+        value=None,
+        **params,
     ):
         spec = Catalogue().get(op) if isinstance(op, str) else op
         fmt, point = FORMATS[dtype], np.atleast_1d(at)
         program = one_program(spec, params, len(point) // len(spec.args))
-        answers = Answers(fmt.round(got).reshape(1, *program.shape(ORDER[mode])))
+        answers = Answers(
+            fmt.round(got).reshape(1, *program.shape(ORDER[mode])),
+            None if value is None else fmt.round(value).reshape(1, -1),
+        )
         grader = Grader(program, fmt, tolerance, persistent=False)
         return Outcome(
             grader.judge(fmt.round(point)[None], mode, answers, flushes).outcomes[0]
