@@ -1,42 +1,66 @@
 """How many planted faults each checker catches, and how many correct variants it rejects."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 import warp as wp
 
 import gradharness
+from benchmarks.composites import COMPOSITES
 from benchmarks.measuring import Row
 from benchmarks.mutants import CORRECT, FAULTS
 from benchmarks.rivals import RIVALS, on_torch
-from gradharness.results.findings import badness
-from gradharness.results.model import Results
-from gradharness.safe._graph.registry import OPS, Op
-from gradharness.vocabulary import allows
-
-_MODES = ("value", "reverse", "second")
+from gradharness.safe._graph.registry import OPS
 
 
-@cache
-def _checked(op: Op, spec: str) -> Results:
-    return gradharness.check(on_torch(op), spec, backend="torch", device="cpu", mode=_MODES)
+def _is_rejected(function: Any, spec: str | Path, **options: Any) -> bool:
+    """Whether `gradharness check` exits 1."""
+    try:
+        gradharness.assert_conforms(function, spec, backend="torch", device="cpu", **options)
+    except AssertionError:
+        return True
+    return False
 
 
-def _worst(results: Results) -> list[int]:
-    return [max(map(badness, cell.counts)) for cell in results.cells]
+def _tally(faults: Sequence[bool], correct: Sequence[bool]) -> str:
+    return f"{sum(faults)} of {len(faults)} caught, {sum(correct)} of {len(correct)} false alarms"
 
 
-def _is_worse(op: Op, spec: str) -> bool:
-    pairs = zip(_worst(_checked(op, spec)), _worst(_checked(OPS[spec], spec)), strict=True)
-    return any(edited > original for edited, original in pairs)
+def _row(title: str, faults: dict[str, bool], correct: dict[str, bool]) -> Row:
+    misjudged = [name for name, rejected in faults.items() if not rejected]
+    misjudged += [name for name, rejected in correct.items() if rejected]
+    for name in misjudged:
+        print("misjudged:", name, file=sys.stderr)
+    tally = _tally(list(faults.values()), list(correct.values()))
+    return Row(f"Detection: {title}", tally, "all, and none", not misjudged)
 
 
-def _fails_by_default(op: Op, spec: str) -> bool:
-    """Whether `gradharness check` exits 1, given no options."""
-    cells = [cell for cell in _checked(op, spec).cells if cell.mode != "second"]
-    return not all(allows("safe", outcome) for cell in cells for outcome in cell.counts)
+def _composites(folder: Path) -> Iterator[Row]:
+    def rejected(twin: str, sizes: str) -> dict[str, bool]:
+        return {
+            f"{twin} {each.name}": _is_rejected(
+                getattr(each, twin), each.write_spec(folder), sizes=sizes
+            )
+            for each in COMPOSITES
+        }
+
+    yield _row(
+        "composites, ordinary sizes",
+        rejected("faulty", "ordinary"),
+        rejected("correct", "ordinary"),
+    )
+    beyond = rejected("correct", "all")
+    names = ", ".join(name for name, fails in beyond.items() if fails)
+    print("fail at other sizes:", names, file=sys.stderr)
+    yield Row(
+        "Detection: correct composites that fail at other sizes",
+        f"{sum(beyond.values())} of {len(beyond)}",
+    )
 
 
 def measure() -> Iterator[Row]:
@@ -44,27 +68,16 @@ def measure() -> Iterator[Row]:
     wp.config.log_level = wp.LOG_WARNING
     faults = [(edit.apply(f"fault{i}"), edit) for i, edit in enumerate(FAULTS)]
     correct = [(edit.apply(f"variant{i}"), edit) for i, edit in enumerate(CORRECT)]
-
-    def tally(caught: int, alarms: int) -> str:
-        return f"{caught} of {len(faults)} caught, {alarms} of {len(correct)} false alarms"
-
-    missed = [edit for op, edit in faults if not _is_worse(op, edit.op)]
-    alarms = [edit for op, edit in correct if _fails_by_default(op, edit.op)]
-    for edit in missed + alarms:
-        print("misjudged:", edit, file=sys.stderr)
-    yield Row(
-        "Detection: gradharness",
-        tally(len(faults) - len(missed), len(alarms)),
-        "all, and none",
-        not missed and not alarms,
+    verdicts = (
+        {str(edit): _is_rejected(on_torch(op), edit.op) for op, edit in ops}
+        for ops in (faults, correct)
     )
-    rejected = sum(_fails_by_default(op, edit.op) for op, edit in faults)
-    yield Row("Detection: exit status of `check` with no options", tally(rejected, len(alarms)))
+    yield _row("gradharness", *verdicts)
     for name, rival in RIVALS.items():
         rejects = cache(rival)
-        caught = sum(
-            rejects(op, OPS[edit.op]) and not rejects(OPS[edit.op], OPS[edit.op])
-            for op, edit in faults
+        caught = [rejects(op, OPS[e.op]) and not rejects(OPS[e.op], OPS[e.op]) for op, e in faults]
+        yield Row(
+            f"Detection: {name}", _tally(caught, [rejects(op, OPS[e.op]) for op, e in correct])
         )
-        false_alarms = sum(rejects(op, OPS[edit.op]) for op, edit in correct)
-        yield Row(f"Detection: {name}", tally(caught, false_alarms))
+    with TemporaryDirectory() as folder:
+        yield from _composites(Path(folder))

@@ -59,7 +59,7 @@ def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
 
 
 def _is_blind(findings: list[Finding]) -> bool:
-    return any(f.found_by != "search" and (f.outcome == "error" or not f.inputs) for f in findings)
+    return any(f.found_by != "search" and (f.region == "all" or not f.inputs) for f in findings)
 
 
 def _findings(cell: Cell) -> list[Finding]:

@@ -19,13 +19,13 @@ OUTCOME_MEANINGS = {
     "pass": "Within 4 ULP of the truth, or the canonical choice at an edge.",
     "flushed": "Right once subnormals are flushed to zero, as this backend does.",
     "imprecise": "Further off, but by no more than a tiny change of input or √eps explains.",
-    "lost": "The digits are gone, but the absolute error is at most 8 eps.",
-    "convention": "An admissible answer at an edge, though not the canonical one.",
+    "lost": "The digits are gone, but the error is at most 8 eps of the usual size.",
+    "convention": "An admissible answer at or within rounding of an edge, though not the canonical one.",
     "hazard": "NaN or infinity where mathematics does not forbid it.",
     "nonfinite": "NaN or infinity where a finite answer exists.",
     "wrong": "Any other number.",
     "error": "It raised, crashed, hung, or returned the wrong shape or dtype.",
-    "unspecified": "The spec makes no claim here; this never counts as a pass.",
+    "unspecified": "No claim can be made here; this never counts as a pass.",
 }
 
 MODE_MEANINGS = {

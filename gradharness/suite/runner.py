@@ -13,7 +13,7 @@ from gradharness.run.executor import Executor
 # Each means what the option of that name means to `gradharness run`.
 OPTIONS = (
     *("backend", "op", "impl", "dtype", "mode", "device", "specs", "compiled", "level", "seed"),
-    *("examples", "timeout", "baseline", "strict_baseline"),
+    *("examples", "sizes", "timeout", "baseline", "strict_baseline"),
 )
 
 
