@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import traceback
@@ -50,4 +51,7 @@ def _listen(inbox: IO[bytes], requests: "queue.SimpleQueue[bytes]") -> None:
     with suppress(EOFError, OSError):
         while True:
             requests.put(pickle.load(inbox))
-    os._exit(0)  # the parent is gone, and the main thread may hang
+    # The parent is gone. The main thread may hang, and may have started processes of its own.
+    if hasattr(os, "killpg"):
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(0)

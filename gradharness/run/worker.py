@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gradharness.errors import UsageError
+from gradharness.run.lifeline import spawn_tied
 
 _ROOT = str(Path(__file__).resolve().parents[2])
 # The worker finds what this process finds. Unlike multiprocessing, it never reruns `__main__`.
@@ -30,12 +31,12 @@ class Lost(Exception):
 class Worker:
     def __init__(self, settings: Mapping[str, str]) -> None:
         """The settings go into its environment."""
-        self._process = subprocess.Popen(
+        # In its own group, Ctrl-C goes to the command alone, which then ends its workers.
+        self._process, self._lifeline = spawn_tied(
             [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**_ONE_THREAD, **os.environ, **settings, "GRADHARNESS_WORKER": "1"},
-            start_new_session=True,  # Ctrl-C goes to the command alone, which then ends its workers
         )
         self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
@@ -87,6 +88,7 @@ class Worker:
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
         self._process.wait()
+        self._lifeline.close()
         with suppress(OSError):
             self._process.stdin.close()
 
