@@ -3,7 +3,7 @@
 import ast
 import math
 from collections.abc import Callable, Mapping
-from functools import partial, reduce
+from functools import partial
 
 from gradharness.errors import UsageError, unknown
 from gradharness.expr import graph as g
@@ -111,7 +111,7 @@ class Scope:
             numeric(partial(g.compare, _SYMBOLS[type(op)]))(left, right)
             for op, left, right in zip(tree.ops, sides, sides[1:], strict=False)
         ]
-        return reduce(partial(entrywise, g.both), tests)
+        return entrywise(lambda *each: g.fold(g.both, each), *tests)
 
     def _call(self, tree: ast.Call) -> Array:
         written = _plain_name(tree.func)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from gradharness.errors import UsageError
+from gradharness.expr.chains import balanced
 
 MAX_NESTING = 100
 MAX_LENGTH = 65_536
@@ -21,6 +22,7 @@ def parse(text: str) -> ast.expr:
     """The tree of an expression. Each number in it carries its `exact` value."""
     line = " ".join(text.replace("−", "-").split())
     _screen(line)
+    line = balanced(line)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -37,7 +37,7 @@ SEEDED = settings(derandomize=True, deadline=None, max_examples=300)
         ("1e999999999", "limit of 5,000"),
         pytest.param("(" * 10_000 + "x" + ")" * 10_000, "limit of 100 levels", id="brackets"),
         pytest.param("-" * 10_000 + "x", "limit of 100 levels", id="signs"),
-        pytest.param("x+" * 10_000 + "x", "limit of 100 levels", id="sum"),
+        pytest.param("x**" * 10_000 + "x", "limit of 100 levels", id="tower"),
         ("eye(10**9)", "limit of 64"),
     ],
 )
