@@ -17,6 +17,10 @@ from gradharness.results.wording import plain
 Sources = Annotated[list[Path], Argument(help="Results files, or folders of them.")]
 
 
+def _notify(text: str) -> None:
+    print("notice:", plain(text), file=sys.stderr)
+
+
 def report(
     results: Sources,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the site into.")],
@@ -27,10 +31,11 @@ def report(
     """Build the HTML report, a static site, from results files."""
     from gradharness.report.folder import write_folder
     from gradharness.report.site import build_site
-    from gradharness.results.io import read_sources
+    from gradharness.results.sources import read_sources
 
-    earlier = read_sources([previous]) if previous else None
-    write_folder(out, build_site(read_sources(results), earlier))
+    earlier = read_sources([previous], _notify, results) if previous else None
+    later = read_sources(results, _notify, [previous] if previous else [])
+    write_folder(out, build_site(later, earlier))
     echo(f"wrote {format_filename(out / 'index.html')}")
 
 
@@ -46,12 +51,12 @@ def diff(
     """List what was fixed, what regressed and what changed convention. Exit 1 on a regression."""
     from gradharness.diff.compare import compare
     from gradharness.diff.render import RENDERERS
-    from gradharness.results.io import read_sources
+    from gradharness.results.sources import read_sources
 
     form = choose("format", form or ("json" if as_json else "text"), RENDERERS)
     if as_json and form != "json":
         raise UsageError(f"--json and --format {form} contradict each other; give one of them")
-    comparison = compare(read_sources([old]), read_sources([new]))
+    comparison = compare(read_sources([old], _notify, [new]), read_sources([new], _notify, [old]))
     encoding = sys.stdout.encoding or "utf-8"
     text = RENDERERS[form](comparison)
     if not "→".encode(encoding, "ignore"):
@@ -76,11 +81,11 @@ def confirm_witnesses(
         raise UsageError("confirm needs Arb: pip install 'gradharness[arb]'")
     if not timeout > 0:
         raise UsageError(f"--timeout must be a positive number of seconds, not {timeout:g}")
-    from gradharness.results.io import read_sources
+    from gradharness.results.sources import read_sources
     from gradharness.spec.catalogue import Catalogue
     from gradharness.verify.confirm import as_document, as_lines, confirm
 
-    catalogue, cells = Catalogue(specs or ()), read_sources(results).cells
+    catalogue, cells = Catalogue(specs or ()), read_sources(results, _notify).cells
     op_names = [catalogue.get(op).name for op in ops or ()]
     for field, names in (("backend", backends), ("op", op_names)):
         present = {getattr(cell, field) for cell in cells}

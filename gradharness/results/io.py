@@ -1,14 +1,12 @@
 """Results to and from strict JSON."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gradharness.errors import UsageError
 from gradharness.files import read_text, write_atomically
 from gradharness.floats import FORMATS
-from gradharness.results.merge import merge
 from gradharness.results.model import FORMAT, Answer, Cell, Finding, Results
 from gradharness.results.numbers import from_numbers
 from gradharness.vocabulary import LEVELS, MODES, OUTCOMES
@@ -79,18 +77,3 @@ def _check(cell: Cell) -> None:
         for numbers in (*part.inputs.values(), *part.params.values(), part.got, part.expected):
             if numbers is not None:
                 from_numbers(numbers)
-
-
-def read_sources(sources: Sequence[Path]) -> Results:
-    files = {file.resolve(): file for source in sources for file in _files(source)}
-    runs = [read_results(file) for file in files.values()]
-    return runs[0] if len(runs) == 1 else merge(runs)
-
-
-def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    files = sorted(file for file in source.rglob("*.json") if file.is_file())
-    if not files:
-        raise UsageError(f"{source}: this folder holds no results (*.json)")
-    return files
