@@ -1,5 +1,6 @@
 """Certifying a function from Python, in the caller's process."""
 
+import re
 from os import PathLike
 from typing import Any
 
@@ -10,10 +11,11 @@ from gradharness.results.model import Results
 from gradharness.run.executor import Executor
 from gradharness.run.selection import aimed_at
 
-# Each means what the option of that name means to `gradharness check`.
+# But for `name`, each means what the option of that name means to `gradharness check`.
 _OPTIONS = (
     *("backend", "dtype", "mode", "device", "compiled", "level", "seed", "examples", "params"),
     *("where", "rtol", "atol", "baseline", "update_baseline", "strict_baseline", "out", "junit"),
+    "name",
 )
 
 
@@ -35,10 +37,13 @@ def assert_conforms(function: Any, spec: str | PathLike[str], **options: Any) ->
 
 
 def _certify(function: Any, spec: Any, options: dict[str, Any]) -> tuple[Results, Conclusion]:
-    for name in options:
-        choose("option", name, _OPTIONS)
+    for option in options:
+        choose("option", option, _OPTIONS)
+    name = options.pop("name", None)
+    if name is not None and not (isinstance(name, str) and re.fullmatch(r"[\w.]{1,200}", name)):
+        raise UsageError("name goes into cell ids, so use up to 200 letters, digits, _ and .")
     if not callable(function) or not isinstance(spec, str | PathLike):
         raise UsageError("pass the function first, then the name or path of its spec")
-    with Executor(aimed_at(spec, Options.given(**options)), function) as executor:
+    with Executor(aimed_at(spec, Options.given(**options)), function, name=name) as executor:
         results = executor.run()
     return results, executor.gate.conclude(results)

@@ -1,11 +1,11 @@
-"""The baseline file: a format line, the recorded devices, the entries and a closing line."""
+"""The baseline file: a format line, what was recorded, the entries and a closing line."""
 
 import re
 from itertools import groupby
 from pathlib import Path
 
 from gradharness.baseline.line import read_entry, write_entry
-from gradharness.baseline.model import Baseline, Entry
+from gradharness.baseline.model import Baseline, Entry, Row
 from gradharness.errors import UsageError, choose, within
 from gradharness.files import read_text
 from gradharness.vocabulary import DEVICES
@@ -62,6 +62,8 @@ def render(baseline: Baseline) -> str:
     lines = [*baseline.heading, _START]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
+    for row, owner in sorted(baseline.owners.items()):
+        lines.append(f"recorded {'-'.join(row)} for {owner}")
     for _, entries in groupby(in_order(baseline.entries), lambda entry: entry.cell.op):
         lines.append("")
         for entry in entries:
@@ -98,6 +100,9 @@ def _check_frame(lines: list[tuple[int, list[str]]]) -> None:
 
 
 def _record(baseline: Baseline, words: list[str]) -> None:
+    if len(words) == 3 and words[1] == "for" and words[0].count("-") == 2:
+        baseline.owners.setdefault(Row(*words[0].split("-")), words[2])
+        return
     if len(words) != 2:
-        raise UsageError("write 'recorded BACKEND DEVICE'")
+        raise UsageError("write 'recorded BACKEND DEVICE' or 'recorded OP-BACKEND-IMPL for OWNER'")
     baseline.devices.setdefault(words[0], set()).add(choose("device", words[1], DEVICES))

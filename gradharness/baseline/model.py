@@ -1,11 +1,20 @@
 """A baseline, as objects. docs/baselines.md describes the file."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from gradharness.results.model import CellKey, Finding, Witness, grouped
+
+
+class Row(NamedTuple):
+    """What the cells of one implementation share."""
+
+    op: str
+    backend: str
+    impl: str
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Baseline:
     devices: dict[str, set[str]] = field(default_factory=dict)  # recorded, by backend
     heading: tuple[str, ...] = ()  # the comments at the top
     closing: tuple[str, ...] = ()  # and those below the last entry
+    owners: dict[Row, str] = field(default_factory=dict)  # the user's function behind each
 
     def by_cell(self) -> dict[CellKey, list[Entry]]:
         return grouped(self.entries, lambda entry: entry.cell)

@@ -1,9 +1,10 @@
 """Recording a run in a baseline."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gradharness.baseline.file import in_order
-from gradharness.baseline.model import Baseline, Entry
+from gradharness.baseline.model import Baseline, Entry, Row
 from gradharness.baseline.verdict import decide
 from gradharness.results.model import Results, Witness
 
@@ -15,7 +16,9 @@ class Update:
     removed: list[Entry]
 
 
-def record(results: Results, old: Baseline, level: str | None) -> Update:
+def record(
+    results: Results, old: Baseline, level: str | None, owners: Mapping[Row, str] = {}
+) -> Update:
     """Entries that still occur stay as they are, so that another seed makes no diff."""
     devices = {backend: set(names) for backend, names in old.devices.items()}
     added: list[Entry] = []
@@ -43,4 +46,13 @@ def record(results: Results, old: Baseline, level: str | None) -> Update:
         else:
             removed.append(entry)
             orphans += entry.comments
-    return Update(Baseline(kept, devices, old.heading, orphans + old.closing), added, removed)
+    # Nor does it make one to name the owner of entries that have none, if its name is a real one.
+    claims = {
+        row: owner
+        for row, owner in owners.items()
+        if added or removed or "@" in owner or row in old.owners
+    }
+    rows = {entry.cell[:3] for entry in kept}
+    claims = {row: owner for row, owner in (old.owners | claims).items() if row in rows}
+    baseline = Baseline(kept, devices, old.heading, orphans + old.closing, claims)
+    return Update(baseline, added, removed)

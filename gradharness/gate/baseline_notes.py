@@ -1,10 +1,10 @@
 """What to tell the user about a baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gradharness.baseline.line import write_entry
-from gradharness.baseline.model import Entry
+from gradharness.baseline.model import Entry, Row
 from gradharness.baseline.update import Update
 from gradharness.baseline.verdict import Verdict
 
@@ -16,6 +16,17 @@ def baseline_notes(verdicts: Sequence[Verdict], path: Path, strict: bool) -> lis
     new = sum(len(verdict.failing) for verdict in verdicts)
     advice = "; mend them, or accept them with --update-baseline" if new else ""
     return [f"Baseline {path}: {known} known, {new} new{advice}", *remarks(verdicts, strict)]
+
+
+def namesake_notes(claims: Mapping[Row, str], owners: Mapping[Row, str]) -> list[str]:
+    """Why a function that was moved, or a lambda that was edited, has lost its entries."""
+    plain = [row._replace(impl=row.impl.rpartition(".")[0]) for row in claims if row not in owners]
+    return [
+        f"The entries of {'-'.join(row)} are those of {owners[row]}. If this is that function, "
+        f"delete their line 'recorded ... for', or pass name={row.impl!r}"
+        for row in plain
+        if row in owners
+    ]
 
 
 def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradharness.baseline.file import NEW_HEADING, read_baseline, render
-from gradharness.baseline.model import Baseline
+from gradharness.baseline.model import Baseline, Row
 from gradharness.baseline.update import record
 from gradharness.baseline.verdict import Verdict, decide
 from gradharness.errors import UsageError
 from gradharness.files import write_atomically
-from gradharness.gate.baseline_notes import baseline_notes, update_notes
+from gradharness.gate.baseline_notes import baseline_notes, namesake_notes, update_notes
 from gradharness.gate.case import why_not_judged
 from gradharness.gate.junit import junit_xml
 from gradharness.gate.summary import summary
@@ -31,6 +31,7 @@ class Conclusion:
 class Gate:
     def __init__(self, options: Options) -> None:
         self._options = options
+        self.claims: dict[Row, str] = {}  # the rows of this run's own function, with its identity
         self._results_file = options.out / "results.json" if options.out else None
         files = [path for path in (options.baseline, self._results_file, options.junit) if path]
         try:
@@ -49,6 +50,10 @@ class Gate:
     def witnesses(self) -> Mapping[CellKey, tuple[Witness, ...]]:
         return self._known.witnesses() if self._known else {}
 
+    @property
+    def owners(self) -> Mapping[Row, str]:
+        return self._known.owners if self._known else {}
+
     def conclude(self, results: Results) -> Conclusion:
         """Write the files that the options name, and decide."""
         options = self._options
@@ -65,6 +70,8 @@ class Gate:
             raise UsageError(f"no point was judged: {' '.join(why.split())}")
         if options.baseline and not options.update_baseline:
             notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
+            if any(verdict.failing for verdict in verdicts):
+                notes += namesake_notes(self.claims, self.owners)
         # An entry that an update gave a new witness has not occurred on the grid yet.
         strict = options.strict_baseline and not options.update_baseline
         return Conclusion(
@@ -89,7 +96,13 @@ class Gate:
         # Read again, since an editor or another run may have saved the file meanwhile.
         options, old = self._options, self._read_baseline()
         assert old is not None and options.baseline is not None
-        update = record(results, old, options.level)
+        for row, owner in self.claims.items():
+            if old.owners.get(row) not in (None, owner, self.owners.get(row)):
+                raise UsageError(
+                    f"{options.baseline}: another function has just taken {'-'.join(row)}; "
+                    "update it again"
+                )
+        update = record(results, old, options.level, self.claims)
         if render(update.baseline) != render(old):
             write_atomically(options.baseline, render(update.baseline))
         self._known = update.baseline

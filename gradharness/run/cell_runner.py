@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +11,21 @@ import numpy as np
 
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
+from gradharness.baseline.model import Row
+from gradharness.baseline.owners import row_for
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.program.model import Program
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
 from gradharness.results.numbers import to_array
+from gradharness.run.blocks import BlockwiseTrial
 from gradharness.run.cell import fill_cell
 from gradharness.run.grader import Grader
+from gradharness.run.limits import refuse_large
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
-from gradharness.run.target import adopt_function, load_target
+from gradharness.run.target import adopt_function, identity_of_target, load_target
 from gradharness.run.trial import Trial
 from gradharness.spec.model import USUAL_LENGTH
 from gradharness.spec.variants import programs
@@ -38,6 +42,8 @@ class Job:
     witnesses: Mapping[CellKey, tuple[Witness, ...]] = field(default_factory=dict)  # the baseline's
     point: Witness | None = None  # judge this point alone
     function: Any = None  # a user's, for the options' one op: a callable, or `FILE.py:FUNC`
+    name: str | None = None  # that the user gave it
+    owners: Mapping[Row, str] = field(default_factory=dict)  # the baseline's
 
 
 @dataclass
@@ -47,13 +53,17 @@ class Plan:
     cells: list[Cell]  # those that cannot run already say why
     implementations: list[ImplementationNote]
     impl_names: list[str]  # all that the backend has, whatever the filters
+    claims: dict[Row, str]  # the baseline's row for a user's function, with that one's identity
 
 
 class CellRunner:
-    def __init__(self, job: Job, backend: Backend, user: Implementation | None) -> None:
+    def __init__(
+        self, job: Job, backend: Backend, user: Implementation | None, owner: str | None = None
+    ) -> None:
         """With a user's implementation, only that one is run."""
         self._job, self._options, self.backend = job, job.options, backend
         self._is_users = user is not None
+        self._claims = {Row(user.op, backend.name, user.name): owner} if user and owner else {}
         self.specs = chosen_specs(job.options)
         offered = [user] if user else backend.implementations()
         self.implementations = {(each.op, each.name): each for each in offered}
@@ -81,9 +91,17 @@ class CellRunner:
                     cell.not_run = f"no {device.upper()} device"
                 elif each is None:
                     cell.not_run = f"{backend.name} has no {kind} {op}"
+                elif self._is_users or options.specs:  # the built-in specs are small
+                    self._refuse_large(cell.key)
                 cells.append(cell)
         facts = {"version": backend.version(), "devices": present}
-        return Plan(backend.name, facts, cells, notes, [name for _, name in self.implementations])
+        names = [name for _, name in self.implementations]
+        return Plan(backend.name, facts, cells, notes, names, self._claims)
+
+    def _refuse_large(self, key: CellKey) -> None:
+        examples = -(-self._options.examples // len(self.specs[key.op].lengths))
+        if not self._job.point:
+            refuse_large(self._programs(key), FORMATS[key.dtype], key.mode, self._options, examples)
 
     def _rows(self) -> Iterator[tuple[str, str, str]]:
         wanted = () if self._is_users else self._options.impls
@@ -128,7 +146,9 @@ class CellRunner:
                     self.specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
                 )
             sample = samples[program.digest]
-            trial = Trial(self.backend, implementation, key, sample.grader, partial(watch, key))
+            trial = BlockwiseTrial(
+                self.backend, implementation, key, sample.grader, partial(watch, key)
+            )
             parts.append((trial, sample))
         cell = Cell(*key, kind=implementation.kind)
         if not parts:
@@ -164,7 +184,13 @@ def runner_for(job: Job, backend: str | None) -> CellRunner:
         return CellRunner(job, registry.load(str(backend)), None)
     load = adopt_function if callable(job.function) else load_target
     (op,), chosen = job.options.ops, next(iter(job.options.backends), None)
-    return CellRunner(job, *load(job.function, op, chosen))
+    loaded, user = load(job.function, op, chosen)
+    if job.name or not job.options.baseline:
+        return CellRunner(job, loaded, replace(user, name=job.name or user.name))
+    folder = job.options.baseline.resolve().parent
+    owner = identity_of_target(job.function, folder)
+    row = row_for(Row(op, loaded.name, user.name), owner, job.owners, folder)
+    return CellRunner(job, loaded, replace(user, name=row.impl), owner)
 
 
 def _kept(every: Sequence[str], chosen: Sequence[str]) -> list[str]:

@@ -23,17 +23,21 @@ class Executor:
     """Refuses what is wrong at once, and keeps its workers from one `run` to the next."""
 
     def __init__(
-        self, options: Options, function: Any = None, point: Witness | None = None
+        self,
+        options: Options,
+        function: Any = None,
+        point: Witness | None = None,
+        name: str | None = None,
     ) -> None:
         """Of the backends' own tables, or of a user's function for the options' one op.
 
         A callable runs in this process; all else, `FILE.py:FUNC` too, in spawned workers.
-        With a point, that alone is judged.
+        With a point, that alone is judged. A name replaces the function's own.
         """
         self._options, self.gate = options, Gate(options)
         self._specs = validate(options)
         self._backends = chosen_backends(options, function)
-        job = Job(options, self.gate.witnesses, point, function)
+        job = Job(options, self.gate.witnesses, point, function, name, self.gate.owners)
         self._here = runner_for(job, None) if callable(function) else None
         self._workers = Spawned(job)
         self._plans: list[Plan] = []
@@ -54,6 +58,7 @@ class Executor:
             plans = [self._here.plan()] if self._here else self._workers.plan(self._backends)
             check_impls(self._options, [name for plan in plans for name in plan.impl_names])
             self._plans = plans
+            self.gate.claims = {row: owner for plan in plans for row, owner in plan.claims.items()}
         return {cell.key: cell for plan in self._plans for cell in plan.cells}
 
     def run(

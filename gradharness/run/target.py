@@ -13,6 +13,7 @@ from typing import Any
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError, describe, unknown
+from gradharness.run.identity import identity
 from gradharness.run.quoting import BY_PATH, import_lines, package_root, quote
 
 
@@ -31,6 +32,21 @@ def _is_file(place: str) -> bool:
 
 @cache  # a worker is asked for it with every task
 def load_target(target: str, op: str, backend: str | None) -> tuple[Backend, Implementation]:
+    function, module, attribute = find_target(target)
+    preamble = "\n".join(import_lines(module, "module"))
+    return _adopt(function, op, backend, attribute, f"module.{attribute}", preamble)
+
+
+def identity_of_target(target: Any, folder: Path) -> str:
+    """Of a callable, or of `FILE.py:FUNC`."""
+    if callable(target):
+        return identity(target, folder)
+    function, module, attribute = find_target(target)
+    return identity(function, folder, (module, attribute))
+
+
+@cache
+def find_target(target: str) -> tuple[Any, ModuleType, str]:
     place, attribute = split_target(target)
     try:
         module = _import_file(Path(place)) if _is_file(place) else _import_module(place)
@@ -42,8 +58,7 @@ def load_target(target: str, op: str, backend: str | None) -> tuple[Backend, Imp
             names = [name for name in dir(function) if callable(getattr(function, name, None))]
             raise UsageError(f"{place}: {unknown('function', part, names)}")
         function = getattr(function, part)
-    preamble = "\n".join(import_lines(module, "module"))
-    return _adopt(function, op, backend, attribute, f"module.{attribute}", preamble)
+    return function, module, attribute
 
 
 def _import_module(name: str) -> ModuleType:
