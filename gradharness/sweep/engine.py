@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
@@ -22,6 +23,7 @@ from gradharness.sweep.local import LocalWorkers
 from gradharness.sweep.patterns import Span, spans_between, value_of
 from gradharness.sweep.pieces import page_size
 from gradharness.sweep.request import Sweep, checked
+from gradharness.sweep.sources import Digests
 from gradharness.sweep.tally import Tally, total
 from gradharness.sweep.tasks import Planned, Setup, Task
 
@@ -97,6 +99,8 @@ class _Run:
             (cell.key, planned.software, planned.mathematics, setup.job.function, setup.audit)
         )
         self._journals.append(journal)
+        if setup.job.function:
+            journal.drop_if_edited(partial(self._digests, setup))
         tallies = {chunk: tally for chunk in chunks if (tally := journal.read(chunk))}
         before, self._done = self._done, self._done + len(chunks)
         self._report(before + len(tallies), cell)
@@ -114,10 +118,15 @@ class _Run:
                 if "error" in done.tally.counts:
                     return _broken(cell, done.tally)
                 tallies[task.span] = done.tally
-                journal.write(task.span, done.tally)
+                journal.write(task.span, done.tally, done.sources)
                 self._report(before + len(tallies), cell)
         tally = total([tallies[chunk] for chunk in chunks], FORMATS[cell.dtype])
         return certified(cell, self._sweep, tally, planned.params[cell.op, cell.impl])
+
+    def _digests(self, setup: Setup, files: list[str]) -> Digests:
+        """As a worker sees the files, since it may be on another machine."""
+        ((_, digests),) = self._workers.map([Task(setup, files=tuple(files))])
+        return digests
 
     def _report(self, done: int, cell: Cell) -> None:
         if self._progress:

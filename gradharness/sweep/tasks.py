@@ -2,10 +2,9 @@
 
 import sys
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gradharness.backends.base import NotRun
@@ -15,10 +14,11 @@ from gradharness.results.model import CellKey
 from gradharness.run.cell_runner import Job, Plan, runner_for
 from gradharness.run.grader import Grader
 from gradharness.run.selection import own_params
-from gradharness.run.target import load_target
+from gradharness.run.target import find_target, load_target
 from gradharness.run.trial import Trial, Watch
 from gradharness.spec.variants import one_program
 from gradharness.store import code_digest
+from gradharness.sweep import sources
 from gradharness.sweep.chunk import Chunk
 from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import Span
@@ -36,23 +36,25 @@ class Setup:
 
 
 class Task(NamedTuple):
-    """Without a cell, it asks for the plan."""
+    """Without a cell, it asks for the digests of the files if it names any, or else the plan."""
 
     setup: Setup
     key: CellKey | None = None
     span: Span = Span(0, 0)
+    files: tuple[str, ...] = ()
 
 
 class Planned(NamedTuple):
     plan: Plan
     params: dict[tuple[str, str], dict[str, float]]  # by op and implementation
     software: str  # changes with the framework, the devices and the harness
-    mathematics: str  # changes with the specs, the parameters and the user's code
+    mathematics: str  # changes with the specs, the parameters and where the user's function lies
 
 
 class Done(NamedTuple):
     tally: Tally | str  # or why the cell cannot run
     software: str
+    sources: sources.Digests  # for a user's function, which may import more as it runs
 
 
 class _Sweeper:
@@ -76,7 +78,8 @@ class _Sweeper:
             if any(chosen.get(name, value) != value for name, value in own.items()):
                 cell.not_run = "it does not take these parameters"
         digests = [program.digest for program in programs.values()]
-        mathematics = repr((digests, self.setup.job.function and _users_files()))
+        path = list(dict.fromkeys(sys.path))  # which decides what an import finds
+        mathematics = repr((digests, self.setup.job.function and (plan.implementations, path)))
         return Planned(plan, params, self.software, mathematics)
 
     def run(self, key: CellKey, span: Span, watch: Watch) -> Tally | str:
@@ -99,26 +102,24 @@ class _Sweeper:
         return one_program(spec, own_params(self.setup.job.options, spec) | dict(pinned))
 
 
-def _users_files() -> list[tuple[str, int, int]]:
-    """The size and time of every module loaded, one of which holds the user's function."""
-    found = []
-    for module in list(sys.modules.values()):
-        with suppress(OSError, TypeError, KeyError):
-            status = Path(file := vars(module)["__file__"]).stat()
-            found.append((file, status.st_size, status.st_mtime_ns))
-    return sorted(found)
-
-
 _sweepers: list[_Sweeper] = []
 _one_at_a_time = threading.Lock()  # mpmath's precision is global
 
 
-def perform(task: Task, watch: Watch = nullcontext) -> Planned | Done:
+def perform(task: Task, watch: Watch = nullcontext) -> Planned | Done | sources.Digests:
+    if task.files:
+        return sources.digests(task.files)
+    is_users = task.setup.job.function is not None
     with _one_at_a_time:
         if not _sweepers or _sweepers[0].setup != task.setup:
             load_target.cache_clear()
+            find_target.cache_clear()
+            if is_users:
+                sources.start_noting()
+                sources.forget_edited()
             _sweepers[:] = [_Sweeper(task.setup)]
         sweeper = _sweepers[0]
         if task.key is None:
             return sweeper.plan()
-        return Done(sweeper.run(task.key, task.span, watch), sweeper.software)
+        tally = sweeper.run(task.key, task.span, watch)
+        return Done(tally, sweeper.software, sources.loaded() if is_users else {})
