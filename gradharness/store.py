@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import mpmath
 import numpy as np
@@ -37,14 +38,19 @@ class Slot:
 
     def load(self) -> Floats | None:
         try:
-            with self.path.open("rb") as file, np.load(file) as archive:
-                return archive["rows"]  # the archive's checksum is verified on reading
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            with zipfile.ZipFile(self.path) as archive:
+                # First, since numpy believes a damaged shape and stops short of the checksum.
+                if archive.testzip():
+                    return None
+                with archive.open(f"{self.path.stem}.npy") as member:
+                    return np.lib.format.read_array(member)
+        except Exception:  # what a damaged header raises depends on the bit
             return None
 
     def save(self, rows: Floats) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, rows=rows)
+        named: dict[str, Any] = {self.path.stem: rows}  # so that no other file can stand in
+        np.savez(buffer, **named)
         with suppress(UsageError):
             write_atomically(self.path, buffer.getvalue())
 
@@ -69,7 +75,9 @@ class Memo:
     ) -> None:
         self._slot, self._n, self._compute = slot, n, compute
         stored = slot.load() if slot else None
-        self._rows = np.empty((0, n + width)) if stored is None else stored
+        self._rows = (
+            np.empty((0, n + width)) if stored is None else np.require(stored, None, ["C", "O"])
+        )
         self._index = {key: i for i, key in enumerate(row_keys(self._rows[:, :n]))}
         self._saved = len(self._rows)
 
@@ -77,13 +85,16 @@ class Memo:
         keys = row_keys(points)
         missing = {key: i for i, key in enumerate(keys) if key not in self._index}
         if missing:
-            fresh = points[list(missing.values())]
-            rows = np.hstack([fresh, np.array([self._compute(point) for point in fresh])])
-            self._index |= {key: len(self._rows) + i for i, key in enumerate(missing)}
-            self._rows = np.concatenate([self._rows, rows])
+            # Grown and filled in place, since the Jacobians may take most of the memory.
+            shape = (len(self._index) + len(missing), self._rows.shape[1])
+            self._rows.resize(shape, refcheck=False)
+            for key, i in missing.items():
+                row = self._rows[len(self._index)]
+                row[: self._n], row[self._n :] = points[i], self._compute(points[i])
+                self._index[key] = len(self._index)
         return self._rows[[self._index[key] for key in keys], self._n :]
 
     def save(self) -> None:
-        if self._slot and len(self._rows) > self._saved:
-            self._slot.save(self._rows)
-            self._saved = len(self._rows)
+        if self._slot and len(self._index) > self._saved:
+            self._saved = len(self._index)
+            self._slot.save(self._rows[: self._saved])

@@ -10,12 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
 import warp as wp
 
-from gradharness.backends import running
+from gradharness.backends import running, seals
 from gradharness.backends.base import Call, NotRun
 from gradharness.backends.users import ReturnsTuple, UserFunction
 from gradharness.backends.warp import signatures
@@ -128,13 +129,23 @@ def _define(module: str, place: int, text: str, given: dict[str, Any]) -> Any:
 
 
 def _load(kernel: Any, device: str) -> Any:
+    for folder in _cached(kernel):
+        seals.discard_if_damaged(folder)
     try:
         with captured_errors() as output:
             wp.load_module(kernel.module, device=device, block_dim=BLOCK_DIM[device])
     except Exception as error:
         raise DoesNotCompile(_cause(error, output)) from error
     sys.stderr.writelines(output)
+    for folder in _cached(kernel):
+        seals.seal(folder)
     return kernel
+
+
+def _cached(kernel: Any) -> list[Path]:
+    """The finished folders of its module, if the cache is ours."""
+    pattern = f"wp_{kernel.module.name}_{'?' * 7}"
+    return list(Path(wp.config.kernel_cache_dir).glob(pattern)) if running.in_worker() else []
 
 
 @contextmanager
