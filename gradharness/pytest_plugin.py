@@ -3,6 +3,9 @@
 Every pytest run loads this file, so it imports nothing of the harness.
 """
 
+# pytest 6 lacks the types that are named here.
+from __future__ import annotations
+
 import pytest
 
 # Names of test properties, which reach the main process under xdist too.
@@ -47,7 +50,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 
 def pytest_terminal_summary(
-    terminalreporter: "pytest.TerminalReporter", config: pytest.Config
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
 ) -> None:
     if not config.getoption("gradharness_baseline"):
         return

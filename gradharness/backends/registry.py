@@ -1,7 +1,9 @@
 """Finding backends: ours, and those that other packages register under an entry point."""
 
 import inspect
+import re
 from functools import cache, partial
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from types import CodeType, ModuleType
@@ -18,6 +20,10 @@ _OURS = {
     "jax": "gradharness.backends.jax.backend:JaxBackend",
     "warp": "gradharness.backends.warp.backend:WarpBackend",
 }
+
+
+# The oldest releases that work, as in the extras of pyproject.toml.
+OLDEST = {"torch": "2.4", "jax": "0.8", "warp": "1.14"}
 
 
 @cache
@@ -58,14 +64,34 @@ def load(name: str) -> Backend:
     try:
         if not name.isidentifier():
             raise ValueError("its name goes into cell ids, so use only letters, digits and _")
+        _refuse_old(name)
         kind = entry.load()
         if not (isinstance(kind, type) and issubclass(kind, Backend)):
             raise TypeError("it is not a subclass of gradharness.backends.base.Backend")
         return kind()
+    except _TooOld:
+        raise
     except Exception as error:
         raise UsageError(
             f"backend {name!r} cannot be loaded from {entry.value}: {describe(error)}"
         ) from error
+
+
+class _TooOld(UsageError):
+    pass
+
+
+def _refuse_old(name: str) -> None:
+    if name not in OLDEST:
+        return
+    version = str(getattr(import_module(name), "__version__", ""))
+    # A nightly counts as its release, and a build with no number gets its chance.
+    found, oldest = ([*map(int, re.findall(r"\d+", x)[:2])] for x in (version, OLDEST[name]))
+    if [0, 0] < found < oldest:
+        raise _TooOld(
+            f"{name} {version} is too old: gradharness needs {OLDEST[name]} or later; "
+            "upgrade it, or choose another with --backend"
+        )
 
 
 def guess(function: Any) -> str:

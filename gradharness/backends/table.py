@@ -6,12 +6,13 @@ and of the imports and definitions that it uses, goes into reproducers.
 """
 
 import ast
-import inspect
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, ClassVar
 
 from gradharness.backends.base import Backend, Call, Implementation, NotRun
@@ -69,37 +70,46 @@ class TabledBackend(Backend):
             Implementation(op, getattr(safe, op), "safe", "safe", f"safe.{op}", preamble)
             for op in safe.__all__
         ]
-        for text, scope in self._tables():
-            found += _read_table(text, scope, self.name)
+        for text, file in self._tables():
+            found += _read_table(text, file, self.name)
         order = ("native", "safe", "idiom")
         return sorted(found, key=lambda one: (one.op, order.index(one.kind), one.name))
 
-    def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The text of each table, and what that defines."""
+    def _tables(self) -> Iterator[tuple[str, str]]:
+        """The text of each table, and its file."""
         package = import_module(f"gradharness.backends.{self.name}.tables")
         for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            module = import_module(entry.name)
-            yield inspect.getsource(module), vars(module)
+            yield _source(entry.name)
         if self.spelling is not None:
-            shared = import_module("gradharness.backends.array_idioms")
-            text = inspect.getsource(shared)
+            text, file = _source("gradharness.backends.array_idioms")
             for old, new in self.spelling.items():
                 text = text.replace(old, new)
-            scope: dict[str, Any] = {}
-            exec(compile(text, inspect.getfile(shared), "exec"), scope)
-            yield text, scope
+            yield text, file
 
 
-def _read_table(text: str, scope: Mapping[str, Any], backend: str) -> Iterator[Implementation]:
+def _source(module: str) -> tuple[str, str]:
+    found: Any = find_spec(module)
+    return found.loader.get_source(module), found.origin
+
+
+def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
+    """Entry by entry, so that an op which this release of the framework lacks is only left out."""
     lines = text.splitlines()
     statements = ast.parse(text).body
     definitions = {name: node for node in statements for name in _defined_by(node)}
-    for table, kind in (("NATIVE", "native"), ("IDIOMS", "idiom")):
+    tables = {"NATIVE": "native", "IDIOMS": "idiom"}
+    others = [node for node in statements if tables.keys().isdisjoint(_defined_by(node))]
+    scope: dict[str, Any] = {"__name__": f"gradharness.backends.{backend}.tables"}
+    exec(compile(ast.Module(others, []), file, "exec"), scope)
+    for table, kind in tables.items():
         if table not in definitions:
             continue
         literal: Any = definitions[table]
         for key, node in zip(literal.value.keys, literal.value.values, strict=True):
-            entry = scope[table][key.value]
+            needed = _needed(node, definitions)
+            if any(_is_missing(x, scope) for part in (node, *needed) for x in ast.walk(part)):
+                continue
+            entry = eval(compile(ast.Expression(node), file, "eval"), scope)
             if isinstance(entry, Only | Idiom):
                 node = node.args[0]
             else:
@@ -114,7 +124,7 @@ def _read_table(text: str, scope: Mapping[str, Any], backend: str) -> Iterator[I
                 name=kind + dot + variant,
                 kind=kind,
                 source=ast.unparse(node),
-                preamble=_preamble(node, definitions, lines),
+                preamble=_preamble(_needed(node, definitions), lines),
                 params=entry.params,
                 lengths=entry.lengths,
                 why=why,
@@ -133,8 +143,20 @@ def _defined_by(node: ast.stmt) -> list[str]:
     return []
 
 
-def _preamble(expression: ast.AST, definitions: Mapping[str, ast.stmt], lines: list[str]) -> str:
-    """The statements that an expression needs, as they are written."""
+def _is_missing(node: ast.AST, scope: Mapping[str, Any]) -> bool:
+    """Whether it is a dotted name that its module lacks."""
+    if not isinstance(node, ast.Attribute):
+        return False
+    first, *names = ast.unparse(node).split(".")
+    thing = scope.get(first)
+    for name in names:
+        if not isinstance(thing, ModuleType) or not name.isidentifier():
+            return False
+        thing = getattr(thing, name, None)
+    return thing is None
+
+
+def _needed(expression: ast.AST, definitions: Mapping[str, ast.stmt]) -> set[ast.stmt]:
     needed: set[ast.stmt] = set()
     pending = [expression]
     while pending:
@@ -143,6 +165,11 @@ def _preamble(expression: ast.AST, definitions: Mapping[str, ast.stmt], lines: l
             if definition is not None and definition not in needed:
                 needed.add(definition)
                 pending.append(definition)
+    return needed
+
+
+def _preamble(needed: set[ast.stmt], lines: list[str]) -> str:
+    """The statements, as they are written."""
     parts = []
     for node in sorted(needed, key=lambda node: node.lineno):
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])

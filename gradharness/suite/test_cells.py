@@ -1,5 +1,8 @@
 """The shipped suite: `pytest --pyargs gradharness.suite`."""
 
+# pytest 6 lacks the types that are named here, and a stash.
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import pytest
@@ -9,7 +12,7 @@ from gradharness.pytest_plugin import NOT_RUN, REMARKS
 from gradharness.results.model import CellKey
 from gradharness.suite.runner import OPTIONS, Runner
 
-_RUNNER = pytest.StashKey[Runner]()
+_RUNNERS: dict[pytest.Config, Runner] = {}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -19,14 +22,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         runner = Runner(given, shares_work=hasattr(config, "workerinput"))
     except UsageError as error:
         raise pytest.Collector.CollectError(f"error: {error}") from None
-    config.stash[_RUNNER] = runner
+    _RUNNERS[config] = runner
     config.add_cleanup(runner.close)
     metafunc.parametrize("cell", runner.cells, ids=[cell.id for cell in runner.cells])
 
 
 @pytest.fixture(scope="module")
 def runner(request: pytest.FixtureRequest) -> Iterator[Runner]:
-    runner = request.config.stash[_RUNNER]
+    runner = _RUNNERS[request.config]
     for item in request.session.items:
         if isinstance(item, pytest.Function) and item.function is test_cell:
             cell = item.callspec.params["cell"]

@@ -74,6 +74,8 @@ class WarpBackend(TabledBackend):
 
     def _run(self, call: Call, method: str) -> Array:
         kind = source.kernel_kind(method)
+        if kind != source.TAPE and not hasattr(wp, "JetSpace2"):
+            raise NotRun(f"Warp {self.version()} has no jets")
         kernel = self._kernels.get(call, kind)
         taped = kind == source.TAPE and method != "value"
         shape = running.answer_shape(call)
