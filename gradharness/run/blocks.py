@@ -17,11 +17,11 @@ _NUMBERS_IN_A_BLOCK = 1 << 20
 
 
 class BlockwiseTrial(Trial):
-    def judge(self, points: Floats) -> Judged:
+    def judge(self, points: Floats, *more: Any) -> Judged:
         size = math.prod(self.grader.program.shape(ORDER[self.key.mode]))
         step = max(1, _NUMBERS_IN_A_BLOCK // size)
-        if len(points) <= step:
-            return super().judge(points)
+        if len(points) <= step or any(more):
+            return super().judge(points, *more)
         blocks = list(self._blocks(points, step))
         if any(block.hidden for block in blocks):
             for block in blocks:
@@ -55,6 +55,6 @@ def _joined(parts: list[Any]) -> Any:
     """This empties the parts as it goes, so that only one array at a time is held twice."""
     first: Any = parts[0]
     if not is_dataclass(first):
-        return None if first is None else np.concatenate(parts)
+        return np.concatenate(parts) if isinstance(first, np.ndarray) else first
     names = [field.name for field in fields(first)]
     return parts[0].__class__(*(_joined([vars(p).pop(name) for p in parts]) for name in names))

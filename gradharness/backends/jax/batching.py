@@ -1,5 +1,6 @@
 """Turning an implementation into a checked function of a batch of one of very few sizes."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from gradharness.backends.running import Array
 # XLA compiles again for every shape, so batches come in these sizes only.
 SCALARS, VECTORS, SWEEP = 4096, 1024, 2**21
 _SHORT_SWEEP = 2**15
+_MOST_NUMBERS = 2**22  # in a block's answers, of which JAX holds several copies
 
 
 def form_of(call: Call) -> str:
@@ -43,7 +45,8 @@ def block_size(call: Call, form: str) -> int:
     if form == "loop":
         return 1
     if any(running.point_shapes(call)):
-        return VECTORS
+        numbers = math.prod(running.answer_shape(call)[1:])
+        return min(VECTORS, max(1, _MOST_NUMBERS // numbers))
     return next((size for size in (SWEEP, _SHORT_SWEEP) if count > size * 3 // 4), SCALARS)
 
 
