@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -89,7 +90,7 @@ class TabledBackend(Backend):
 
 def _source(module: str) -> tuple[str, str]:
     found: Any = find_spec(module)
-    return found.loader.get_source(module), found.origin
+    return Path(found.origin).read_text(encoding="utf-8"), found.origin
 
 
 def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:

@@ -70,6 +70,8 @@ def _home(thing: Any) -> tuple[ModuleType, str] | None:
         found = _home(thing.__self__) if isinstance(thing.__self__, type) else None
         return found and (found[0], f"{found[1]}.{thing.__name__}")
     for named in (thing, getattr(thing, "func", None)):  # Warp keeps the names on `func`
+        if "<locals>" in str(getattr(named, "__qualname__", "")):
+            return None  # a global of its name, such as a loop's variable, may hold any closure
         module = sys.modules.get(str(getattr(named, "__module__", "")))
         for key in ("__qualname__", "__name__"):
             with suppress(AttributeError):

@@ -133,6 +133,14 @@ def test_each_keeps_its_own_entries(conform, kind):
         conform(made_again, strict_baseline=True)
 
 
+def test_a_global_of_its_name_does_not_name_a_closure(tmp_path, monkeypatch):
+    found = set()
+    for k in (2, 3):
+        monkeypatch.setitem(globals(), "f", made := closure(k))
+        found.add(identity(made, tmp_path))
+    assert len(found) == 2
+
+
 def test_the_update_of_a_sound_lambda_deletes_nothing(conform, tmp_path):
     conform(lambda x: 2 * x.abs(), update_baseline=True)
     before = (tmp_path / "known.txt").read_text()
