@@ -34,7 +34,8 @@ class Entry:
         return cls(cell, finding.outcome, finding.region, Witness(finding.inputs, finding.params))
 
     def describes(self, finding: Finding) -> bool:
-        return (self.outcome, self.region) == (finding.outcome, finding.region)
+        """An error of the whole cell also stands for one in any of its regions."""
+        return self.outcome == finding.outcome and self.region in (finding.region, "all")
 
     def holds_for(self, version: str) -> bool:
         if not self.versions:

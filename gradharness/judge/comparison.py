@@ -4,7 +4,7 @@ It takes two steps, since the further evidence that a miss is owed is dear to co
 says which points need it, and gives the verdicts once it has it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
@@ -54,9 +54,12 @@ class Answers:
     values: Floats | None = None  # if the result may have either sign, or may jump
     gradients: Floats | None = None  # for a Hessian on a curved space
 
-    def at(self, chosen: Indices) -> "Answers":
+    def at(self, chosen: Indices | slice) -> "Answers":
+        return self.mapped(lambda rows: rows[chosen])
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> "Answers":
         parts = (self.values, self.gradients)
-        return Answers(self.numbers[chosen], *(x if x is None else x[chosen] for x in parts))
+        return Answers(change(self.numbers), *(x if x is None else change(x) for x in parts))
 
 
 class Evidence(NamedTuple):

@@ -26,6 +26,7 @@ def weight(found: Found) -> float:
         + _DTYPE_WEIGHTS.get(cell.dtype, 0)
         + 3 * (cell.kind != "native")
         - 0.1 * (cell.compiled + (cell.device != "cpu"))
+        + 5 * finding.ordinary
         - math.log1p(_remoteness(finding))
         - 2 * _is_slight(cell, finding)
         + 0.7 * math.log10(min(max(finding.count, 1), 300))

@@ -8,7 +8,13 @@ from gradharness.results.differences import differences
 from gradharness.results.model import Cell, Results, table
 from gradharness.vocabulary import LEVELS
 
-_TERMS = {"where": "--where", "rtol": "--rtol", "atol": "--atol", "params": "--param"}
+_TERMS = {
+    "where": "--where",
+    "sizes": "--sizes",
+    "rtol": "--rtol",
+    "atol": "--atol",
+    "params": "--param",
+}
 
 
 def merge(runs: Sequence[Results]) -> Results:
@@ -47,7 +53,7 @@ def _refuse_other_terms(one: Results, other: Results) -> None:
     """One report states one set of allowances, and would hide the other's."""
     for name, flag in _TERMS.items():
         terms = [run.options.get(name) for run in (one, other)]
-        first, second = (None if term in ("0.0", {}, 0) else term for term in terms)
+        first, second = (None if term in ("0.0", {}, 0, "all") else term for term in terms)
         if first != second:
             raise UsageError(
                 f"the results differ in {flag} ({first!r}, {second!r}); report them apart"

@@ -15,10 +15,11 @@ from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
 from gradharness.run.hunt import hunted_points
+from gradharness.run.judged import Judged
 from gradharness.run.raising import judge_each
 from gradharness.run.ranges import Batch, mark_gaps
 from gradharness.run.sample import Sample
-from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.run.trial import Raised, Trial
 from gradharness.spec.model import USUAL_LENGTH
 from gradharness.vocabulary import OUTCOMES, Outcome, level_of
 

@@ -19,7 +19,6 @@ from gradharness.options import Options
 from gradharness.program.model import Program
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
 from gradharness.results.numbers import to_array
-from gradharness.run.blocks import BlockwiseTrial
 from gradharness.run.cell import fill_cell
 from gradharness.run.grader import Grader
 from gradharness.run.limits import refuse_large
@@ -146,9 +145,7 @@ class CellRunner:
                     self.specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
                 )
             sample = samples[program.digest]
-            trial = BlockwiseTrial(
-                self.backend, implementation, key, sample.grader, partial(watch, key)
-            )
+            trial = Trial(self.backend, implementation, key, sample.grader, partial(watch, key))
             parts.append((trial, sample))
         cell = Cell(*key, kind=implementation.kind)
         if not parts:

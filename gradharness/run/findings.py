@@ -15,7 +15,8 @@ from gradharness.results.findings import error_finding, extent_of
 from gradharness.results.model import Answer, Finding, Numbers
 from gradharness.results.numbers import to_inputs, to_numbers, to_params
 from gradharness.results.regions import region_name
-from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.run.judged import Judged
+from gradharness.run.trial import Raised, Trial
 from gradharness.spaces.arguments import Arguments
 from gradharness.truth import UNDECIDED
 from gradharness.vocabulary import ORDER, Outcome

@@ -12,8 +12,9 @@ import numpy as np
 from gradharness.backends.base import NotRun
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
+from gradharness.run.judged import Judged
 from gradharness.run.sample import Sample
-from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.run.trial import Raised, Trial
 from gradharness.samples.grid import simplest_first, slot_for, without
 from gradharness.samples.search import MOST_EXAMPLES, STARTS
 from gradharness.vocabulary import Outcome

@@ -6,7 +6,8 @@ import numpy as np
 
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
-from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.run.judged import Judged
+from gradharness.run.trial import Raised, Trial
 from gradharness.truth import Claim
 
 # If so many of the simplest points raise, and as many from all over, the function is broken.

@@ -1,8 +1,9 @@
 """One implementation on one program, in one dtype and mode: call it, and judge its answers."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,33 +18,19 @@ from gradharness.judge.ways import worst_ways
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_codes
 from gradharness.run.grader import Grader
+from gradharness.run.judged import Judged
 from gradharness.spaces.results import Tuple
 from gradharness.truth import Claim
-from gradharness.vocabulary import ORDER, OUTCOMES, Outcome
+from gradharness.vocabulary import ORDER, Outcome
 
 # Entered around each call of an implementation, so that a hang can be told from a slow oracle.
 Watch = Callable[[], AbstractContextManager[object]]
 
+_NUMBERS_IN_A_BLOCK = 1 << 20  # the judge makes a dozen copies of them
+
 
 class Raised(Exception):
     """The implementation failed. The message is the cause."""
-
-
-@dataclass
-class Judged:
-    """For each point, the way of running it that came out worst."""
-
-    points: Floats
-    regions: NDArray[np.int64]
-    verdicts: Verdicts
-    ways: NDArray[np.str_]
-    hidden: "Judged | None" = None  # the `nonfinite` ways of points that another makes `wrong`
-    raised: Mapping[int, str] = field(default_factory=dict)  # the cause, by the index of a point
-
-    @property
-    def groups(self) -> NDArray[np.int64]:
-        """Equal for the points of one finding."""
-        return self.regions * len(OUTCOMES) + self.verdicts.outcomes
 
 
 @dataclass
@@ -96,20 +83,38 @@ class Trial:
         return ways
 
     def answers(self, points: Floats) -> dict[str, Answers]:
-        """By each way, with whatever else the judge needs of the implementation."""
+        """By each way, in the call's dtype, with whatever else the judge needs of the function."""
         grader, mode = self.grader, self.key.mode
-        ways, values, gradients = self.observe(points), None, None
+        ways, values, gradients = self.evaluate(self.call(points)), None, None
         if grader.needs_values(mode):
             with suppress(NotRun):
-                values = next(iter(self.observe(points, "value").values()))
+                values, *_ = self.evaluate(self.call(points, "value")).values()
         if grader.program.args.curved and mode == "second":
-            gradients = next(iter(self.observe(points, "reverse").values()))
-        return {way: Answers(numbers, values, gradients) for way, numbers in ways.items()}
+            gradients, *_ = self.evaluate(self.call(points, "reverse")).values()
+        return {
+            way: Answers(numbers, values, gradients) for way, numbers in _distinct(ways).items()
+        }
 
     def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
-        """The implementation is not called at the points where it is known to raise."""
-        grader, key, raised = self.grader, self.key, raised or {}
-        (first, got), *others = self._answers_around(points, list(raised)).items()
+        """The implementation sees one batch, less the points where it is known to raise."""
+        grader, skipped = self.grader, list(raised or ())
+        ways = self._answers_around(points, skipped)
+        step = max(1, _NUMBERS_IN_A_BLOCK // math.prod(grader.program.shape(ORDER[self.key.mode])))
+        blocks = []
+        for part in (slice(start, start + step) for start in range(0, len(points), step)):
+            answers = {way: own.at(part).mapped(widen) for way, own in ways.items()}
+            blocks.append(self._judge_block(points[part], answers))
+        del ways
+        judged = Judged.of_blocks(blocks)
+        if raised:
+            outside = grader.oracle.truth(points[skipped], 0).claims[:, 0] == Claim.OUTSIDE
+            judged.verdicts.outcomes[skipped] = np.where(outside, Outcome.PASS, Outcome.ERROR)
+            judged.raised = raised
+        return judged
+
+    def _judge_block(self, points: Floats, ways: dict[str, Answers]) -> Judged:
+        grader, key = self.grader, self.key
+        (first, got), *others = ways.items()
         flushes = self.backend.flushes(key.dtype, key.device, key.compiled)
         # The members of a tuple are results of their own, so none is measured against another.
         shapes = [member.result_shape for member in tuples.members_of(self.call(points[:1]))]
@@ -126,10 +131,6 @@ class Trial:
         regions = region_codes(grader.program.args, grader.fmt, points, by_way[first].locations)
         worst, *hidden = (Judged(points, regions, *each) for each in worst_ways(by_way))
         worst.hidden = next(iter(hidden), None)
-        if raised:
-            outside = grader.oracle.truth(points[list(raised)], 0).claims[:, 0] == Claim.OUTSIDE
-            worst.verdicts.outcomes[list(raised)] = np.where(outside, Outcome.PASS, Outcome.ERROR)
-            worst.raised = raised
         return worst
 
     def _answers_around(self, points: Floats, skipped: list[int]) -> dict[str, Answers]:
@@ -138,13 +139,18 @@ class Trial:
             return self.answers(points)
         kept = np.delete(np.arange(len(points)), skipped)
 
-        def spread(rows: Floats | None) -> Any:
-            if rows is None:
-                return None
-            whole = np.full((len(points), *rows.shape[1:]), np.nan)
+        def spread(rows: Floats) -> Floats:
+            whole = np.full((len(points), *rows.shape[1:]), np.nan, rows.dtype)
             whole[kept] = rows
             return whole
 
         nothing = np.empty((0, *self.grader.program.shape(ORDER[self.key.mode])))
         ways = self.answers(points[kept]) if len(kept) else {"": Answers(nothing)}
-        return {way: Answers(*map(spread, vars(own).values())) for way, own in ways.items()}
+        return {way: own.mapped(spread) for way, own in ways.items()}
+
+
+def _distinct(ways: dict[str, Any]) -> dict[str, Any]:
+    """Without the ways that repeat the first bit for bit, which add nothing to a verdict."""
+    first, *_ = ways
+    bits = {way: array.view(f"u{array.itemsize}") for way, array in ways.items()}
+    return {way: x for way, x in ways.items() if way == first or (bits[way] != bits[first]).any()}

@@ -13,7 +13,8 @@ from gradharness.judge.comparison import Verdicts
 from gradharness.results.model import Finding
 from gradharness.results.regions import region_codes
 from gradharness.run.findings import error_of, finding_of
-from gradharness.run.trial import Judged, Raised, Trial
+from gradharness.run.judged import Judged
+from gradharness.run.trial import Raised, Trial
 from gradharness.sweep.fast import FastPath, Judgements
 from gradharness.sweep.patterns import Span, inputs_of, value_of
 from gradharness.sweep.screen import Singles

@@ -11,6 +11,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradharness.run.lifeline import spawn_tied
+
 _RUNNER = Path(__file__).with_name("run_scripts.py")
 _LONGEST_TIMEOUT = 86_400.0
 
@@ -45,13 +47,14 @@ def _in_one_process(scripts: Sequence[Script], timeout: float) -> Generator[str 
         listing.write_text(json.dumps(entries), encoding="utf-8")
         # -P keeps the runner's folder off the path.
         command = [sys.executable, "-P", _RUNNER, listing, str(min(timeout, _LONGEST_TIMEOUT))]
-        with subprocess.Popen(
+        process, lifeline = spawn_tied(
             list(map(str, command)),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-        ) as process:
+        )
+        with lifeline, process:
             assert process.stdout
             try:
                 for script in scripts:

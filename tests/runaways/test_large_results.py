@@ -3,7 +3,7 @@ from dataclasses import asdict
 import pytest
 
 import gradharness
-from gradharness.run import blocks
+from gradharness.run import trial
 
 torch = pytest.importorskip("torch")
 
@@ -41,6 +41,6 @@ def test_a_narrow_range_brings_it_under_the_limit(write):
 )
 def test_blocks_change_no_result(monkeypatch, op, function):
     whole = gradharness.check(function, op, examples=0, **QUICK)
-    monkeypatch.setattr(blocks, "_NUMBERS_IN_A_BLOCK", 100)
+    monkeypatch.setattr(trial, "_NUMBERS_IN_A_BLOCK", 100)
     parted = gradharness.check(function, op, examples=0, **QUICK)
     assert any(cell.findings for cell in whole.cells) and asdict(parted) == asdict(whole)

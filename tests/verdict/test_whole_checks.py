@@ -73,8 +73,8 @@ def run_script(script, tmp_path):
 
 
 def test_forward_over_forward_counts(checked, tmp_path):
-    cell = checked(lambda v: v.cumprod(-1)[..., -1], "prod(v)", "v[3]", mode="second",
-                   dtype="float64", where="all(abs(v) < 5) and any(v == 0)", sizes="ordinary")  # fmt: skip
+    options = {"mode": "second", "dtype": "float64", "where": "v[0] == 0 and 1 <= norm(v) < 6"}
+    cell = checked(lambda v: v.cumprod(-1)[..., -1], "prod(v)", "v[3]", **options)
     finding = next(f for f in cell.findings if f.outcome == "wrong")
     assert finding.way.startswith("forward-over-forward")
     assert run_script(finding.reproducer, tmp_path) == finding.got

@@ -71,7 +71,13 @@ def value(function: Function, arguments: Arguments) -> Tensor:
 def reverse(function: Function, arguments: Arguments) -> Tensor:
     args = _leaves(arguments)
     result = _record(function, args)
-    return stack([join(_pull(result, args, seed)) for seed in seeds(result)], 1)
+    if result.ndim == 1:
+        return join(_pull(result, args, result.new_ones(result.shape))).unsqueeze(1)
+    # Thousands of rows that are kept apart until the end would fragment the heap.
+    rows = result.new_empty((len(result), result[0].numel(), sum(x[0].numel() for x in args)))
+    for row, seed in enumerate(seeds(result)):
+        rows[:, row] = join(_pull(result, args, seed))
+    return rows
 
 
 def zero_cotangent(function: Function, arguments: Arguments) -> Tensor:
