@@ -30,7 +30,7 @@ class Terms(NamedTuple):
 
     def orders_needed(self, order: int) -> list[int]:
         """The orders of truth that it takes to judge one."""
-        if order == 2 and not self.args.entrywise:
+        if order == 2 and self.args.curved:
             return [0, 1, 2]
         return [0, order] if self.result.either_sign else [order]
 
@@ -115,7 +115,7 @@ class Comparison:
         self._order, fmt = max(truths), terms.fmt
         self._truth = truth = truths[self._order]
         got, numbers, self._signs = _comparable(terms, points, truths, answers)
-        self._scale = scales.error_scales(terms.args, terms.result, truths, numbers)
+        self._scale = scales.error_scales(terms.args, terms.result, self._order, truth, numbers)
         self.got, self._numbers = map(fmt.flush, (got, numbers)) if flushed else (got, numbers)
         self._numbered = numbered = truth.claims <= Claim.SET
         ulps = rule.ulp_errors(fmt, self.got, self._numbers, self._scale)
@@ -173,7 +173,9 @@ class Comparison:
         if scale is not None:
             unmeasured = scales.is_beside_overflow(scale, got, numbers)
             if self._order == 2 and not terms.args.entrywise:
-                unmeasured |= scales.is_ill_conditioned(scale, got, low, high)
+                unmeasured |= scales.is_ill_conditioned(
+                    np.maximum(scale, 4 * usual), got, low, high
+                )
             outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
         strain = rule.strain(terms.fmt, got, numbers, (low, high), scale, usual)
         return outcomes, _per_point(strain).max(axis=1)

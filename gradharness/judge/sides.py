@@ -8,5 +8,8 @@ from gradharness.vocabulary import Outcome
 
 def leaves_the_side_taken(values: Outcomes, derivatives: Outcomes) -> bool:
     """Whether the value is that of some pieces, and the derivative only that of others."""
-    taken, followed = values <= Outcome.LOST, derivatives <= Outcome.LOST
+    # A small jump is lost in the noise only if the value has the digits of no piece.
+    has_digits = values <= Outcome.IMPRECISE
+    taken = has_digits if has_digits.any() else values <= Outcome.LOST
+    followed = derivatives <= Outcome.LOST
     return bool(taken.any() and followed.any() and not np.any(taken & followed))

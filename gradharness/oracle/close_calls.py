@@ -27,7 +27,7 @@ class Sides(NamedTuple):
     """The pieces of a program that meet within rounding of a point."""
 
     excused: list[Program]  # those that an implementation may take in place of the point's own
-    every: list[Program]  # also the point's own, and those that meet exactly at it
+    at_jump: list[Program]  # if there is one: also the point's own, and those that meet exactly
     continuous: bool  # whether the excused ones have the point's value, as at a kink
 
 
@@ -54,10 +54,11 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
             run(node)
         calls = list(_close_calls(program, fmt, run))
         excused = [call for call in calls if call.excused]
+        jumps = not all(call.continuous for call in calls)
         own = {call.test: decided(call.test, run) for call in calls}
         return Sides(
             [piece(program, choice) for choice in _choices(excused)],
-            [piece(program, own | choice) for choice in ({}, *_choices(calls))] if calls else [],
+            [piece(program, own | choice) for choice in ({}, *_choices(calls))] if jumps else [],
             all(call.continuous for call in excused),
         )
 

@@ -63,11 +63,22 @@ class UsualSizes:
         finite = np.where(np.isfinite(point), point, -1.0)
         sizes = [np.abs(part).max() for part in self._program.args.split(finite).values()]
         terms = np.nan_to_num(self._sizes(finite))
-        usual = self.unit * self._decay(finite, terms)
+        usual = self.unit * self._decay(finite)
         if (terms > usual).any():
             exponents = tuple(math.frexp(size or max(sizes) or 0.5)[1] for size in sizes)
-            usual = np.fmax(usual, np.minimum(terms, self._alike(exponents)))
+            ceiling = np.where(self._always_cancels, np.inf, self._alike(exponents))
+            usual = np.fmax(usual, np.minimum(terms, ceiling))
         return np.fmax(usual, stated)
+
+    @cached_property
+    def _plain(self) -> list[Floats]:
+        """The numbers themselves at the points near 1."""
+        return [self._sizes(point, of_terms=False) for point in self._near_one]
+
+    @cached_property
+    def _always_cancels(self) -> np.ndarray:
+        """As the Hessian of |x - y| does, if it is written as a norm."""
+        return np.asarray(np.fmax.reduce(self._plain) < self._typical / 100)
 
     @cached_property
     def _typical(self) -> Floats:
@@ -83,7 +94,7 @@ class UsualSizes:
         floor = np.where(largest > 0, np.minimum(_ABOUT_ONE * largest, 1), 1)
         return np.maximum(self._typical, floor)
 
-    def _decay(self, point: Floats, terms: Floats) -> Floats | float:
+    def _decay(self, point: Floats) -> Floats | float:
         """The share of that size that is left when an array is large, as for `normalize`."""
         args, kept = self._program.args, np.zeros(len(point), bool)
         for name, columns in args.columns.items():
@@ -91,18 +102,23 @@ class UsualSizes:
             kept[largest] = args.spaces[name].size > 1 and abs(point[largest]) > 1
         if not kept.any():
             return 1.0
-        left = np.fmax(terms, self._sizes(np.where(kept, point, self._near_one[0])))
-        decays = (left < self._typical) & ~np.array([block.stands_alone for block in self.blocks])
-        return np.divide(left, self._typical, out=np.ones_like(left), where=decays)
+        probe = next((i for i, sizes in enumerate(self._plain) if (sizes > 0).any()), 0)
+        left = self._sizes(np.where(kept, point, self._near_one[probe]), of_terms=False)
+        alone = np.array([block.stands_alone for block in self.blocks])
+        decays = (self._plain[probe] > 0) & ~(left >= self._plain[probe]) & ~alone
+        return np.divide(
+            np.nan_to_num(left), self._plain[probe], out=np.ones_like(left), where=decays
+        )
 
     def _in_other_directions(self, exponents: tuple[int, ...]) -> Floats:
         """With each argument of its given size. Below 1, terms that cancel count for nothing."""
         counts = [space.size for space in self._program.args.spaces.values()]
-        directions, powers = self._near_one[[0, 1, 4, 5]], np.repeat(exponents, counts)
+        powers = np.repeat(exponents, counts)
         with np.errstate(over="ignore"):
-            alike, raised = (np.ldexp(directions, k) for k in (powers, powers.clip(0)))
-        numbers = _median([self._sizes(point, of_terms=False) for point in alike])
-        return np.maximum(numbers, _median([self._sizes(point) for point in raised]))
+            alike = np.ldexp(self._near_one[[0, 1, 5]] / 1.5, powers)
+            raised = np.ldexp(self._near_one[:2] / 1.5, powers.clip(0))
+        sizes = [self._sizes(point, of_terms=False) for point in alike]
+        return np.nan_to_num(np.fmax.reduce([*sizes, *map(self._sizes, raised)]))
 
     def _sizes(self, point: Floats, of_terms: bool = True) -> Floats:
         """The largest of each block; NaN where the program has none."""

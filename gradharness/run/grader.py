@@ -127,7 +127,7 @@ class Grader:
         suspect = strays.any(axis=1) | (verdicts.outcomes == Outcome.CONVENTION)
         suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (truth.claims == Claim.SMOOTH).all(1)
         for i in np.flatnonzero(suspect):
-            if not (pieces := self._sides_at(points[i]).every):
+            if not (pieces := self._sides_at(points[i]).at_jump):
                 continue
             point, answer = points[i : i + 1], answers.at(np.array([i]))
             values = self._on_pieces(pieces, terms, point, 0, Answers(answers.values[i : i + 1]))

@@ -110,6 +110,21 @@ def test_at_a_jump_the_derivative_follows_the_value(formula, verdict, threshold)
     assert verdict(spec, x, 1.5, value=x) == "wrong"
 
 
+def test_a_small_jump_binds_the_derivative_too(verdict):
+    x, y = 2.0**-25, float(np.float32(2.0**-25 / 3))  # x / y is just below 3, and rounds to it
+    assert verdict("fmod", (x, y), (1, -2), value=x - 2 * y) == "pass"
+    assert verdict("fmod", (x, y), (1, -3), value=x - 2 * y) == "wrong"
+
+
+def test_a_kink_does_not_bind_it(verdict):
+    value = acos(np.float32(1 - 1e-7))
+    assert verdict("acos_clamped", below(1), 0, value=value, eps=1e-7) == "pass"
+
+
+def test_a_bounded_hessian_is_measured_even_where_it_turns_within_a_ulp(verdict):
+    assert verdict("logsumexp", (1e9,) * 3, np.eye(3) - 1, "second") == "wrong"
+
+
 def test_a_tolerance_leaves_the_invariants_in_force(verdict):
     # At this size 2 ULP decide which entry leads, so only the invariant sees a sum of 2.
     assert verdict("logsumexp", (1e8, 1e8), (1, 1), tolerance=Tolerance(rtol=1e-3)) == "wrong"

@@ -1,7 +1,6 @@
 """Hessians through `torch.func`, which has rules of its own and alone can nest forward mode."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -48,15 +47,26 @@ def forward_over_forward(function: Function, arguments: Arguments) -> Tensor:
     return stack([_jacobian_by_forward(tangent, arguments) for tangent in tangents], 2)
 
 
-def _over_reverse(
-    jacobian: Callable[..., Tensor], function: Function, arguments: Arguments
-) -> Tensor:
+def forward_over_reverse(function: Function, arguments: Arguments) -> Tensor:
     gradients = (_gradient(function, seed) for seed in seeds(function(*arguments())))
-    return stack([jacobian(gradient, arguments) for gradient in gradients], 1)
+    return stack([_jacobian_by_forward(gradient, arguments) for gradient in gradients], 1)
+
+
+def reverse_over_reverse(function: Function, arguments: Arguments) -> Tensor:
+    """One argument's gradient at a time, lest a zero cotangent meet another's infinity."""
+
+    def rows(seed: Tensor, place: int) -> Tensor:
+        def gradient(*args: Tensor) -> Tensor:
+            return torch.func.vjp(function, *args)[1](seed)[place]
+
+        return _jacobian_by_reverse(gradient, arguments)
+
+    places, cotangents = range(len(arguments())), seeds(function(*arguments()))
+    return stack([torch.cat([rows(seed, i) for i in places], 1) for seed in cotangents], 1)
 
 
 METHODS: dict[str, Callable[[Function, Arguments], Tensor]] = {
     running.FORWARD_OVER_FORWARD: forward_over_forward,
-    FORWARD_OVER_REVERSE: partial(_over_reverse, _jacobian_by_forward),
-    REVERSE_OVER_REVERSE: partial(_over_reverse, _jacobian_by_reverse),
+    FORWARD_OVER_REVERSE: forward_over_reverse,
+    REVERSE_OVER_REVERSE: reverse_over_reverse,
 }
