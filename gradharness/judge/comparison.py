@@ -173,9 +173,7 @@ class Comparison:
         if scale is not None:
             unmeasured = scales.is_beside_overflow(scale, got, numbers)
             if self._order == 2 and not terms.args.entrywise:
-                unmeasured |= scales.is_ill_conditioned(
-                    np.maximum(scale, 4 * usual), got, low, high
-                )
+                unmeasured |= scales.is_ill_conditioned(scale, usual, got, low, high)
             outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
         strain = rule.strain(terms.fmt, got, numbers, (low, high), scale, usual)
         return outcomes, _per_point(strain).max(axis=1)

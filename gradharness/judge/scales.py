@@ -1,6 +1,5 @@
 """The sizes that errors are measured against, where entries do not stand alone."""
 
-
 import numpy as np
 
 from gradharness.floats import Floats
@@ -36,11 +35,13 @@ def is_beside_overflow(scale: Floats, got: Floats, numbers: Floats) -> Mask:
     return (scale == _LARGEST) & np.isfinite(got) & np.isfinite(numbers)
 
 
-def is_ill_conditioned(size: Floats, got: Floats, low: Floats, high: Floats) -> Mask:
-    """The finite entries of Hessians that a move of 2 ULP changes by more than `size`.
+def is_ill_conditioned(
+    scale: Floats, usual: Floats, got: Floats, low: Floats, high: Floats
+) -> Mask:
+    """The finite entries of Hessians that 2 ULP change by far more than any size of theirs.
 
     That happens beside the tip of a cone, where no sampled envelope bounds them.
     """
     with np.errstate(all="ignore"):
-        wide = np.isfinite(high - low) & (high - low > size) & (size > 0)
+        wide = np.isfinite(high - low) & (high - low > np.maximum(scale, 4 * usual)) & (scale > 0)
     return wide.any(axis=(1, 2, 3), keepdims=True) & np.isfinite(got)

@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from mpmath import mpf
 
 from gradharness.arithmetic import bounded as ar
 from gradharness.arithmetic.bounded import NoValue
@@ -96,14 +97,19 @@ class UsualSizes:
 
     def _decay(self, point: Floats) -> Floats | float:
         """The share of that size that is left when an array is large, as for `normalize`."""
-        args, kept = self._program.args, np.zeros(len(point), bool)
-        for name, columns in args.columns.items():
-            largest = columns.start + np.abs(point[columns]).argmax()
-            kept[largest] = args.spaces[name].size > 1 and abs(point[largest]) > 1
-        if not kept.any():
-            return 1.0
         probe = next((i for i, sizes in enumerate(self._plain) if (sizes > 0).any()), 0)
-        left = self._sizes(np.where(kept, point, self._near_one[probe]), of_terms=False)
+        large = self._near_one[probe].copy()
+        arrays = [
+            part for part in self._program.args.columns.values() if part.stop - part.start > 1
+        ]
+        for turn, columns in enumerate(arrays):
+            # Each array has it in another place, or they would be parallel.
+            place = (np.abs(point[arrays[0]]).argmax() + turn) % len(point[columns])
+            if abs(largest := max(point[columns], key=abs)) > 1:
+                large[columns.start + place] = largest
+        if (large == self._near_one[probe]).all():
+            return 1.0
+        left = self._sizes(large, of_terms=False)
         alone = np.array([block.stands_alone for block in self.blocks])
         decays = (self._plain[probe] > 0) & ~(left >= self._plain[probe]) & ~alone
         return np.divide(
@@ -143,24 +149,23 @@ class UsualSizes:
     def _without_cancelling(self, run: Interpreter) -> Callable[[Node], float]:
         """The size of a derivative if all the terms of the chain rule had one sign."""
 
+        def own(node: Node) -> mpf:
+            return abs(mpf(run(node)[0]))  # a factor may lie beyond float64
+
         @cache
-        def size(node: Node) -> float:
-            parts = () if node in self._values else node.args
-            if parts and node.op in ("add", "neg"):
+        def size(node: Node) -> mpf:
+            op, parts = "" if node in self._values else node.op, node.args
+            if op in ("add", "neg"):
                 return sum(map(size, parts))
-            if parts and node.op == "select":
+            if op == "select":
                 return size(parts[1 if run(parts[0]) else 2])
-            if parts and node.op == "mul":
-                return _product(size(parts[0]), size(parts[1]), node)
-            if parts and node.op == "div":
-                return _product(size(parts[0]), size_of(run, g.div(g.ONE, parts[1])), node)
-            return size_of(run, node)
+            if op == "mul":
+                return size(parts[0]) * size(parts[1])
+            if op == "div":
+                return size(parts[0]) * own(g.div(g.ONE, parts[1]))
+            return own(node)
 
-        def _product(a: float, b: float, node: Node) -> float:
-            """A factor may lie beyond float64 where the product does not."""
-            return a * b if 0 < a * b < math.inf else size_of(run, node)
-
-        return size
+        return lambda node: to_float(size(node)._mpf_)
 
     def _stated(self, point: Floats) -> Floats | float:
         if not (self._program.scales and self._order):

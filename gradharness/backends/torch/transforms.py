@@ -1,5 +1,6 @@
 """Hessians through `torch.func`, which has rules of its own and alone can nest forward mode."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -43,8 +44,18 @@ def _jacobian_by_reverse(function: Function, arguments: Arguments) -> Tensor:
 
 
 def forward_over_forward(function: Function, arguments: Arguments) -> Tensor:
-    tangents = (_tangent(function, *each) for each in _directions(arguments))
-    return stack([_jacobian_by_forward(tangent, arguments) for tangent in tangents], 2)
+    def block(inner: int, outer: int) -> Tensor:
+        """In one pass, on a copy of the batch for each pair of entries."""
+        args = arguments()
+        count, rows, columns = len(args[0]), args[inner][0].numel(), args[outer][0].numel()
+        pairs = list(itertools.product(seeds(args[inner]), seeds(args[outer])))
+        first, second = (torch.cat(directions) for directions in zip(*pairs, strict=True))
+        twice = _tangent(_tangent(function, inner, first), outer, second)
+        numbers = twice(*(torch.cat([arg] * len(pairs)) for arg in args))
+        return numbers.reshape(rows, columns, count, -1).permute(2, 3, 0, 1)
+
+    places = range(len(arguments()))
+    return torch.cat([torch.cat([block(i, j) for j in places], 3) for i in places], 2)
 
 
 def forward_over_reverse(function: Function, arguments: Arguments) -> Tensor:
