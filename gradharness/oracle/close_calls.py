@@ -26,7 +26,7 @@ _ALL_COMBINATIONS_UP_TO = 3
 class Sides(NamedTuple):
     """The pieces of a program that meet within rounding of a point."""
 
-    excused: list[Program]  # those that an implementation may take in place of the point's own
+    excused: list[Program]  # those that an implementation may take
     at_jump: list[Program]  # if there is one: also the point's own, and those that meet exactly
     continuous: bool  # whether the excused ones have the point's value, as at a kink
 
@@ -56,8 +56,10 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
         excused = [call for call in calls if call.excused]
         jumps = not all(call.continuous for call in calls)
         own = {call.test: decided(call.test, run) for call in calls}
+        # On its own side too, an answer may be that of a point beyond the edge.
+        staying = [{call.test: own[call.test] for call in excused}] if excused else []
         return Sides(
-            [piece(program, choice) for choice in _choices(excused)],
+            [piece(program, choice) for choice in (*_choices(excused), *staying)],
             [piece(program, own | choice) for choice in ({}, *_choices(calls))] if jumps else [],
             all(call.continuous for call in excused),
         )

@@ -27,7 +27,8 @@ from gradharness.spaces.space import Space
 
 _SATURATING = ("exp", "expm1", "cosh", "sinh", "tanh", "erf", "erfc")
 # The ranges of the entries of the points near 1. Most domains hold some of them.
-_RANGES = ((0.3, 0.9), (-1.5, 1.5), (1.1, 1.9), (-0.9, -0.3), (0.3, 0.9), (-1.5, 1.5), (1.1, 1.9))
+_RANGES = ((0.3, 0.9), (-1.5, 1.5), (-1.5, 1.5), (-0.9, -0.3), (1.1, 1.9), (0.3, 0.9), (1.1, 1.9))
+_DIRECTIONS = 3
 # A size within this factor of 1 counts as 1.
 _ABOUT_ONE = 8
 
@@ -63,7 +64,7 @@ class UsualSizes:
             return np.fmax(self.unit, stated)
         finite = np.where(np.isfinite(point), point, -1.0)
         sizes = [np.abs(part).max() for part in self._program.args.split(finite).values()]
-        terms = np.nan_to_num(self._sizes(finite))
+        terms = np.nan_to_num(self._terms(finite))
         usual = self.unit * self._decay(finite)
         if (terms > usual).any():
             exponents = tuple(math.frexp(size or max(sizes) or 0.5)[1] for size in sizes)
@@ -90,7 +91,7 @@ class UsualSizes:
         """The size near 1. It is less than 1 only if it is far less at larger inputs too."""
         largest = self._typical
         for factor in (1, 30, 1000):
-            for point in self._near_one[:4] if (largest < 1 / _ABOUT_ONE).any() else ():
+            for point in self._near_one[:5] if (largest < 1 / _ABOUT_ONE).any() else ():
                 largest = np.fmax(largest, self._sizes(factor * point))
         floor = np.where(largest > 0, np.minimum(_ABOUT_ONE * largest, 1), 1)
         return np.maximum(self._typical, floor)
@@ -120,17 +121,26 @@ class UsualSizes:
         """With each argument of its given size. Below 1, terms that cancel count for nothing."""
         counts = [space.size for space in self._program.args.spaces.values()]
         powers = np.repeat(exponents, counts)
-        with np.errstate(over="ignore"):
-            alike = np.ldexp(self._near_one[[0, 1, 5]] / 1.5, powers)
-            raised = np.ldexp(self._near_one[:2] / 1.5, powers.clip(0))
-        sizes = [self._sizes(point, of_terms=False) for point in alike]
-        return np.nan_to_num(np.fmax.reduce([*sizes, *map(self._sizes, raised)]))
+        found: list[Floats] = []
+        for tried, direction in enumerate(self._near_one / 1.5):
+            # Further directions are needed only where a flat piece or the domain got in the way.
+            if tried >= _DIRECTIONS and (np.fmax.reduce(found) > 0).all():
+                break
+            with np.errstate(over="ignore"):
+                alike, raised = np.ldexp(direction, powers), np.ldexp(direction, powers.clip(0))
+            found.append(np.fmax(self._sizes(alike, of_terms=False), self._terms(raised)))
+        return np.nan_to_num(np.fmax.reduce(found))
 
-    def _sizes(self, point: Floats, of_terms: bool = True) -> Floats:
+    def _terms(self, point: Floats) -> Floats:
+        return np.fmax(self._sizes(point), self._sizes(point, arithmetic=Mpmath))
+
+    def _sizes(
+        self, point: Floats, of_terms: bool = True, arithmetic: type[Mpmath] = _Unsaturated
+    ) -> Floats:
         """The largest of each block; NaN where the program has none."""
         program = self._program
         exact = exact_point(program.args.project(point).tolist())
-        run = Interpreter(_Unsaturated(START_PRECISION), exact)
+        run = Interpreter(arithmetic(START_PRECISION), exact)
         size = self._without_cancelling(run) if of_terms else lambda node: size_of(run, node)
         try:
             for node in program.formulas.nodes(0) if run(program.domain) else ():
@@ -159,6 +169,9 @@ class UsualSizes:
                 return sum(map(size, parts))
             if op == "select":
                 return size(parts[1 if run(parts[0]) else 2])
+            if op == "pick":
+                run(parts[0])
+                return size(parts[1 + run.winners[parts[0]]])
             if op == "mul":
                 return size(parts[0]) * size(parts[1])
             if op == "div":

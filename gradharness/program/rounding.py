@@ -42,7 +42,9 @@ class RoundingErrors:
     def at_point(cls, run: Interpreter, fmt: Format, input_eps: float = 0) -> "RoundingErrors":
         def is_exact(node: Node) -> bool:
             x, error = rounded_off(run(node))
-            return error is None and x[3] <= fmt.precision
+            # The graph writes 0.1 * x as x / 10, where an implementation has a rounded factor.
+            by_literal = node.op == "div" and not node.args[1].variables
+            return error is None and x[3] <= fmt.precision and not (by_literal and x[1])
 
         return cls(fmt, partial(size_of, run), is_exact, input_eps)
 

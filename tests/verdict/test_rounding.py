@@ -94,6 +94,11 @@ def test_an_exact_number_leaves_no_doubt_about_an_exact_jump(verdict):
     assert verdict("floor", below(1), 1, "value") == "wrong"
 
 
+def test_a_rounded_divisor_does(formula, verdict):
+    assert verdict(formula("floor(x / 0.3)"), 3, 9, "value") == "convention"
+    assert verdict(formula("floor(x / 0.25)"), 3, 11, "value") == "wrong"
+
+
 def test_a_clamp_may_stand_at_its_rounded_bound(formula, verdict):
     bound = float(np.float32(1 - 1e-6))
     assert verdict(formula("acos(min(x, 1 - 1e-6))"), 2, acos(bound), "value") == "convention"
