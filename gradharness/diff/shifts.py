@@ -58,8 +58,12 @@ def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
             yield shift
 
 
+def _voids_its_cell(finding: Finding) -> bool:
+    return finding.outcome == "error" and finding.region in ("", "all")
+
+
 def _is_blind(findings: list[Finding]) -> bool:
-    return any(f.found_by != "search" and (f.region == "all" or not f.inputs) for f in findings)
+    return any(f.found_by != "search" and (_voids_its_cell(f) or not f.inputs) for f in findings)
 
 
 def _findings(cell: Cell) -> list[Finding]:

@@ -36,7 +36,7 @@ class Terms(NamedTuple):
 
     def relative_slack(self, gradients: Floats) -> Floats:
         """How far each of some gradients may lie from an admissible set, as a share of its size."""
-        sizes = np.maximum(np.abs(_per_point(gradients)).max(axis=1), np.finfo(np.float64).tiny)
+        sizes = np.fmax.reduce(np.abs(_per_point(gradients)), 1, initial=np.finfo(np.float64).tiny)
         with np.errstate(over="ignore"):
             share = np.minimum(self.tolerance.atol / sizes, 1e100)
         return self.fmt.eps**0.5 + self.tolerance.rtol + share

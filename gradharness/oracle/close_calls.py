@@ -91,8 +91,9 @@ def _close_calls(program: Program, fmt: Format, run: Interpreter) -> Iterator[_C
                 continuous = test.op == "max" or _is_continuous(program, run, moved, test, other)
             except NoValue:
                 continue
-            # Exactly on an edge, the edge says what is admissible.
-            excused = (error > 0 and gap <= error) or (continuous and gap > 0)
+            inputs = all("variable" in (side.op, g.neg(side).op) for side in (left, right))
+            # Two inputs compare exactly. And exactly on an edge, the edge says what is admissible.
+            excused = (error > 0 and gap <= error) or (continuous and gap > 0 and not inputs)
             yield _Call(test, other, bool(excused), continuous)
 
 

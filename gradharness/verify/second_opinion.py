@@ -205,7 +205,7 @@ class _Witness:
     def _is_off(self, got: Floats, truth: Floats) -> bool:
         if self._spread and self._outside_the_limits(self.sign * self.got):
             return True
-        if self._misses_a_singularity(truth):
+        if self._misses_a_singularity(truth) or self._leaves_the_values_side():
             return True
         eps, sizes, error = self.fmt.eps, self._sizes(truth), np.abs(got - truth)
         if (np.isnan(got) & ~np.isnan(truth)).any():
@@ -224,6 +224,18 @@ class _Witness:
         nearby = [truth, *(self._on_sphere(self.sign * row) for row in self._neighbours())]
         low, high = (self.fmt.round(end.reduce(nearby)) for end in (np.fmin, np.fmax))
         return bool((far & ((got < low) | (got > high))).any())
+
+    def _leaves_the_values_side(self) -> bool:
+        """At a jump, whether the gradient is that of no side which has the point's own value."""
+        if self.order != 1 or "jump" not in self._kinds or self.spec.either_sign:
+            return False
+        axes = np.eye(len(self.site.point))
+        tilt = np.sin(np.arange(len(axes)) + 1) / 2**20
+        sides = [self.site.beside((s * (axis + tilt)).tolist()) for axis in axes for s in (1, -1)]
+        gaps = np.array([np.abs(side.value() - self.site.value()).max() for side in sides])
+        taken = [side for side, gap in zip(sides, gaps, strict=True) if gap < 1e-6 * gaps.max()]
+        slack = self.fmt.eps**0.5 * np.abs(self.got).max()
+        return bool(taken) and all(np.abs(self._numbers(s) - self.got).max() > slack for s in taken)
 
     def _misses_a_singularity(self, truth: Floats) -> bool:
         """A finite number at a pole, or NaN at an infinite slope, where Arb sees it grow."""

@@ -189,9 +189,11 @@ def judged(case):
     trial = Trial(backend, implementation, case.key, grader)
     if case.way:
         ways = {
-            way: got for way, got in trial.observe(case.point).items() if way.startswith(case.way)
+            way: got
+            for way, got in trial.evaluate(trial.call(case.point)).items()
+            if way.startswith(case.way)
         }
-        trial.observe = lambda points: ways
+        trial.evaluate = lambda call: ways
     result = trial.judge(case.point)
     return result, region_name(program, int(result.regions[0]), grader.oracle.locations)
 

@@ -28,12 +28,11 @@ def test_a_kink_is_derived_with_the_slopes_from_1_to_2(tmp_path, slope, outcome)
     assert (finding and finding.outcome) == outcome
 
 
-def test_the_tip_of_a_cone_is_unspecified_and_the_edge_to_declare_is_named(tmp_path):
+def test_the_tip_of_a_cone_needs_no_declared_edge(tmp_path):
     spec = tmp_path / "cone.toml"
     spec.write_text('name = "cone"\nargs = ["x", "y"]\nvalue = "sqrt(x**2 + y**2)"')
     finding = outcome_at_zero(torch.hypot, spec, where="x == y")
-    assert finding.outcome == "unspecified"
-    assert "x == 0" in finding.message
+    assert (finding.outcome, finding.region) == ("nonfinite", "edge:kink")
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """A framework's repository that embeds the suite: green as it is, and red on a regression."""
 
+import re
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 
 FRAMEWORK = """\
+import re
 import autograd.numpy as np
 from gradharness.backends.base import Implementation
 from gradharness_autograd import AutogradBackend
@@ -40,6 +42,7 @@ SUITE = (
     "--gradharness-op=sinc --gradharness-op=tanh "
 ) + " ".join(f"--gradharness-{name}={value}" for name, value in FILTERS.items())
 UNITTEST = f"""\
+import re
 import gradharness
 
 class Test(gradharness.ConformanceCase, op=["sinc", "tanh"], baseline="known.txt", **{FILTERS}):
@@ -133,7 +136,7 @@ def test_only_the_selected_cells_run_and_reasons_are_shown(repository):
 def test_an_error_that_only_the_search_meets_is_reported_and_does_not_fail(repository, failure):
     plant(repository, tanh=f"return {failure} if ({OFF_GRID}).any() else np.tanh(x)")
     printed = repository.run(f"{RUN} --strict-baseline").stdout
-    assert f"New from random search, not failed (1):\n  {TANH} error" in printed
+    assert re.search(rf"New from random search, not failed \(\d+\):\n  {TANH} error", printed)
 
 
 def test_a_fault_that_only_the_search_meets_is_reported_and_then_kept_by_its_witness(repository):

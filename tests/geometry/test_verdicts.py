@@ -112,7 +112,7 @@ def test_a_hessian_that_cancels_to_zero_may_keep_its_rounding_errors():
 
 def test_within_2_ulp_of_a_cone_a_hessian_has_no_bound_but_must_be_finite():
     beside, away = [1, 2, 3, 1, 2, 3 + 2**-22], [1, 2, 3, 1, 2, 3.01]
-    assert judge("angle_between", beside, np.full(36, 1e9), "second") == "imprecise"
+    assert judge("angle_between", beside, np.full(36, 1e9), "second") == "unspecified"
     assert judge("angle_between", beside, np.full(36, NAN), "second") == "nonfinite"
     assert judge("angle_between", away, np.full(36, 1e9), "second") == "wrong"
 

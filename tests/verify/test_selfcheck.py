@@ -64,7 +64,7 @@ MISTAKES = {
     "an edge that is hidden": ("relu6", 'at = "x == 6"', 'at = "x == 0"', "'six': no sample"),
     "an undeclared kink": ("hardswish", '"x == 3"', '"x == -3"', "edges: kink: at x = 3"),
     "an undeclared pole": ("logit", '"x == 1"', '"x == 0"', "edges: pole: at x = 1"),
-    "an undeclared cone": ("hypot", '"x == 0 and y == 0"', '"false"', "declare an edge"),
+    "an undeclared cone": ("hypot", '"x == 0 and y == 0"', '"false"', "edges: kink: at x = 0"),
     "a share for a loser": ("amax", '"d_v * (not leads) == 0", ', "", "no mixture"),
     "a ball for a disc": ("std", '"sum(d_v) == 0", ', "", "no mixture"),
     "a Jacobian's tangent part": (
