@@ -62,6 +62,20 @@ class Answers:
         return Answers(change(self.numbers), *(x if x is None else change(x) for x in parts))
 
 
+@dataclass(frozen=True)
+class Question:
+    """Answers of one order at some points."""
+
+    terms: Terms
+    points: Floats
+    order: int
+    answers: Answers
+    flushed: bool = False  # whether to take subnormal answers and truths as zero
+
+    def at(self, chosen: Indices | slice) -> "Question":
+        return replace(self, points=self.points[chosen], answers=self.answers.at(chosen))
+
+
 class Evidence(NamedTuple):
     """A row for each point that `Comparison` names as in need of it."""
 
@@ -102,21 +116,17 @@ class Verdicts:
 
 
 class Comparison:
-    def __init__(
-        self,
-        terms: Terms,
-        points: Floats,
-        truths: Mapping[int, Truth],
-        answers: Answers,
-        flushed: bool = False,
-    ) -> None:
-        """The highest order among the truths is judged. `flushed` takes subnormals as zero."""
-        self._terms, self._answers, self._flushed = terms, answers, flushed
-        self._order, fmt = max(truths), terms.fmt
+    def __init__(self, question: Question, truths: Mapping[int, Truth]) -> None:
+        """The truths are those of `Terms.orders_needed`."""
+        terms, points, answers = question.terms, question.points, question.answers
+        self._terms, self._answers, self._order = terms, answers, question.order
+        self._flushed, fmt = question.flushed, terms.fmt
         self._truth = truth = truths[self._order]
         got, numbers, self._signs = _comparable(terms, points, truths, answers)
         self._scale = scales.error_scales(terms.args, terms.result, self._order, truth, numbers)
-        self.got, self._numbers = map(fmt.flush, (got, numbers)) if flushed else (got, numbers)
+        self.got, self._numbers = (
+            map(fmt.flush, (got, numbers)) if self._flushed else (got, numbers)
+        )
         self._numbered = numbered = truth.claims <= Claim.SET
         ulps = rule.ulp_errors(fmt, self.got, self._numbers, self._scale)
         self._ulps = np.where(numbered, np.where(np.isnan(got), np.inf, ulps), np.nan)

@@ -1,24 +1,22 @@
 """The judge and the oracle together: whatever the one asks for is fetched from the other."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.judge.comparison import Answers, Comparison, Evidence, Terms, Verdicts
+from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
-from gradharness.judge.rule import EXACT, Indices, Outcomes, Tolerance
-from gradharness.judge.sides import leaves_the_side_taken
-from gradharness.oracle.admissible import admits
-from gradharness.oracle.claims import AdmissibleSet
-from gradharness.oracle.close_calls import Sides, may_jump, sides_at, tests_of
+from gradharness.judge.rule import EXACT, Outcomes, Tolerance
+from gradharness.oracle.close_calls import may_jump
 from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
+from gradharness.run.close_calls import CloseCalls
 from gradharness.spaces.space import Space
-from gradharness.truth import Claim
-from gradharness.vocabulary import ORDER, Outcome
+from gradharness.vocabulary import ORDER
 
 
 class Grader:
@@ -29,8 +27,7 @@ class Grader:
         self.terms = Terms(program.args, program.result, fmt, tolerance)
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
-        self._sides: dict[bytes, Sides] = {}
-        self._pieces: dict[Program, Oracle] = {program: self.oracle}
+        self._close_calls = CloseCalls(self.oracle, self._compare)
 
     @cached_property
     def rounded_oracle(self) -> Oracle | None:
@@ -63,114 +60,33 @@ class Grader:
         if mode == "masked":
             locations = self.oracle.truth(points, 1).locations
             return Verdicts.masked(self.is_input(points), answers.numbers, locations)
-        order, terms = ORDER[mode], self.terms._replace(result=result or self.program.result)
-
-        def again(reading: Reading, chosen: Indices) -> Outcomes:
-            return self.under(reading, terms, points[chosen], order, answers.at(chosen))
-
-        verdicts = self._compare(self.oracle, terms, points, order, answers)
-        retry(verdicts.outcomes, again, flushes)
-        if order and answers.values is not None and not terms.result.either_sign:
-            self._hold_to_the_side_taken(verdicts, terms, points, order, answers)
+        terms = self.terms._replace(result=result or self.program.result)
+        question = Question(terms, points, ORDER[mode], answers)
+        verdicts = self._compare(self.oracle, question)
+        retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
+        if question.order and answers.values is not None and not terms.result.either_sign:
+            self._close_calls.hold_to_the_side_taken(verdicts, question)
         return verdicts
 
     def is_input(self, points: Floats) -> np.ndarray:
         """The points that are finite but for masks. At the others a spec states a mere limit."""
         return np.asarray(np.isfinite(points).all(axis=1) | is_masked(self.program, points))
 
-    def under(
-        self, reading: Reading, terms: Terms, points: Floats, order: int, answers: Answers
-    ) -> Outcomes:
+    def under(self, reading: Reading, question: Question) -> Outcomes:
         """The outcomes under one other reading of the points, with no retry."""
-        outcomes, flushed = no_claim(len(points)), reading.flushed
-        points = self.fmt.flush(points) if flushed else points
+        if reading.flushed:
+            question = replace(question, points=self.fmt.flush(question.points), flushed=True)
         if reading.edges is Edges.CROSSED:
-            for i in range(len(points)) if tests_of(self.program) else ():
-                if (sides := self._sides_at(points[i])).excused:
-                    own = terms, points[i : i + 1], order, answers.at(np.array([i])), flushed
-                    outcomes[i] = self._across(sides, *own)
-        elif oracle := self.rounded_oracle if reading.edges is Edges.ROUNDED else self.oracle:
-            outcomes = self._compare(oracle, terms, points, order, answers, flushed).outcomes
-        return outcomes
+            return self._close_calls.across(question)
+        oracle = self.rounded_oracle if reading.edges is Edges.ROUNDED else self.oracle
+        return (
+            self._compare(oracle, question).outcomes if oracle else no_claim(len(question.points))
+        )
 
-    def _sides_at(self, point: Floats) -> Sides:
-        if (key := point.tobytes()) not in self._sides:
-            self._sides[key] = sides_at(self.program, self.fmt, point)
-        return self._sides[key]
-
-    def _across(
-        self, sides: Sides, terms: Terms, point: Floats, order: int, answer: Answers, flushed: bool
-    ) -> int:
-        """The best that one answer earns across a close call, or between its sides."""
-        pieces = list(sides.excused)
-        pieces += filter(None, (with_rounded_thresholds(each, self.fmt) for each in sides.excused))
-        best = int(self._on_pieces(pieces, terms, point, order, answer, flushed).min())
-        if best > Outcome.LOST and order and sides.continuous:
-            truths = [self._oracle_of(p).truth(point, order) for p in (self.program, *pieces)]
-            corners = np.array([t.numbers.ravel() for t in truths if t.claims.max() <= Claim.SET])
-            if len(corners) and np.isfinite(corners).all():
-                between = AdmissibleSet(tuple(range(self.program.n)), corners)
-                got = answer.numbers.reshape(-1, self.program.n)
-                if admits(between, point[0], got, terms.relative_slack(got[None])[0]):
-                    return Outcome.CONVENTION
-        return best
-
-    def _hold_to_the_side_taken(
-        self, verdicts: Verdicts, terms: Terms, points: Floats, order: int, answers: Answers
-    ) -> None:
-        assert answers.values is not None
-        truth = self.oracle.truth(points, 0)
-        with np.errstate(all="ignore"):
-            strays = np.abs(answers.values - truth.numbers) > self.fmt.eps**0.5 * np.abs(
-                truth.numbers
-            )
-        suspect = strays.any(axis=1) | (verdicts.outcomes == Outcome.CONVENTION)
-        suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (truth.claims == Claim.SMOOTH).all(1)
-        for i in np.flatnonzero(suspect):
-            if not (pieces := self._sides_at(points[i]).at_jump):
-                continue
-            point, answer = points[i : i + 1], answers.at(np.array([i]))
-            values = self._on_pieces(pieces, terms, point, 0, Answers(answers.values[i : i + 1]))
-            if leaves_the_side_taken(values, self._on_pieces(pieces, terms, point, order, answer)):
-                taken = self._oracle_of(pieces[int(values.argmin())])
-                own = self._compare(taken, terms, point, order, answer)
-                verdicts.outcomes[i] = Outcome.WRONG
-                verdicts.expected[i], verdicts.entries[i] = own.expected[0], own.entries[0]
-
-    def _on_pieces(
-        self,
-        pieces: list[Program],
-        terms: Terms,
-        point: Floats,
-        order: int,
-        answer: Answers,
-        flushed: bool = False,
-    ) -> Outcomes:
-        """One answer's outcome on each piece. A piece with no number there makes no claim."""
-        outcomes = no_claim(len(pieces))
-        for index, oracle in enumerate(map(self._oracle_of, pieces)):
-            if oracle.truth(point, order).claims.max() <= Claim.SET:
-                (outcomes[index],) = self._compare(
-                    oracle, terms, point, order, answer, flushed
-                ).outcomes
-        return outcomes
-
-    def _oracle_of(self, piece: Program) -> Oracle:
-        if piece not in self._pieces:
-            self._pieces[piece] = Oracle(piece, self.fmt, persistent=False)
-        return self._pieces[piece]
-
-    def _compare(
-        self,
-        oracle: Oracle,
-        terms: Terms,
-        points: Floats,
-        order: int,
-        answers: Answers,
-        flushed: bool = False,
-    ) -> Verdicts:
+    def _compare(self, oracle: Oracle, question: Question) -> Verdicts:
+        terms, points, order = question.terms, question.points, question.order
         truths = {needed: oracle.truth(points, needed) for needed in terms.orders_needed(order)}
-        comparison = Comparison(terms, points, truths, answers, flushed)
+        comparison = Comparison(question, truths)
         at_edges, sound, got = (
             comparison.needs_admission,
             comparison.needs_invariants,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.judge.comparison import Answers, Verdicts
+from gradharness.judge.comparison import Answers, Question, Verdicts
 from gradharness.judge.retries import Reading
 from gradharness.judge.rule import Indices, Outcomes
 from gradharness.oracle.usual import usual_sizes
@@ -48,8 +48,8 @@ class ExactPath:
         """The second estimate that a flushing backend gets at the subnormals of x's sign."""
         answers, which = _distinct(self.fmt.flush(got))
         zeros = np.full((len(answers), 1), np.copysign(0.0, x))
-        reading, terms = Reading(flushed=True), self._grader.terms
-        return self._grader.under(reading, terms, zeros, self.order, self.answers(answers))[which]
+        question = Question(self._grader.terms, zeros, self.order, self.answers(answers))
+        return self._grader.under(Reading(flushed=True), question)[which]
 
     def answers(self, got: Floats) -> Answers:
         return Answers(got.astype(np.float64).reshape(-1, *self.program.shape(self.order)))

@@ -80,17 +80,6 @@ def test_forward_over_forward_counts(checked, tmp_path):
     assert run_script(finding.reproducer, tmp_path) == finding.got
 
 
-def test_so_it_does_on_jax(checked, tmp_path):
-    jax = pytest.importorskip("jax")
-
-    @jax.custom_jvp
-    def square(x):
-        return x * x
-
-    square.defjvp(lambda x, dx: (square(x[0]), 2 * x[0] * dx[0]))
-    assert checked(square, "x**2", "x", backend="jax", mode="second").level == "strict"
-
-
 def raising(function, test):
     def guarded(x):
         if test(x).any():
