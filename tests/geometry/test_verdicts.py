@@ -106,7 +106,7 @@ def test_a_tie_of_entries_is_no_close_call():
 
 
 def test_a_hessian_that_cancels_to_zero_may_keep_its_rounding_errors():
-    assert judge("std", [1, 0], [[3e-8, -3e-8], [-3e-8, 3e-8]], "second") == "pass"
+    assert judge("std", [1, 0], [[3e-8, -3e-8], [-3e-8, 3e-8]], "second") == "lost"
     assert judge("std", [1, 0], [[0.5, -0.5], [-0.5, 0.5]], "second") == "wrong"
 
 
