@@ -59,7 +59,7 @@ class Oracle:
         if self.program.n == 1 and not self.program.scales:  # then it is the same everywhere
             rows = sizes.unit[None]
         else:
-            what, width = f"usual for {[m.size for m in result.members]}", len(sizes.blocks)
+            what, width = f"usual size for {[m.size for m in result.members]}", len(sizes.blocks)
             rows = self._memo(what, order, width, lambda _, point: sizes.at(point).tolist())(points)
         for block, column in zip(sizes.blocks, rows.T, strict=True):
             usual[:, *block.slices] = column.reshape(-1, *(1,) * (order + 1))

@@ -80,11 +80,17 @@ class UsualSizes:
     @cached_property
     def _always_cancels(self) -> np.ndarray:
         """As the Hessian of |x - y| does, if it is written as a norm."""
-        return np.asarray(np.fmax.reduce(self._plain) < self._typical / 100)
+        return np.asarray(np.fmax.reduce(self._plain) < self._typical_terms / 100)
+
+    @cached_property
+    def _typical_terms(self) -> Floats:
+        return _median([self._sizes(point) for point in self._near_one])
 
     @cached_property
     def _typical(self) -> Floats:
-        return _median([self._sizes(point) for point in self._near_one])
+        """A formula whose terms are far larger than their sum gains little by that."""
+        ceiling = np.where(self._always_cancels, np.inf, 2 * np.fmax.reduce(self._plain))
+        return np.fmin(self._typical_terms, ceiling)
 
     @cached_property
     def unit(self) -> Floats:
@@ -118,7 +124,7 @@ class UsualSizes:
         )
 
     def _in_other_directions(self, exponents: tuple[int, ...]) -> Floats:
-        """With each argument of its given size. Below 1, terms that cancel count for nothing."""
+        """With each argument of its given size. Only large arguments make terms count."""
         counts = [space.size for space in self._program.args.spaces.values()]
         powers = np.repeat(exponents, counts)
         found: list[Floats] = []
@@ -128,7 +134,8 @@ class UsualSizes:
                 break
             with np.errstate(over="ignore"):
                 alike, raised = np.ldexp(direction, powers), np.ldexp(direction, powers.clip(0))
-            found.append(np.fmax(self._sizes(alike, of_terms=False), self._terms(raised)))
+            numbers = self._sizes(alike, of_terms=False)
+            found.append(np.fmax(numbers, self._terms(raised)) if max(exponents) > 1 else numbers)
         return np.nan_to_num(np.fmax.reduce(found))
 
     def _terms(self, point: Floats) -> Floats:

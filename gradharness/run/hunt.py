@@ -5,6 +5,7 @@ only drawn points show.
 """
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -64,9 +65,9 @@ def _hunt(
     from gradharness.samples import drawing, hypothesis_runs  # Hypothesis is slow to import
 
     args, fmt = sample.program.args, sample.fmt
-    faults = [(judged.points[index], judged.groups[index]) for index in witnesses]
+    faults = [(judged.points[i], judged.groups[i], judged.ways[i]) for i in witnesses]
 
-    def attempt(point: Floats) -> Judged | None:
+    def attempt(point: Floats, trial: Trial = trial) -> Judged | None:
         try:
             return trial.judge(point[None]) if sample.wanted(point[None])[0] else None
         except (Raised, NotRun):
@@ -75,12 +76,13 @@ def _hunt(
     def strain(point: Floats) -> float:
         one = attempt(point)
         if one and one.verdicts.outcomes[0] in (Outcome.NONFINITE, Outcome.WRONG):
-            faults.append((point, one.groups[0]))
+            faults.append((point, one.groups[0], one.ways[0]))
             raise hypothesis_runs.Stop
         return float(_strain(one)[0]) if one else -1.0
 
-    def fails_alike(group: int, point: Floats) -> bool:
-        one = attempt(point)
+    def fails_alike(group: int, way: str, point: Floats) -> bool:
+        # A Hessian has many ways, and each is dear.
+        one = attempt(point, replace(trial, ways=(way,)) if trial.key.mode == "second" else trial)
         return one is not None and one.groups[0] == group
 
     found = [judged.points[:0]]
@@ -89,9 +91,11 @@ def _hunt(
         found.append(
             hypothesis_runs.climb(nearby, strain, str(sample.seed), min(count, MOST_EXAMPLES))
         )
-    for point, group in faults:
+    for point, group, way in faults:
         shorter = drawing.simpler(args, fmt, point)
-        failing = hypothesis_runs.shrink(shorter, partial(fails_alike, group), _TRIES_TO_SHRINK)
+        failing = hypothesis_runs.shrink(
+            shorter, partial(fails_alike, group, str(way)), _TRIES_TO_SHRINK
+        )
         found.append(np.reshape(failing[-1:], (-1, args.n)))
     points = without(np.concatenate(found), judged.points)
     return simplest_first(fmt, points[sample.wanted(points)])

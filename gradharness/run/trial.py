@@ -40,6 +40,7 @@ class Trial:
     key: CellKey
     grader: Grader
     watch: Watch = nullcontext
+    ways: tuple[str, ...] | None = None  # of its own mode; by default all
 
     def call(self, points: Floats, mode: str | None = None) -> Call:
         program, key = self.grader.program, self.key
@@ -53,6 +54,7 @@ class Trial:
             program.result.shape,
             key.device,
             key.compiled,
+            ways=None if mode else self.ways,
             result_parts=tuple(member.shape for member in members) if len(members) > 1 else (),
         )
 
