@@ -7,6 +7,7 @@ and of the imports and definitions that it uses, goes into reproducers.
 
 import ast
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -100,7 +101,9 @@ def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
     definitions = {name: node for node in statements for name in _defined_by(node)}
     tables = {"NATIVE": "native", "IDIOMS": "idiom"}
     others = [node for node in statements if tables.keys().isdisjoint(_defined_by(node))]
-    scope: dict[str, Any] = {"__name__": f"gradharness.backends.{backend}.tables"}
+    # torch.compile looks a function's globals up in the module that they name.
+    module = ModuleType(f"gradharness.backends.{backend}.tables._{Path(file).stem}")
+    scope = vars(sys.modules.setdefault(module.__name__, module))
     exec(compile(ast.Module(others, []), file, "exec"), scope)
     for table, kind in tables.items():
         if table not in definitions:
