@@ -104,3 +104,10 @@ def test_a_run_with_a_tolerance_is_not_merged_with_one_without():
     lenient = replace(run_of(replace(CELL, backend="jax")), options={"rtol": "0.01"})
     with pytest.raises(UsageError, match="differ in --rtol"):
         merge([run_of(CELL), lenient])
+
+
+def test_results_that_state_no_sizes_merge_as_results_of_all_sizes():
+    other = run_of(replace(CELL, backend="jax"))
+    assert len(merge([run_of(CELL), replace(other, options={"sizes": "all"})]).cells) == 2
+    with pytest.raises(UsageError, match="differ in --sizes"):
+        merge([run_of(CELL), replace(other, options={"sizes": "ordinary"})])

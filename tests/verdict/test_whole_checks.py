@@ -142,6 +142,18 @@ def test_ordinary_sizes_alone_decide_and_one_line_tells_of_the_rest(checked):
     assert "e-1" not in text
 
 
+def test_an_update_at_ordinary_sizes_keeps_the_entries_of_other_sizes(tmp_path):
+    baseline = tmp_path / "known.txt"
+    options = {"backend": "torch", "dtype": "float32", "baseline": baseline, "name": "f"}
+
+    def regions_after_update(function, sizes):
+        gradharness.check(function, "sin", sizes=sizes, update_baseline=True, **options)
+        return re.findall(r"reverse wrong (\S+)", baseline.read_text())
+
+    assert regions_after_update(planted((1e-20, 1e-10), (2, 3)), "all") == ["+medium", "+tiny"]
+    assert regions_after_update(planted((1e-20, 1e-10)), "ordinary") == ["+tiny"]
+
+
 def test_ordinary_findings_come_first_and_a_witness_is_the_most_ordinary_point(checked):
     cell = checked(planted((1e-30, 2e-8), (2, 3)), "sin")
     medium, tiny = (f for f in cell.findings if f.outcome == "wrong")
