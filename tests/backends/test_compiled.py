@@ -24,10 +24,11 @@ def test_inductor_runs_several_ops_from_one_graph_and_eager_is_noticed(bench_for
 def test_inductor_compiles_bindings_that_read_their_tables_globals(bench_for):
     bench = bench_for("torch")
     norm = bench.call("norm", "reverse", {"v": [[3, 4]]}, compiled=True)
-    softmax = bench.call("softmax", "value", {"v": [[1, 1]]}, compiled=True)
+    pair = {"compiled": True, "result_shape": (2,)}
+    softmax = bench.call("softmax", "value", {"v": [[1, 1]]}, **pair)
     bench.backend.prepare([norm, softmax])
     bench.expect([[[0.6, 0.8]]], "norm", "reverse", {"v": [[3, 4]]}, compiled=True)
-    bench.expect([[0.5, 0.5]], "softmax", "value", {"v": [[1, 1]]}, compiled=True)
+    bench.expect([[0.5, 0.5]], "softmax", "value", {"v": [[1, 1]]}, **pair)
 
 
 def test_jax_runs_the_python_once_when_compiled(bench_for):

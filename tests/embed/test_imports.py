@@ -18,5 +18,6 @@ def test_another_pytest_run_loads_the_plugin_alone(folder):
 def test_a_run_needs_neither_msgspec_nor_platformdirs(folder):
     for absent in ("msgspec", "platformdirs"):
         folder.write(f"{absent}.py", "raise ImportError('not installed')")
+    folder.env["GRADHARNESS_CACHE"] = str(folder.path / "cache")
     cell = "--backend torch --op exp --impl native --dtype float32 --mode value"
     assert folder.run(f"python -m gradharness run {cell} --out runs").returncode == 0
