@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -94,13 +95,16 @@ def _refuse_old(name: str) -> None:
         )
 
 
-def guess(function: Any) -> str:
-    """The backend that a user's function is written for."""
+def guess(function: Any, hints: Sequence[Any] = ()) -> str:
+    """The backend that a user's function is written for. Hints, such as its arguments, come second."""
     evidence = [[function], _mentioned(function, depth=1), _mentioned(function, depth=3)]
+    evidence.append(list(hints))
+    hinted = {name for thing in hints for name in _frameworks_of(thing)}
     if inspect.isfunction(function):
         evidence.append(list(function.__globals__.values()))
     for things in evidence:
         found = sorted({name for thing in things for name in _frameworks_of(thing)})
+        found = sorted(hinted.intersection(found)) or found
         if len(found) == 1:
             return found[0]
         if found:

@@ -33,6 +33,7 @@ class UserFunction:
     function: Callable[..., Any]
     parameters: list[inspect.Parameter] | None  # None if the signature cannot be read
     by_keyword: bool = True
+    one_sample: bool = False  # it is never given a batch
     forms: dict[tuple[Any, ...], str] = field(default_factory=dict)
     members: dict[tuple[Any, ...], list[Member]] = field(default_factory=dict)
     # Where it stands for one member of the function's tuple: which, and all of them.
@@ -96,6 +97,8 @@ def takes_batches(call: Call, trial: Trial) -> bool:
     user = call.implementation.function
     if not isinstance(user, UserFunction):
         return True
+    if user.one_sample:
+        return False
     key = identity_of(call)
     if key not in user.forms:
         with np.errstate(all="ignore"):

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from typer import Argument, Exit, Option
 
 from gradharness.cli import options as o
-from gradharness.cli.progress import progress_bar
-from gradharness.errors import UsageError
+from gradharness.errors import UsageError, within
+from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.results.model import Results
+from gradharness.results.numbers import parse_array
+from gradharness.run.progress import progress_bar
 
 if TYPE_CHECKING:
     from gradharness.gate.gate import Gate
+    from gradharness.run.cell_runner import Like
 
 
 @o.taking(
@@ -25,27 +28,59 @@ def run(as_json: o.AsJson = False, **given: Any) -> None:
 
 
 @o.taking(
-    "target spec backend param where sizes rtol atol dtype mode device compiled level seed "
+    "target like spec backend param where space sizes rtol atol dtype mode device compiled level seed "
     "examples baseline update_baseline strict_baseline out junit as_json timeout"
 )
 def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],
+    like: Annotated[
+        o.Names,
+        Option(metavar="ARRAY", help="An ordinary example, such as 3,4,0. One an argument."),
+    ] = None,
     spec: Annotated[
-        str, Option("--spec", "--op", metavar="OP|FILE", help="A built-in op, or a spec file.")
-    ],
+        str | None,
+        Option(
+            "--spec",
+            "--op",
+            metavar="OP|FILE|FILE.py:FUNC",
+            help="A built-in op, a spec file or, with --like, another function.",
+        ),
+    ] = None,
+    space: Annotated[
+        o.Names,
+        Option(
+            metavar="NAME=SPACE", help="unit, simplex, symmetric, positive_definite or rotation."
+        ),
+    ] = None,
+    sizes: Annotated[
+        str | None,
+        Option(help="all, or ordinary: 0, masks, and 1e-6 to 1e6. Ordinary with --like."),
+    ] = None,
+    examples: Annotated[
+        int | None, Option(help="Hypothesis points for each dtype: 128, or 24 with --like.")
+    ] = None,
     backend: Annotated[
         o.Names, Option(help="The function's framework, if its code does not show it.")
     ] = None,
     as_json: o.AsJson = False,
     **given: Any,
 ) -> None:
-    """Certify your own function against a spec.
+    """Certify your own function: against itself in exact arithmetic, or against a spec.
 
     By default in value and reverse, in float32 and float64, at level safe.
     """
-    from gradharness.run.selection import aimed_at
+    from gradharness.run import selection
+    from gradharness.run.cell_runner import Like
 
-    _execute(aimed_at(spec, o.options_of(backend=backend, **given)), as_json, target)
+    given |= {"backend": backend, "sizes": sizes, "examples": examples}
+    if not selection.is_traced(spec, has_example=bool(like), has_spaces=bool(space)):
+        _execute(selection.aimed_at(str(spec), o.options_of(**given)), as_json, target)
+    with within("--like"):
+        arrays = tuple(parse_array(text, FORMATS["float64"]) for text in like or ())
+    options = selection.for_tracing(o.options_of(**selection.traced_defaults(given)))
+    _execute(
+        options, as_json, target, Like(arrays, spec, o.settings_of("--space", space, "q=unit"))
+    )
 
 
 @o.taking(
@@ -93,10 +128,12 @@ def sweep(
     finish(options, gate, results, as_json)
 
 
-def _execute(options: Options, as_json: bool, function: Any = None) -> NoReturn:
+def _execute(
+    options: Options, as_json: bool, function: Any = None, like: "Like | None" = None
+) -> NoReturn:
     from gradharness.run.executor import Executor
 
-    with Executor(options, function) as executor, progress_bar() as progress:
+    with Executor(options, function, like=like) as executor, progress_bar() as progress:
         results = executor.run(progress=progress)
     finish(options, executor.gate, results, as_json)
 

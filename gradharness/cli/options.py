@@ -73,19 +73,21 @@ def _shared(name: str) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=_SHARED[name])
 
 
-def options_of(param: Names, where: Names = None, **given: Any) -> Options:
+def options_of(param: Names = None, where: Names = None, **given: Any) -> Options:
     conditions = [f"({each})" for each in where] if where and len(where) > 1 else where
     condition = " and ".join(conditions) if conditions else None
-    return Options.given(params=_parse_params(param), where=condition, **given)
+    settings = settings_of("--param", param, "eps=1e-6")
+    params = {name: FORMATS["float64"].parse(value) for name, value in settings.items()}
+    return Options.given(params=params, where=condition, **given)
 
 
-def _parse_params(settings: Names) -> dict[str, float]:
-    params: dict[str, float] = {}
-    for setting in settings or ():
-        name, equals, value = (part.strip() for part in setting.partition("="))
+def settings_of(flag: str, texts: Names, sample: str) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = (part.strip() for part in text.partition("="))
         if not equals or not name:
-            raise UsageError(f"--param {setting!r}: write NAME=VALUE, such as eps=1e-6")
-        if name in params:
-            raise UsageError(f"--param {name} is given twice")
-        params[name] = FORMATS["float64"].parse(value)
-    return params
+            raise UsageError(f"{flag} {text!r}: write NAME=VALUE, such as {sample}")
+        if name in settings:
+            raise UsageError(f"{flag} {name} is given twice")
+        settings[name] = value
+    return settings

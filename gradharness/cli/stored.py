@@ -9,10 +9,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option, echo, format_filename
 
 from gradharness.cli import options as o
-from gradharness.cli.progress import progress_bar
 from gradharness.errors import UsageError, choose
 from gradharness.options import DEFAULT_TIMEOUT
 from gradharness.results.wording import plain
+from gradharness.run.progress import progress_bar
 
 Sources = Annotated[list[Path], Argument(help="Results files, or folders of them.")]
 

@@ -26,6 +26,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "!=": operator.ne,
 }
 _CONDITIONS = frozenset({"bool", "compare", "and", "or", "not", "signbit", "isinf"})
+_TOTAL = _CONDITIONS | {"variable", "constant", "neg", "add", "mul", "intpow", "max", "select"}
 
 
 class Node:
@@ -43,6 +44,58 @@ class Node:
     @property
     def is_condition(self) -> bool:
         return self.op in _CONDITIONS
+
+    # With these, numpy broadcasts arithmetic over arrays of nodes.
+
+    def __neg__(self) -> "Node":
+        return neg(as_number(self))
+
+    def __add__(self, other: Any) -> Any:
+        return _operate(add, self, other)
+
+    def __radd__(self, other: Any) -> Any:
+        return _operate(add, other, self)
+
+    def __sub__(self, other: Any) -> Any:
+        return _operate(sub, self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _operate(sub, other, self)
+
+    def __mul__(self, other: Any) -> Any:
+        return _operate(_product, self, other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return _operate(_product, other, self)
+
+    def __truediv__(self, other: Any) -> Any:
+        return _operate(div, self, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return _operate(div, other, self)
+
+    def __pow__(self, other: Any) -> Any:
+        return _operate(power, self, other)
+
+
+def as_number(value: "Node | Fraction | float") -> Node:
+    """A condition counts as 1 or 0."""
+    if not isinstance(value, Node):
+        return constant(value)
+    return select(value, ONE, ZERO) if value.is_condition else value
+
+
+def _operate(combine: Callable[[Node, Node], Node], a: Any, b: Any) -> Any:
+    if not all(isinstance(x, Node | Fraction | float | int) for x in (a, b)):
+        return NotImplemented
+    return combine(as_number(a), as_number(b))
+
+
+def _product(a: Node, b: Node) -> Node:
+    """Unlike `mul`, it keeps the domain of a factor that is multiplied by 0."""
+    if ZERO in (a, b) and any(node.op not in _TOTAL for node in walk([a, b])):
+        return make("mul", a, b)
+    return mul(a, b)
 
 
 _NODES: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
@@ -203,6 +256,13 @@ def select(condition: Node, a: Node, b: Node) -> Node:
     if condition is TRUE or a is b:
         return a
     return b if condition is FALSE else make("select", condition, a, b)
+
+
+def detach(value: Node, carrier: Node = ZERO) -> Node:
+    """The value of one node, with the derivative of another."""
+    if value is carrier or value.is_condition or not (value.variables or carrier.variables):
+        return value
+    return make("detach", value.args[0] if value.op == "detach" else value, carrier)
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
 from gradharness.expr import graph as g
-from gradharness.expr.graph import ONE, ZERO, Node
+from gradharness.expr.graph import ONE, ZERO, Node, as_number
 from gradharness.expr.primitives import CALLABLE
 
 Array = NDArray[Any]
@@ -33,11 +33,6 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def number(node: Node) -> Node:
-    """A condition counts as 1 or 0."""
-    return g.select(node, ONE, ZERO) if node.is_condition else node
-
-
 def condition(node: Node) -> Node:
     if not node.is_condition:
         raise UsageError("a number stands where a condition, such as 'x > 0', is needed")
@@ -55,11 +50,11 @@ def entrywise(function: Callable[..., Node], *arrays: Array) -> Array:
 
 
 def numeric(function: Callable[..., Node]) -> Callable[..., Array]:
-    return partial(entrywise, lambda *nodes: function(*map(number, nodes)))
+    return partial(entrywise, lambda *nodes: function(*map(as_number, nodes)))
 
 
 def where(test: Array, a: Array, b: Array) -> Array:
-    return entrywise(lambda c, x, y: g.select(condition(c), number(x), number(y)), test, a, b)
+    return entrywise(lambda c, x, y: g.select(condition(c), as_number(x), as_number(y)), test, a, b)
 
 
 def _sign(x: Node) -> Node:
@@ -84,14 +79,14 @@ def _reduction(combine: Callable[[Node, Node], Node], kind: Callable[[Node], Nod
     return lambda v: array(g.fold(combine, [kind(node) for node in v.flat]))
 
 
-_sum = _reduction(g.add, number)
+_sum = _reduction(g.add, as_number)
 _times = numeric(g.mul)
 
 
 def _extreme(choose: Callable[..., Node]) -> Callable[..., Array]:
     def apply(*arrays: Array) -> Array:
         if len(arrays) == 1:
-            return array(choose(*map(number, arrays[0].flat)))
+            return array(choose(*map(as_number, arrays[0].flat)))
         return numeric(choose)(*arrays)
 
     return apply
@@ -137,7 +132,7 @@ def _determinant(a: Array) -> Array:
         """Of these columns, and as many of the last rows."""
         row = a[size - len(columns)] if columns else ()
         terms = [
-            g.mul(number(row[column]), minor(columns[:i] + columns[i + 1 :]))
+            g.mul(as_number(row[column]), minor(columns[:i] + columns[i + 1 :]))
             for i, column in enumerate(columns)
         ]
         terms[1::2] = map(g.neg, terms[1::2])
@@ -171,7 +166,7 @@ _ONE_ARGUMENT: dict[str, Callable[..., Array]] = {
     "len": lambda v: array(g.constant(len(v if v.ndim else _vector(v)))),
     "sum": _sum,
     "count": _sum,
-    "prod": _reduction(g.mul, number),
+    "prod": _reduction(g.mul, as_number),
     "mean": lambda v: array(g.div(_sum(v).item(), g.constant(v.size))),
     "norm": lambda v: array(g.call("sqrt", _sum(numeric(g.square)(v)).item())),
     "all": _reduction(g.both, condition),

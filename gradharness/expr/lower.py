@@ -41,14 +41,14 @@ class Scope:
         self._operations = 0
 
     def numbers(self, text: str) -> Array:
-        return entrywise(library.number, self.lower(parse(text)))
+        return entrywise(g.as_number, self.lower(parse(text)))
 
     def results(self, text: str) -> list[Array]:
         """One array, or each entry of a list whose entries differ in shape."""
         tree = parse(text)
         if not isinstance(tree, ast.List | ast.Tuple):
             return [self.numbers(text)]
-        parts = [entrywise(library.number, part) for part in self._entries(tree.elts)]
+        parts = [entrywise(g.as_number, part) for part in self._entries(tree.elts)]
         return parts if len({part.shape for part in parts}) > 1 else [_stacked(parts)]
 
     def condition(self, text: str, every_entry: bool = False) -> Node:

@@ -4,6 +4,7 @@ Slopes hold piece by piece. What happens between pieces is the concern of a prog
 """
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from math import inf, nan
 from typing import Any
 
@@ -75,6 +76,7 @@ _OPERATORS = {
     "select": Operator(
         lambda run, n: run.branch(*n.args), lambda d, n: g.select(n.args[0], *map(d, n.args[1:]))
     ),
+    "detach": Operator(lambda run, n: run(n.args[0]), lambda d, n: d(n.args[1])),
     # Conditions
     "bool": Operator(lambda run, n: n.payload),
     "compare": Operator(lambda run, n: run.compare(n)),
@@ -198,6 +200,13 @@ def differentiator(index: int) -> Derive:
         return known[node]
 
     return derive
+
+
+@lru_cache(maxsize=1 << 14)
+def slope_by(node: Node, arg: Node) -> Node:
+    """The derivative of a node by one of its own arguments."""
+    derivative = PRIMITIVES[node.op].derivative
+    return derivative(lambda other: ONE if other is arg else ZERO, node) if derivative else ZERO
 
 
 def calls(roots: Iterable[Node], *courses: Course) -> list[Node]:

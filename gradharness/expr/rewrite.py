@@ -14,6 +14,7 @@ _FOLDING: dict[str, Callable[..., Node]] = {
     "max": g.maximum,
     "floor": g.floor,
     "select": g.select,
+    "detach": g.detach,
     "and": g.both,
     "or": g.either,
     "not": g.negate,
@@ -36,8 +37,11 @@ def rewritten(values: Sequence[Node], replacements: Mapping[Node, Node]) -> tupl
 def _rebuilt(node: Node, *args: Node) -> Node:
     if args == node.args:
         return node
+    # Once `max(v)` is decided, one entry is compared with itself, or subtracted from itself.
     if node.op == "compare":
-        return g.compare(node.payload, *args)
+        return g.compare(node.payload, *((g.ZERO, g.ZERO) if args[0] is args[1] else args))
+    if node.op == "add" and args[0].variables and args[0] is g.neg(args[1]):
+        return g.ZERO
     if node.op == "intpow":
         return g.power(args[0], g.constant(node.payload))
     if node.op in _FOLDING:

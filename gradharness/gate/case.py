@@ -5,7 +5,7 @@ from typing import Literal
 
 from gradharness.baseline.verdict import Verdict
 from gradharness.gate.baseline_notes import remarks
-from gradharness.results.wording import describe, undecided
+from gradharness.results.wording import blamed, describe, undecided
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ def case_of(verdict: Verdict, strict: bool) -> Case:
     noted = "\n".join([*remarks([verdict], strict), *doubts])
     if verdict.failing:
         found = ", ".join(f"{f.outcome} {f.region}".strip() for f in verdict.failing)
-        details = [describe(cell, finding) for finding in verdict.failing]
+        details = [
+            "\n  ".join([describe(cell, finding), *blamed(finding, cell.dtype)])
+            for finding in verdict.failing
+        ]
         if script := verdict.failing[0].reproducer:
             details.append(f"\nTo reproduce the first:\n\n{script}")
         return Case("failed", f"not {verdict.demanded}: {found}", "\n".join(details), noted)

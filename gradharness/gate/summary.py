@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from gradharness.baseline.verdict import Verdict
 from gradharness.floats import FORMATS
@@ -10,6 +11,7 @@ from gradharness.results.model import Cell, Finding, Results, grouped
 from gradharness.results.wording import (
     allowances,
     backend_facts,
+    blamed,
     describe,
     explain_command,
     heading,
@@ -65,15 +67,22 @@ def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
 def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
     yield f"{heading(cell)}  {cell.level}"
     findings = in_order(findings)
-    for (outcome, _), alike in grouped(findings, lambda f: (f.outcome, f.ordinary)).items():
+    for (outcome, *_), alike in grouped(findings, _kind_of_fault).items():
         yield f"  {describe(cell, alike[0])}"
+        yield from (f"    {line}" for line in blamed(alike[0], cell.dtype))
         if ranges := _ranges(cell, alike):
             more = "; and more" if len(ranges) > MOST_RANGES else ""
             yield f"    {outcome} for {'; '.join(ranges[:MOST_RANGES])}{more}"
-    if findings[0].outcome != "error" and (BUILT_IN / f"{cell.op}.toml").is_file():
+    has_spec = findings[0].outcome != "error" and not findings[0].culprit
+    if has_spec and (BUILT_IN / f"{cell.op}.toml").is_file():
         has_safe_op = cell.backend in _SAFE_BACKENDS and cell.kind != "safe"
         use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
         yield f"  {use}see: {explain_command(cell, findings[0])}"
+
+
+def _kind_of_fault(finding: Finding) -> tuple[Any, ...]:
+    culprit = finding.culprit
+    return finding.outcome, finding.ordinary, culprit and (culprit.op, culprit.file, culprit.line)
 
 
 def _ranges(cell: Cell, findings: list[Finding]) -> list[str]:

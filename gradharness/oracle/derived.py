@@ -10,7 +10,7 @@ from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Singular
 from gradharness.arithmetic.exact import Point, resolve, to_float
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
-from gradharness.oracle.limits import agree, directions, limit_along
+from gradharness.oracle.limits import agree, directions, limit_along, piece_along
 from gradharness.program.model import Program
 
 MAX_JACOBIAN = 1024  # entries; each side costs four evaluations of it
@@ -56,7 +56,7 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
     sides, limits = _sides(program, point, directions(program.n)[:4])
     is_cone = len(sides) == 4 and _is_curved(program, point, sides[0])
     if not is_cone:
-        further = _sides(program, point, directions(program.n)[4:])
+        further = _sides(program, point, _onto_further_pieces(program, point))
         sides, limits = sides + further[0], limits + further[1]
     if not sides:
         return None
@@ -82,6 +82,15 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
         return None
     kind = next((k for k in ("infinite_slope", "jump", "kink") if k in kinds), "removable")
     return DerivedEdge(kind, kinds, value, sides, gradients)
+
+
+def _onto_further_pieces(program: Program, point: Point) -> list[Side]:
+    """One direction for each piece that the first four miss."""
+    every = directions(program.n)
+    firsts: dict[object, int] = {}
+    for index, direction in enumerate(every if len(every) > 4 else ()):
+        firsts.setdefault(piece_along(program, point, direction), index)
+    return [every[index] for piece, index in firsts.items() if piece and index >= 4]
 
 
 def _sides(

@@ -10,12 +10,13 @@ import numpy as np
 from mpmath import libmp
 
 from gradharness.arithmetic import bounded as ar
-from gradharness.arithmetic.bounded import NotReal, Number, Raw
-from gradharness.arithmetic.exact import Point, to_float
+from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Raw
+from gradharness.arithmetic.exact import Point, escalate, to_float
+from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
 from gradharness.oracle.smooth import OnEdge, smooth_truth
-from gradharness.program.locate import edges_at
+from gradharness.program.locate import edges_at, tested_pairs
 from gradharness.program.model import Program
 
 _FIRST_STEP = 160  # the nearer probe is the square of the farther one
@@ -30,18 +31,45 @@ def limit_along(program: Program, point: Point, direction: Sequence[float], orde
     return _limits(program, point, partial(_moved, point, direction), order)
 
 
+def piece_along(program: Program, point: Point, direction: Sequence[float]) -> object:
+    """Equal for two directions that lead onto the same piece. None outside the domain."""
+
+    def ways(run: Interpreter) -> object:
+        for node in (program.domain, *program.formulas.nodes(0)):
+            run(node)
+        return frozenset(run.ways.items()), tuple(run.cuts)
+
+    try:
+        return escalate(_moved(point, direction, _first_step(point)), ways)
+    except NotReal:
+        return None
+    except NoValue:
+        return object()
+
+
 def limit_at_mask(program: Program, point: Point, order: int) -> Floats:
     """As the masked entries fall without bound; NaN where it matters which of them falls faster."""
     masked = [column for column, (x, _) in enumerate(point) if ar.is_infinite(x)]
     first, *others = (
-        _limits(program, point, partial(_fallen, point, ranking), order)
+        _limits(program, point, partial(_fallen, point, ranking), order, _last_threshold(program))
         for ranking in ([masked, masked[::-1]] if len(masked) > 1 else [masked])
     )
     return np.where(agree(first, others[0]), first, np.nan) if others else first
 
 
+@lru_cache(maxsize=256)
+def _last_threshold(program: Program) -> int:
+    """A mask falls past every number that the program tests for. They are below 2**this."""
+    sides = [side for pair in tested_pairs(program.formulas.nodes(0)) for side in pair]
+    return max((int(s.payload).bit_length() for s in sides if s.op == "constant"), default=0)
+
+
 def agree(a: Floats, b: Floats) -> np.ndarray:
     return np.isclose(a, b, rtol=1e-9, atol=0)
+
+
+def _first_step(point: Point) -> int:
+    return _FIRST_STEP + max((abs(ar.magnitude(x)) for x, _ in point if x[1]), default=0)
 
 
 def _moved(point: Point, direction: Sequence[float], halvings: int) -> list[Number]:
@@ -58,9 +86,10 @@ def _fallen(point: Point, ranking: Sequence[int], doublings: int) -> list[Number
     return fallen
 
 
-def _limits(program: Program, point: Point, path: Callable[[int], Point], order: int) -> Floats:
-    exponents = [abs(ar.magnitude(x)) for x, _ in point if x[1]]
-    step = _FIRST_STEP + max(exponents, default=0)
+def _limits(
+    program: Program, point: Point, path: Callable[[int], Point], order: int, beyond: int = 0
+) -> Floats:
+    step = max(_first_step(point), beyond + 32)
     far, near = (_probe(program, path(k), order) for k in (step, 2 * step))
     return np.array([_limit(a, b) for a, b in zip(far, near, strict=True)])
 

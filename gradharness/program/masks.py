@@ -15,8 +15,8 @@ from gradharness.spaces.bands import HUGE, TINY
 
 @lru_cache(maxsize=256)
 def logit_groups(program: Program) -> list[list[int]]:
-    """The columns of each such sum."""
-    sums = []
+    """The columns of each such sum, and the last axis of an argument whose example holds a mask."""
+    sums = _masked_in_example(program)
     for node in g.walk(program.formulas.nodes(0)):
         terms = [term for term in _terms(node) if term.variables] if node.op == "add" else []
         if all(term.op == "exp" for term in terms):
@@ -25,6 +25,16 @@ def logit_groups(program: Program) -> list[list[int]]:
                 sums.append(frozenset[int]().union(*entries))
     whole = [own for own in dict.fromkeys(sums) if not any(own < other for other in sums)]
     return [sorted(columns) for columns in whole]
+
+
+def _masked_in_example(program: Program) -> list[frozenset[int]]:
+    if program.example is None:
+        return []
+    rows = []
+    for columns in program.args.split(np.arange(program.n)).values():
+        if (program.example[columns] == -np.inf).any():
+            rows += columns.reshape(-1, columns.shape[-1] if columns.ndim else 1).tolist()
+    return [frozenset(row) for row in rows]
 
 
 def is_masked(program: Program, points: Floats) -> NDArray[np.bool_]:

@@ -17,7 +17,7 @@ from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
 from gradharness.expr.lower import Scope
 from gradharness.expr.primitives import differentiator
-from gradharness.floats import Format
+from gradharness.floats import Floats, Format
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.space import Space
 
@@ -78,6 +78,7 @@ class Program:
     negative_zero: Node | None = None  # where a zero value must be -0
     scales: Mapping[str, Node] = field(default_factory=dict)  # the least usual size, by argument
     names: Mapping[str, Array] = field(default_factory=dict)  # for `--where`, beside the arguments
+    example: Floats | None = None  # an ordinary point, from which the samples set out
     # For one of a family of programs: which one it is, and how much sparser its grid may be.
     params: Mapping[str, float | Fraction] = field(default_factory=dict)
     length: int | None = None
@@ -97,6 +98,11 @@ class Program:
     def max_order(self) -> int:
         return min(space.max_order for space in self.args.spaces.values())
 
+    @cached_property
+    def cost(self) -> int:
+        """The operations in its value and its Jacobian."""
+        return sum(1 for _ in g.walk(self.formulas.nodes(0) + self.formulas.nodes(1)))
+
     def shape(self, order: int) -> tuple[int, ...]:
         return (self.m, *(self.n,) * order)
 
@@ -111,6 +117,7 @@ class Program:
         """Names this mathematics, for caches."""
         facts: list[object] = [self.args.spaces, self.result, list(self.scales)]
         facts += [self.params, self.length, self.stride]
+        facts += [] if self.example is None else [self.example.tolist()]
         tests = [self.domain, self.invariant, self.negative_zero, self.result.either_sign]
         nodes = [*self.scales.values()]
         for edge in self.edges:

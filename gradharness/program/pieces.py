@@ -28,7 +28,14 @@ def piece(program: Program, replacements: Mapping[Node, Node]) -> Program:
 @lru_cache(maxsize=512)
 def _with_values(program: Program, values: tuple[Node, ...]) -> Program:
     formulas = Formulas(list(values), {}, program.n)
-    return Program(program.name, program.args, program.result, formulas, program.domain)
+    return Program(
+        program.name,
+        program.args,
+        program.result,
+        formulas,
+        program.domain,
+        example=program.example,
+    )
 
 
 def decided(test: Node, run: Interpreter) -> Node:

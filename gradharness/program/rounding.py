@@ -8,10 +8,9 @@ import numpy as np
 
 from gradharness.arithmetic.exact import to_float
 from gradharness.arithmetic.towers import rounded_off
-from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
-from gradharness.expr.primitives import PRIMITIVES
+from gradharness.expr.primitives import slope_by
 from gradharness.floats import Format
 
 _NEVER_ROUNDED = ("neg", "max", "select", "floor")
@@ -57,22 +56,17 @@ class RoundingErrors:
     def _bound(self, node: Node) -> Any:
         if node.op == "variable":
             return self._input_eps * self._eps * self._size(node)
+        if node.op == "detach":
+            return self(node.args[0])
         inherited: Any = 0.0
         for arg in dict.fromkeys(arg for arg in node.args if not arg.is_condition):
             # The branch that was not taken may have no value, and a root of 0 no slope.
             is_branch = node.op in ("max", "select")
-            if is_branch and not np.any(self._size(_slope(node, arg))):
+            if is_branch and not np.any(self._size(slope_by(node, arg))):
                 continue
             if (arg.variables or node.op != "pow") and np.any(error := self(arg)):
-                slope = self._size(_slope(node, arg))
+                slope = self._size(slope_by(node, arg))
                 inherited = inherited + np.where(slope == 0, 0.0, slope * error)
         if node.op in _NEVER_ROUNDED or (not np.any(inherited) and self._is_exact(node)):
             return inherited
         return inherited + self._eps * self._size(node)
-
-
-def _slope(node: Node, arg: Node) -> Node:
-    derivative = PRIMITIVES[node.op].derivative
-    return (
-        derivative(lambda other: g.ONE if other is arg else g.ZERO, node) if derivative else g.ZERO
-    )

@@ -18,7 +18,7 @@ from gradharness.results.model import (
     OpNote,
     table,
 )
-from gradharness.results.wording import numbers, point, tidy, unsigned_zeros
+from gradharness.results.wording import blamed, numbers, point, tidy, unsigned_zeros
 
 _AXES = ("value", "size", "length", "angle")
 _NUMBER = r"-?(inf|nan|\d+(\.\d+)?(e-?\d+)?)"
@@ -88,6 +88,7 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
             "way": finding.way,
             "foundBy": finding.found_by,
             "message": finding.message,
+            "culprit": "".join(blamed(finding, dtype)),
         },
         # Reproducers share most of their lines, which packing then stores once.
         "reproducer": finding.reproducer.rstrip().splitlines(),
@@ -163,7 +164,7 @@ def _points(text: Any) -> str:
 def formulas(note: OpNote) -> dict[str, list[Markup]]:
     """Under their labels."""
     parts = {
-        "Value": [typeset(note.value, application("f", note.args))],
+        "Value": [typeset(note.value, application("f", note.args))] if note.value else [],
         "Gradient": [typeset(text, derivative(name)) for name, text in note.gradient.items()],
         "Where": [typeset(text, symbol(name)) for name, text in note.define.items()],
         "Domain": [typeset(note.domain)] if note.domain else [],

@@ -77,3 +77,6 @@ def _check(cell: Cell) -> None:
         for numbers in (*part.inputs.values(), *part.params.values(), part.got, part.expected):
             if numbers is not None:
                 from_numbers(numbers)
+    for culprit in filter(None, (finding.culprit for finding in cell.findings)):
+        for numbers in culprit.inputs.values():
+            from_numbers(numbers)

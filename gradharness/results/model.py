@@ -12,8 +12,8 @@ Key = TypeVar("Key")
 
 # A float as a string that float() reads back exactly, or a list of them.
 Numbers = str | list[str]
-# An argument. A matrix is the list of its rows.
-Input = str | list[str | list[str]]
+# An argument. A matrix is the list of its rows, and so on for more axes.
+Input = str | list[Any]
 
 
 class CellKey(NamedTuple):
@@ -40,6 +40,17 @@ class Witness:
 
 
 @dataclass
+class Culprit:
+    """The op of a traced function at which a finding arises."""
+
+    op: str  # the name of its spec, if it has one
+    file: str
+    line: int  # the innermost outside the framework
+    inputs: dict[str, Input]  # the op's own, at the witness
+    edge: str  # what happens there, in words
+
+
+@dataclass
 class Finding:
     """The points of one cell that share an outcome and a region."""
 
@@ -62,6 +73,8 @@ class Finding:
     scattered: bool = False  # whether points that did better lie within the extent too
     # For a band of one number: stretches of sizes with no such point. They may reach beyond it.
     runs: list[list[str]] = field(default_factory=list)
+    output: int = 0  # which number of the flattened result is the worst
+    culprit: Culprit | None = None  # in a check without a written spec
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Input, Numbers
+
+_MOST_AXES = 16
 
 
 def to_numbers(values: Floats) -> Numbers:
@@ -20,7 +23,11 @@ def to_numbers(values: Floats) -> Numbers:
 
 def from_numbers(numbers: Numbers | Input) -> list[float]:
     """Flattened."""
-    return [float(numbers)] if isinstance(numbers, str) else to_array(numbers).ravel().tolist()
+    if isinstance(numbers, str):
+        return [float(numbers)]
+    if not all(isinstance(x, str) for x in np.array(numbers, object).flat):
+        raise ValueError("numbers must be written as strings, in rows of one length")
+    return list(to_array(numbers).ravel().tolist())
 
 
 def to_array(numbers: Numbers | Input) -> Floats:
@@ -46,6 +53,8 @@ def bracketed(numbers: Any, show: Callable[[Any], str], marks: str = "(, )") -> 
 def parse_array(text: str, fmt: Format) -> Floats:
     """As people type it: `-1`, `3,4,0` or `[[1,2],[2,4]]`, with round or square brackets."""
     inner = re.sub(r"^\[(.*?),?\s*\]$", r"\1", text.replace("(", "[").replace(")", "]").strip())
+    if re.match(r"\s*\[\s*\[", inner):
+        return _parse_blocks(inner, fmt)
     is_matrix = inner.lstrip().startswith("[") or ";" in inner
     rows = re.split(r"\]\s*,?\s*\[|;", inner.strip().removeprefix("[").removesuffix("]"))
     entries = [[fmt.parse(entry) for entry in row.split(",")] for row in rows]
@@ -54,6 +63,20 @@ def parse_array(text: str, fmt: Format) -> Floats:
     if is_matrix:
         return np.array(entries)
     return np.array(entries[0] if "," in text or inner != text.strip() else entries[0][0])
+
+
+def _parse_blocks(inner: str, fmt: Format) -> Floats:
+    """The inside of an array of three or more axes."""
+    depths = np.cumsum([(mark == "[") - (mark == "]") for mark in inner])
+    ends = [k + 1 for k, mark in enumerate(inner) if mark == "]" and not depths[k]]
+    if depths.max() > _MOST_AXES or not ends or inner[ends[-1] :].strip():
+        raise UsageError(
+            f"cannot read {inner[:60]!r}: its brackets do not match, or nest too deeply"
+        )
+    blocks = [parse_array(inner[a:b].lstrip(", "), fmt) for a, b in pairwise([0, *ends])]
+    if len(shapes := sorted({block.shape for block in blocks})) > 1:
+        raise UsageError(f"{inner[:60]!r} has parts of shapes {shapes[0]} and {shapes[-1]}")
+    return np.array(blocks)
 
 
 def to_params(params: Mapping[str, float | Fraction]) -> dict[str, str]:

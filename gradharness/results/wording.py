@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,17 @@ def describe(cell: Cell, finding: Finding) -> str:
     if finding.message:
         parts.append(finding.message)
     return plain("   ".join(parts))
+
+
+def blamed(finding: Finding, dtype: str) -> list[str]:
+    """A line such as `acos at train.py:41, where x = 1: its slope is not finite there`, or none."""
+    if (culprit := finding.culprit) is None:
+        return []
+    file = Path(culprit.file)
+    file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    place = f" at {file}:{culprit.line}" if culprit.file else ""
+    cause = f", where {point(culprit.inputs, {}, dtype)}: {culprit.edge}" if culprit.edge else ""
+    return [plain(culprit.op + place + cause.replace(", where :", ":"))]
 
 
 def undecided(cell: Cell) -> str:

@@ -3,16 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.baseline.model import Row
-from gradharness.baseline.owners import row_for
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.options import Options
@@ -24,13 +22,21 @@ from gradharness.run.grader import Grader
 from gradharness.run.limits import refuse_large
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
-from gradharness.run.target import adopt_function, identity_of_target, load_target
 from gradharness.run.trial import Trial
-from gradharness.spec.model import USUAL_LENGTH
+from gradharness.spec.model import USUAL_LENGTH, Spec
 from gradharness.spec.variants import programs
 from gradharness.vocabulary import DEVICES, MODES, ORDER
 
 CellWatch = Callable[[CellKey | None], AbstractContextManager[object]]
+
+
+@dataclass(frozen=True)
+class Like:
+    """What a check has in place of a written spec."""
+
+    args: tuple[Any, ...]  # one ordinary example of each
+    reference: Any = None  # another function as the spec: a callable, or `FILE.py:FUNC`
+    spaces: Mapping[str, str] = field(default_factory=dict)  # by argument
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Job:
     function: Any = None  # a user's, for the options' one op: a callable, or `FILE.py:FUNC`
     name: str | None = None  # that the user gave it
     owners: Mapping[Row, str] = field(default_factory=dict)  # the baseline's
+    like: Like | None = None  # then the function is traced, and the options name no op
 
 
 @dataclass
@@ -53,17 +60,23 @@ class Plan:
     implementations: list[ImplementationNote]
     impl_names: list[str]  # all that the backend has, whatever the filters
     claims: dict[Row, str]  # the baseline's row for a user's function, with that one's identity
+    specs: Mapping[str, Spec] = field(default_factory=dict)  # those that tracing made
 
 
 class CellRunner:
     def __init__(
-        self, job: Job, backend: Backend, user: Implementation | None, owner: str | None = None
+        self,
+        job: Job,
+        backend: Backend,
+        user: Implementation | None,
+        owner: str | None = None,
+        specs: dict[str, Spec] | None = None,
     ) -> None:
         """With a user's implementation, only that one is run."""
         self._job, self._options, self.backend = job, job.options, backend
         self._is_users = user is not None
         self._claims = {Row(user.op, backend.name, user.name): owner} if user and owner else {}
-        self.specs = chosen_specs(job.options)
+        self.specs = specs or chosen_specs(job.options)
         offered = [user] if user else backend.implementations()
         self.implementations = {(each.op, each.name): each for each in offered}
 
@@ -173,21 +186,6 @@ class CellRunner:
             lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths else lengths[:1]
         found = programs(spec, chosen | dict(pinned), lengths)
         return [program for program in found if ORDER[key.mode] <= program.max_order]
-
-
-def runner_for(job: Job, backend: str | None) -> CellRunner:
-    """Of a backend's own tables, or of the job's function."""
-    if job.function is None:
-        return CellRunner(job, registry.load(str(backend)), None)
-    load = adopt_function if callable(job.function) else load_target
-    (op,), chosen = job.options.ops, next(iter(job.options.backends), None)
-    loaded, user = load(job.function, op, chosen)
-    if job.name or not job.options.baseline:
-        return CellRunner(job, loaded, replace(user, name=job.name or user.name))
-    folder = job.options.baseline.resolve().parent
-    owner = identity_of_target(job.function, folder)
-    row = row_for(Row(op, loaded.name, user.name), owner, job.owners, folder)
-    return CellRunner(job, loaded, replace(user, name=row.impl), owner)
 
 
 def _kept(every: Sequence[str], chosen: Sequence[str]) -> list[str]:

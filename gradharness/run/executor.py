@@ -6,8 +6,9 @@ from typing import Any, Self
 from gradharness.gate.gate import Gate
 from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Results, Witness
-from gradharness.run.cell_runner import Job, Plan, runner_for
+from gradharness.run.cell_runner import Job, Like, Plan
 from gradharness.run.notes import results_of
+from gradharness.run.runners import runner_for
 from gradharness.run.selection import check_impls, chosen_backends, validate
 from gradharness.run.spawned import Spawned, Task
 
@@ -28,16 +29,18 @@ class Executor:
         function: Any = None,
         point: Witness | None = None,
         name: str | None = None,
+        like: Like | None = None,
     ) -> None:
         """Of the backends' own tables, or of a user's function for the options' one op.
 
         A callable runs in this process; all else, `FILE.py:FUNC` too, in spawned workers.
         With a point, that alone is judged. A name replaces the function's own.
+        With `like`, the function has no op, and is traced.
         """
         self._options, self.gate = options, Gate(options)
-        self._specs = validate(options)
+        self._specs = {} if like else validate(options)
         self._backends = chosen_backends(options, function)
-        job = Job(options, self.gate.witnesses, point, function, name, self.gate.owners)
+        job = Job(options, self.gate.witnesses, point, function, name, self.gate.owners, like)
         self._here = runner_for(job, None) if callable(function) else None
         self._workers = Spawned(job)
         self._plans: list[Plan] = []
@@ -58,6 +61,7 @@ class Executor:
             plans = [self._here.plan()] if self._here else self._workers.plan(self._backends)
             check_impls(self._options, [name for plan in plans for name in plan.impl_names])
             self._plans = plans
+            self._specs |= {name: spec for plan in plans for name, spec in plan.specs.items()}
             self.gate.claims = {row: owner for plan in plans for row, owner in plan.claims.items()}
         return {cell.key: cell for plan in self._plans for cell in plan.cells}
 

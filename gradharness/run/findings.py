@@ -65,6 +65,7 @@ def finding_of(
         params=to_params(program.params),
         entry=entry,
         way=way,
+        output=output,
         message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
         **common,
     )

@@ -1,11 +1,13 @@
 """Code that gives a callable of this process again in another, for reproducers."""
 
 import ast
+import base64
 import inspect
 import linecache
+import re
 import sys
 import textwrap
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -13,27 +15,32 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 BY_PATH = "checked"  # the name of a module that was loaded from its file
+_ARRAYS = {
+    ("numpy", "ndarray"): "numpy.array",
+    ("torch", "Tensor"): "torch.tensor",
+    ("jaxlib", "ArrayImpl"): "jax.numpy.array",
+}
 
 
 class _Unquotable(Exception):
     pass
 
 
-def quote(function: Any) -> tuple[str, str]:
-    """An expression for the function, and the statements that it needs."""
-    for imports_caller in (False, True):
+def quote(thing: Any, name: str = "checked") -> tuple[str, str]:
+    """An expression for a function or its held arguments, and the statements that it needs."""
+    for imports_caller, pickles in ((False, False), (True, False), (False, True), (True, True)):
         with suppress(_Unquotable, RecursionError):
-            lines = _Script(imports_caller).define("checked", function)
+            lines = _Script(imports_caller, pickles).define(name, thing)
             # A scope of its own keeps the user's names apart from those of the reproducer.
-            body = textwrap.indent("\n".join([*lines, "return checked"]), "    ")
+            body = textwrap.indent("\n".join([*lines, f"return {name}"]), "    ")
             return "load()", f"def load():\n{body}\n"
-    return "checked", "checked = ...  # it has no importable name: paste it here"
+    return name, f"{name} = ...  # it has no importable name: paste it here"
 
 
 class _Script:
-    def __init__(self, imports_caller: bool) -> None:
+    def __init__(self, imports_caller: bool, pickles: bool) -> None:
         """Importing the file that calls the harness is a last resort: it may run the check."""
-        self._imports_caller = imports_caller
+        self._imports_caller, self._pickles = imports_caller, pickles
         self._bound: dict[str, Any] = {}
 
     def define(self, name: str, thing: Any) -> list[str]:
@@ -47,6 +54,12 @@ class _Script:
             return import_lines(thing, name)
         if _is_literal(thing):
             return [f"{name} = {thing!r}"]
+        if lines := _array_lines(name, thing):
+            return lines
+        if type(thing) in (tuple, list):
+            parts = {f"_{name}_{k}": part for k, part in enumerate(thing)}
+            lines = [line for each in parts.items() for line in self.define(*each)]
+            return [*lines, f"{name} = {type(thing).__name__}([{', '.join(parts)}])"]
         if (place := _find(thing)) and (self._imports_caller or not _is_caller(place[0])):
             return [*import_lines(place[0], "_module"), f"{name} = _module.{place[1]}"]
         if inspect.ismethod(thing):
@@ -56,8 +69,13 @@ class _Script:
             call = f"functools.partial(_{name}, *{thing.args}, **{thing.keywords})"
             return ["import functools", *self.define(f"_{name}", thing.func), f"{name} = {call}"]
         if isinstance(thing, FunctionType):
-            return self._copy(name, thing)
-        raise _Unquotable
+            bound = dict(self._bound)
+            with suppress(_Unquotable):
+                return self._copy(name, thing)
+            self._bound = bound
+        if not self._pickles:
+            raise _Unquotable
+        return _pickle_lines(name, thing)
 
     def _copy(self, name: str, function: FunctionType) -> list[str]:
         node = _syntax_of(function)
@@ -80,6 +98,37 @@ class _Script:
             return [*lines, f"{name} = {ast.unparse(node)}"]
         node.name, node.returns = name, None
         return [*lines, ast.unparse(node)]
+
+
+def _array_lines(name: str, thing: Any) -> list[str]:
+    """For a plain array of numpy, torch or JAX."""
+    kind = type(thing)
+    maker = _ARRAYS.get((kind.__module__.partition(".")[0], kind.__name__))
+    if maker is None or not re.fullmatch(r"(torch\.)?(bool|u?int\d+|float\d+)", str(thing.dtype)):
+        return []
+    module, dtype = maker.rpartition(".")[0], str(thing.dtype)
+    numbers = re.sub(r"-?inf|nan", r'float("\g<0>")', repr(thing.tolist()))
+    array = f"{maker}({numbers}, dtype={dtype if module == 'torch' else repr(dtype)})"
+    return [f"import {module}", f"{name} = {array}"] if 0 not in thing.shape else []
+
+
+def _pickle_lines(name: str, thing: Any) -> list[str]:
+    """For what has no source, such as a module with its weights."""
+    home = sys.modules.get(getattr(thing, "__module__", None) or "")
+    try:
+        import cloudpickle  # late: see "A bare checkout" in docs/backends.md
+
+        # The caller's own classes go along, since importing it may run the check.
+        copied = [home] if home and _is_caller(home) and home.__name__ != "__main__" else []
+        with ExitStack() as stack:
+            for module in copied:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            text = base64.b64encode(cloudpickle.dumps(thing)).decode()
+    except Exception:
+        raise _Unquotable from None
+    imports = import_lines(home, "_module") if home and not _is_caller(home) else []
+    return [*imports, "import base64, pickle", f"{name} = pickle.loads(base64.b64decode({text!r}))"]
 
 
 def _syntax_of(function: FunctionType) -> ast.Lambda | ast.FunctionDef:

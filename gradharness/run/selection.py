@@ -1,6 +1,7 @@
 """Checking options against the specs, and choosing ops and backends. It imports no framework."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,41 @@ from gradharness.spec.model import Spec
 from gradharness.spec.variants import check_params, programs
 from gradharness.vocabulary import KINDS
 
+_DTYPES = ("float32", "float64")
+_MODES = ("value", "reverse")
+# Each point of a composition costs many times that of an op, and its grid is aimed better.
+_TRACED_DEFAULTS = {"sizes": "ordinary", "examples": 24}
+
+
+def is_traced(spec: Any, has_example: bool, has_spaces: bool) -> bool:
+    """Whether a check goes by a function, as a callable or as `FILE.py:FUNC`, or else by a spec."""
+    is_target = (
+        isinstance(spec, str)
+        and re.search(r":[\w.]+$", spec)
+        and not spec.lower().endswith(".toml")
+    )
+    traced = spec is None or callable(spec) or bool(is_target)
+    if traced and not has_example:
+        raise UsageError(
+            "give one ordinary example of each argument, as in --like 3,4,0 or like=(x, y); "
+            "or name a written spec, with --spec"
+        )
+    if not traced and (has_example or has_spaces):
+        raise UsageError(f"{spec} states its own arguments: leave out like and spaces, or the spec")
+    return traced
+
+
+def traced_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    return _TRACED_DEFAULTS | {name: value for name, value in given.items() if value is not None}
+
+
+def for_tracing(options: Options, example_dtypes: Iterable[str] = ()) -> Options:
+    """The defaults of `check`, and the example's own dtype beside them."""
+    if options.params:
+        raise UsageError("--param sets a spec's parameter; without a spec, put the value in like")
+    dtypes = options.dtypes or tuple(dict.fromkeys([*sorted(example_dtypes), *_DTYPES]))
+    return replace(options, dtypes=dtypes, modes=options.modes or _MODES)
+
 
 def aimed_at(spec: str | PathLike[str], options: Options) -> Options:
     """The options for one function: this spec, and the defaults of `check`."""
@@ -23,8 +59,8 @@ def aimed_at(spec: str | PathLike[str], options: Options) -> Options:
         options,
         ops=(resolve_spec(source).name,),
         specs=(Path(source).resolve(),) if is_spec_file(source) else (),
-        dtypes=options.dtypes or ("float32", "float64"),
-        modes=options.modes or ("value", "reverse"),
+        dtypes=options.dtypes or _DTYPES,
+        modes=options.modes or _MODES,
     )
 
 

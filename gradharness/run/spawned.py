@@ -9,8 +9,9 @@ from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.results.findings import error_finding, joined
 from gradharness.results.model import Cell, CellKey
-from gradharness.run.cell_runner import CellWatch, Job, Plan, runner_for
+from gradharness.run.cell_runner import CellWatch, Job, Plan
 from gradharness.run.pool import STARTING_SECONDS, Pool, cores
+from gradharness.run.runners import runner_for
 from gradharness.run.worker import Lost
 
 _COMPILING_SECONDS = 1800.0

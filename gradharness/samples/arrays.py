@@ -29,6 +29,10 @@ def with_arrays(program: Program, fmt: Format, where: Node | None) -> Floats:
     return np.concatenate(parts)
 
 
+def within(program: Program, fmt: Format, where: Node) -> list[Floats]:
+    return _Builder(program, fmt).within(where)
+
+
 class _Builder:
     def __init__(self, program: Program, fmt: Format) -> None:
         self._program, self._args, self._fmt = program, program.args, fmt

@@ -29,6 +29,8 @@ def masked_points(program: Program) -> Iterator[Floats]:
     draw = np.random.RandomState(program.n)
     # The second suits most domains that a further argument may have.
     plain = [np.arange(program.n) % 4.0, draw.uniform(0.1, 0.9, program.n)]
+    if program.example is not None:
+        plain = [np.where(np.isinf(program.example), plain[1], program.example)]
     together = [groups] if len(groups) > 1 and len(set(map(len, groups))) == 1 else []
     for chosen in [[group] for group in groups[:_MAX_GROUPS]] + together:
         for pattern, point in itertools.product(_patterns(len(chosen[0])), plain):

@@ -23,6 +23,9 @@ def anywhere(program: Program, fmt: Format) -> Rows:
     """Each argument from its space, or tied with an earlier one of its shape."""
     numbers, spaces = _numbers(program, fmt), list(program.args.spaces.values())
     parts = [space.strategy(numbers) for space in spaces]
+    if program.example is not None:
+        own = [program.example[columns] for columns in program.args.columns.values()]
+        parts = [_like(numbers, row) | part for row, part in zip(own, parts, strict=True)]
     factors = st.sampled_from(_FACTORS)
 
     @st.composite
@@ -37,6 +40,17 @@ def anywhere(program: Program, fmt: Format) -> Rows:
         return on_spaces(program.args, fmt, np.concatenate(rows))
 
     return points()
+
+
+def _like(numbers: Numbers, example: Floats) -> Rows:
+    """An argument's example: as it is, at another size, or with another number in one entry."""
+
+    def replaced(place: int, number: float) -> Floats:
+        return np.where(np.arange(len(example)) == place, number, example)
+
+    places = st.integers(0, len(example) - 1)
+    scaled = numbers.ordinary.map(lambda x: np.where(np.isinf(example), example, x * example))
+    return st.just(example) | scaled | st.builds(replaced, places, numbers.ordinary)
 
 
 def around(args: Arguments, fmt: Format, starts: Floats) -> Rows:
@@ -73,7 +87,7 @@ def on_spaces(args: Arguments, fmt: Format, points: Floats) -> Floats:
 def _numbers(program: Program, fmt: Format) -> Numbers:
     edges = [np.array([0.0, 1.0, -1.0])]
     thresholds = [axis.signed(axis.thresholds(fmt)), axis.signed(axis.extremes(fmt))]
-    for column in range(program.n) if program.args.entrywise else ():
+    for column in range(program.n) if program.args.entrywise and program.example is None else ():
         marks = find_landmarks(program, fmt, [ANCHORS[0]] * program.n, column)
         edges += [marks.edges, marks.roots]
         thresholds.append(marks.thresholds)

@@ -11,7 +11,7 @@ from gradharness.floats import Floats, Format
 from gradharness.program.locate import edges_at
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
-from gradharness.samples import arrays, coincidences, scalars
+from gradharness.samples import arrays, coincidences, from_example, scalars
 from gradharness.spaces.axis import complexity
 from gradharness.store import Slot, row_keys
 
@@ -27,7 +27,9 @@ def slot_for(program: Program, fmt: Format, where: Node | None, *settings: objec
 
 
 def _build(program: Program, fmt: Format, where: Node | None) -> Floats:
-    if program.args.entrywise:
+    if program.example is not None:
+        build = from_example.around_example
+    elif program.args.entrywise:
         build = scalars.one_argument if program.n == 1 else scalars.several_arguments
     else:
         build = arrays.with_arrays

@@ -11,7 +11,7 @@ from gradharness.spaces.vector import Vector
 
 
 def space_of(shape: Shape) -> Space:
-    return (Number, Vector, Matrix, Space)[len(shape)](shape)
+    return (Number, Vector, Matrix, Space)[min(len(shape), 3)](shape)
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ class Program:
         inputs: Sequence[Node],
         outputs: Sequence[Operand | None],
         vector_outputs: Sequence[bool] | None = None,
+        params: Sequence[float | str] = (),
     ) -> None:
-        self.name = name
+        self.name, self.params = name, params  # by which a tracer finds its spec
         self.inputs = tuple(inputs)
         self.precision = inputs[0].precision
         self.has_vectors = any(node.is_vector for node in inputs)

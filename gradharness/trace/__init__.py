@@ -1,0 +1,1 @@
+"""A function of any framework, run on one example, to a program."""

@@ -1,0 +1,1 @@
+"""Tracing JAX, through its jaxprs."""

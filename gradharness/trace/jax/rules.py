@@ -1,0 +1,181 @@
+"""The mathematics of JAX's primitives."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradharness.expr import graph as g
+from gradharness.expr.library import Array
+from gradharness.trace import arrays, linalg
+from gradharness.trace.arrays import constants, lookup, reduce
+from gradharness.trace.elementwise import FORMULAS, each
+from gradharness.trace.jax import indexing, windows
+from gradharness.trace.limits import refuse_many_operations, unknown_op
+from gradharness.trace.linalg import batched
+from gradharness.trace.path import Path
+from gradharness.trace.safe_ops import spec_name
+
+# Functions of jax.numpy that work on a float's bits, and are taken whole.
+OF_BITS = ("signbit", "copysign")
+
+# JAX's names for the shared formulas, where they differ.
+_FORMULA_NAMES = {
+    **{"div": "divide", "rem": "fmod", "max": "maximum", "min": "minimum", "add_any": "add"},
+    **{"logistic": "sigmoid", "erf_inv": "erfinv", "is_finite": "isfinite"},
+    **{"bessel_i0e": "i0e", "bessel_i1e": "i1e", "lt_to": "lt", "le_to": "le", "eq_to": "eq"},
+}
+_PUBLIC_NAMES = {"select_n": "where", "integer_pow": "pow", "dot_general": "matmul"}
+_UNCHANGED = ("copy", "copy_p", "device_put", "optimization_barrier", "name", "sharding_constraint")
+_REDUCTIONS = {"sum": "sum", "prod": "prod", "max": "max", "min": "min", "and": "all", "or": "any"}
+
+
+def public_name(primitive: str) -> str:
+    name = _FORMULA_NAMES.get(primitive, primitive)
+    return _PUBLIC_NAMES.get(name) or spec_name(name) or name
+
+
+def apply(equation: Any, inputs: list[Array], path: Path) -> Sequence[Any]:
+    name, params = equation.primitive.name, equation.params
+    given, wanted = equation.invars[0].aval.dtype, equation.outvars[0].aval.dtype
+    if name in _UNCHANGED:
+        return inputs
+    if name in ("convert_element_type", "div") and wanted.kind in "iu":
+        number = each("divide", *inputs) if name == "div" else inputs[0]
+        return [number if name != "div" and given.kind in "biu" else each("trunc", number)]
+    if name in ("and", "or", "not", "xor") and wanted.kind != "b":
+        raise unknown_op(name, "it works on an integer's bits")
+    if rule := _RULES.get(name):
+        result = rule(*inputs, **({"path": path, "shape": equation.outvars[0].aval.shape} | params))
+        return result if equation.primitive.multiple_results else [result]
+    if (formula := _FORMULA_NAMES.get(name, name)) not in FORMULAS:
+        raise unknown_op(name)
+    return [each(formula, *inputs)]
+
+
+def _broadcast(x: Array, shape: Sequence[int], broadcast_dimensions: Any, **_: Any) -> Array:
+    sizes = dict(zip(broadcast_dimensions, x.shape, strict=True))
+    refuse_many_operations(int(np.prod(shape)))
+    return np.broadcast_to(x.reshape([sizes.get(k, 1) for k in range(len(shape))]), shape)
+
+
+def _slice(x: Array, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Array:
+    return x[(*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)]
+
+
+def _select(which: Array, *options: Array, **_: Any) -> Array:
+    if len(options) == 2:
+        return each("where", which, options[1], options[0])
+    return lookup(np.stack(options), [which, *arrays.positions(options[0].shape)])
+
+
+def _dot(a: Array, b: Array, dimension_numbers: Any, **_: Any) -> Array:
+    def stacked(x: Array, summed: Sequence[int], batch: Sequence[int]) -> Array:
+        """Of shape (batch, free, summed)."""
+        groups = (batch, [k for k in range(x.ndim) if k not in (*summed, *batch)], summed)
+        sizes = [int(np.prod([x.shape[k] for k in group])) for group in groups]
+        return x.transpose([k for group in groups for k in group]).reshape(sizes)
+
+    left, right = map(stacked, (a, b), *dimension_numbers)
+    return arrays.matmul(left, right.swapaxes(1, 2))
+
+
+def _accumulate(reducer: str, x: Array, axis: int, reverse: bool, **_: Any) -> Array:
+    flip = partial(np.flip, axis=axis if reverse else ())
+    return flip(arrays.accumulate(reducer, flip(x), axis))
+
+
+def _sort(keys: Array, *carried: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+    if num_keys > 1:
+        raise unknown_op("sort", "it has several keys")
+    return arrays.sort(keys, carried, dimension)
+
+
+def _top(x: Array, k: int, axis: int = -1, **_: Any) -> list[Array]:
+    ordered = arrays.sort(x, [arrays.positions(x.shape)[axis]], axis, descending=True)
+    return [np.take(part, range(k), axis) for part in ordered]
+
+
+def _triangular_solve(
+    a: Array, b: Array, path: Path, left_side: bool, lower: bool, transpose_a: bool,
+    unit_diagonal: bool, **_: Any,
+) -> Array:  # fmt: skip
+    matrix = linalg.triangle(a, lower, unit_diagonal)
+    matrix = matrix.swapaxes(-1, -2) if transpose_a else matrix
+    return linalg.solve_batches(path.require, matrix, b, left_side)
+
+
+def _eigh(a: Array, path: Path, lower: bool, **_: Any) -> list[Array]:
+    return batched(partial(linalg.eigh, path.sign), linalg.symmetric(a, lower))[::-1]
+
+
+def _svd(a: Array, path: Path, full_matrices: bool, compute_uv: bool, **_: Any) -> list[Array]:
+    _refuse_full("svd", a, full_matrices and compute_uv)
+    u, values, vt = batched(partial(linalg.svd, path.sign), a)
+    return [values, u, vt] if compute_uv else [values]
+
+
+def _qr(a: Array, path: Path, full_matrices: bool, **_: Any) -> list[Array]:
+    _refuse_full("qr", a, full_matrices)
+    return batched(partial(linalg.qr, path.sign), a)
+
+
+def _refuse_full(op: str, a: Array, full_matrices: bool) -> None:
+    if full_matrices and a.shape[-1] != a.shape[-2]:
+        raise unknown_op(op, "the full factors of a matrix that is not square are not unique")
+
+
+def solve_linear(path: Path, times: Callable[[Array], Array], side: Array) -> Array:
+    """For x in `times(x) = side`. The system parts into small blocks, one for each batch entry."""
+    refuse_many_operations(side.size**2)
+    units = constants(np.eye(side.size)).reshape(-1, *side.shape)
+    matrix = np.stack([times(units[k, ...]).ravel() for k in range(side.size)], 1)
+    linked = (matrix != g.ZERO) | (matrix != g.ZERO).T | np.eye(side.size, dtype=bool)
+    for _ in range(side.size.bit_length()):
+        linked = linked @ linked
+    solution = side.flatten()
+    for block in np.unique(linked, axis=0):
+        system = matrix[np.ix_(block, block)]
+        solution[block] = linalg.solve(path.require, system, solution[block, None])[:, 0]
+    return solution.reshape(side.shape)
+
+
+def _reduction(reducer: str) -> Callable[..., Array]:
+    return lambda x, axes, **_: reduce(reducer, x, axes)
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "convert_element_type": lambda x, **_: x,
+    "integer_pow": lambda x, y, **_: each("pow", x, y),
+    "clamp": lambda low, x, high, **_: each("clip", x, low, high),
+    "round": lambda x, rounding_method, **_: each("rint" if rounding_method else "round", x),
+    "select_n": _select,
+    "broadcast_in_dim": _broadcast,
+    "reshape": lambda x, dimensions, **_: x if dimensions is None else x.transpose(dimensions),
+    "squeeze": lambda x, **_: x,
+    "transpose": lambda x, permutation, **_: x.transpose(permutation),
+    "rev": lambda x, dimensions, **_: np.flip(x, dimensions),
+    "tile": lambda x, reps, **_: np.tile(x, reps),
+    "slice": _slice,
+    "concatenate": lambda *parts, dimension, **_: np.concatenate(parts, dimension),
+    "stack": lambda *parts, axis, **_: np.stack(parts, axis),
+    "split": lambda x, sizes, axis, **_: np.split(x, np.cumsum(sizes)[:-1], axis),
+    "unstack": lambda x, axis, **_: np.split(x, x.shape[axis], axis),
+    **{f"reduce_{name}": _reduction(reducer) for name, reducer in _REDUCTIONS.items()},
+    **{name: _reduction(name) for name in ("argmax", "argmin")},
+    **{f"cum{n}": partial(_accumulate, n) for n in ("sum", "prod", "max", "min", "logsumexp")},
+    "sort": _sort,
+    "top_k": _top,
+    "dot_general": _dot,
+    "triangular_solve": _triangular_solve,
+    "cholesky": lambda a, path, **_: batched(
+        partial(linalg.cholesky, path.require), linalg.symmetric(a, lower=True)
+    )[0],
+    "lu": lambda a, **_: batched(linalg.lu, a),
+    "eigh": _eigh,
+    "svd": _svd,
+    "qr": _qr,
+    **indexing.RULES,
+    **windows.RULES,
+}

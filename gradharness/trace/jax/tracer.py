@@ -1,0 +1,304 @@
+"""Running a JAX function's jaxpr on arrays of nodes."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+from gradharness.expr import graph as g
+from gradharness.expr.library import Array
+from gradharness.floats import FORMATS, Floats
+from gradharness.trace import entries, safe_ops
+from gradharness.trace.arrays import constants
+from gradharness.trace.elementwise import each
+from gradharness.trace.jax import rules
+from gradharness.trace.jax.replay import bind, replay_of
+from gradharness.trace.limits import Refusal, leaves_the_framework, refuse_many_operations
+from gradharness.trace.path import Path, Rule, Step
+from gradharness.trace.places import Place, innermost, is_users, stack_from
+
+# The function with its other arguments held, and with one floating result or a tuple of them.
+BINDING = """\
+import jax
+import jax.numpy as jnp
+
+def bound({names}):
+    result = {call}
+    parts = [k for k in jax.tree.leaves(result) if jnp.issubdtype(jnp.result_type(k), jnp.floating)]
+    parts = [result] if isinstance(result, int) else parts
+    parts = [jnp.asarray(k, {first}.dtype) for k in parts]
+    return parts[0] if len(parts) == 1 else tuple(parts)
+"""
+
+_CALLS = ("jit", "pjit", "closed_call", "core_call", "remat", "remat2", "checkpoint")
+_CUSTOM = ("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr")
+_LONGEST_LOOP = 1000
+_CONVERSIONS = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+    jax.errors.NonConcreteBooleanIndexError,
+)
+
+
+def native(array: Any) -> Any:
+    return array if isinstance(array, jax.Array) else np.asarray(array)
+
+
+def run(function: Any, path: Path, args: list[Array], numbers: list[Floats]) -> list[Array]:
+    """Python's branches come before any node exists, so a wrong guess at one is traced again."""
+    specimens = [jax.ShapeDtypeStruct(x.shape, path.fmt.numpy) for x in numbers]
+    guesses: list[bool] = []
+    with jax.enable_x64(path.fmt.bits == 64), jax.debug_nans(False), jax.debug_infs(False):
+        while True:
+            attempt = _Attempt(function, path, guesses)
+            closed = jax.make_jaxpr(attempt)(*specimens)
+            outputs = _Interpreter(path).call(closed, args, _Context())
+            arrays = [_nodes(x) for x in outputs]
+            if (corrected := attempt.corrected(arrays)) is None:
+                if attempt.error:
+                    raise attempt.error
+                return arrays[len(attempt.places) :]
+            guesses = corrected
+
+
+class _Attempt:
+    """The function, with a guess for each truth value that Python asks of a tracer."""
+
+    def __init__(self, function: Any, path: Path, guesses: list[bool]) -> None:
+        self._function, self._path, self._guesses = function, path, guesses
+        self._tests: list[Any] = []
+        self._taken: list[bool] = []
+        self.places: list[Place] = []
+        self.error: Exception | None = None
+
+    def __call__(self, *args: Any) -> tuple[Any, ...]:
+        result = ()
+        try:
+            with self._guessing(args[0]):
+                result = self._function(*args)
+        except _CONVERSIONS as error:
+            raise self._refusal(error) from None
+        except Exception as error:
+            self.error = error
+        return *self._tests, *jax.tree.leaves(result)
+
+    @contextmanager
+    def _guessing(self, first: Any) -> Iterator[None]:
+        kind = type(first)
+        to_bool, get = kind.__bool__, kind.__getitem__
+
+        def truth(tracer: Any) -> bool:
+            is_ours = tracer._trace is first._trace and tracer.size == 1
+            return bool(self._guess(tracer).item() if is_ours else to_bool(tracer))
+
+        def decided(index: Any) -> Any:
+            is_mask = isinstance(index, kind) and index.dtype == bool
+            return self._guess(index) if is_mask and index._trace is first._trace else index
+
+        def item(tracer: Any, key: Any) -> Any:
+            return get(tracer, tuple(map(decided, key)) if isinstance(key, tuple) else decided(key))
+
+        with patch.object(kind, "__bool__", truth), patch.object(kind, "__getitem__", item):
+            yield
+
+    def _guess(self, tracer: Any) -> np.ndarray:
+        self._tests.append(tracer)
+        self.places.append(innermost(stack_from(sys._getframe())))
+        start = len(self._taken)
+        self._taken += (self._guesses[start:] + [False] * tracer.size)[: tracer.size]
+        if len(self._tests) > _LONGEST_LOOP:
+            raise RuntimeError("a loop does not end")
+        return np.reshape(self._taken[start:], tracer.shape)
+
+    def corrected(self, outputs: Sequence[Array]) -> list[bool] | None:
+        """The guesses up to the first wrong one, which is put right. None if all were right."""
+        right: list[bool] = []
+        for tests, place in zip(outputs, self.places, strict=False):
+            with self._path.at(place):
+                right += self._path.decide_each(tests).ravel().tolist()
+            if right != self._taken[: len(right)]:
+                return right
+        return None
+
+    def _refusal(self, error: Exception) -> Refusal:
+        stack, link = [], error.__traceback__
+        while link:
+            stack.append(Place(link.tb_frame.f_code.co_filename, link.tb_lineno))
+            link = link.tb_next
+        refusal = leaves_the_framework(f"Python or numpy ({type(error).__name__})")
+        return refusal.placed_at(innermost(reversed(stack)))
+
+
+class _Context(NamedTuple):
+    """What an equation takes over from the calls around it."""
+
+    place: Place = Place()
+    is_frameworks: bool = False  # inside a function of JAX's own, whose lines are not the user's
+    op: str | None = None  # the name of that function, if it has a spec
+    is_custom: bool = False
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
+
+
+def _nodes(value: Any) -> Array:
+    return value if _is_traced(value) else constants(value)
+
+
+def _place_of(equation: Any) -> Place:
+    frames = equation.source_info.traceback.frames if equation.source_info.traceback else ()
+    return innermost(Place(frame.file_name, frame.line_num) for frame in frames)
+
+
+class _Interpreter:
+    """What depends on no input is left to JAX, and stays an array of numbers."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def call(self, closed: Any, args: Sequence[Any], context: _Context) -> list[Any]:
+        jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
+
+        def read(atom: Any) -> Any:
+            is_literal = isinstance(atom, Literal)
+            return np.asarray(atom.val, atom.aval.dtype) if is_literal else values[atom]
+
+        for equation in jaxpr.eqns:
+            inputs = [read(atom) for atom in equation.invars]
+            if equation.primitive.name in ("debug_callback", "debug_print"):
+                continue
+            if any(map(_is_traced, inputs)):
+                place = context.place if context.is_frameworks else _place_of(equation)
+                with self._path.at(place if place.file else context.place):
+                    outputs = self._apply(
+                        equation, inputs, context._replace(place=self._path.place)
+                    )
+            else:
+                outputs = bind(equation, inputs)
+            values.update(zip(equation.outvars, outputs, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def _apply(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
+        name, params = equation.primitive.name, equation.params
+        if name in _CALLS:
+            return self._inline(equation, inputs, context)
+        if name in _CUSTOM:
+            return self._custom(equation, inputs, context)
+        if control := {"scan": self._scan, "cond": self._cond, "while": self._while}.get(name):
+            return control(inputs, context, **params)
+        if name == "custom_linear_solve":
+            return self._linear_solve(equation, inputs, context)
+        arrays = [_nodes(x) for x in inputs]
+        if name == "safe_op":
+            outputs = safe_ops.apply_safe_op(self._path, params["program"], arrays)
+            return self._as_outputs(equation, outputs)
+        if name == "stop_gradient":
+            outputs = arrays if context.is_custom else [each(g.detach, *arrays)]
+        else:
+            outputs = rules.apply(equation, arrays, self._path)
+        return self._record(equation, rules.public_name(name), arrays, outputs, context)
+
+    def _as_outputs(self, equation: Any, outputs: Sequence[Any]) -> list[Array]:
+        arrays = []
+        for output, variable in zip(outputs, equation.outvars, strict=True):
+            array, aval = np.asarray(output, object), variable.aval
+            if np.dtype(aval.dtype).kind == "c":
+                raise Refusal("cannot trace complex numbers")
+            refuse_many_operations(array.size)
+            self._path.cast(array, FORMATS.get(aval.dtype.name))
+            array = each(entries.truth if aval.dtype == bool else g.as_number, array)
+            fits = array.size == aval.size
+            arrays.append(array.reshape(aval.shape) if fits else np.broadcast_to(array, aval.shape))
+        return arrays
+
+    def _record(
+        self, equation: Any, op: str, inputs: list[Array], outputs: Sequence[Any], context: _Context
+    ) -> list[Array]:
+        arrays = self._as_outputs(equation, outputs)
+        step = Step(context.op or op, context.place, inputs, arrays, replay=replay_of(equation))
+        step.rule = Rule.UNUSED if context.is_custom else Rule.NATIVE
+        step.fmt = FORMATS.get(equation.outvars[0].aval.dtype.name)
+        self._path.record(step)
+        return arrays
+
+    def _inside(self, closed: Any, name: str | None, context: _Context) -> tuple[str, _Context]:
+        """The name of a called function, and the context within it."""
+        source = getattr(closed, "jaxpr", closed).debug_info.func_src_info or ""
+        own_name, _, file = source.partition(" at ")
+        name = (name or own_name).lstrip("_")
+        if not file or is_users(file.rpartition(":")[0]):
+            return name, context._replace(is_frameworks=False, op=None)
+        return name, context._replace(is_frameworks=True, op=context.op or safe_ops.spec_name(name))
+
+    def _inline(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
+        closed = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+        name, inner = self._inside(closed, equation.params.get("name"), context)
+        if inner.is_frameworks and name in rules.OF_BITS:
+            arrays = [_nodes(x) for x in inputs]
+            return self._record(equation, name, arrays, [each(name, *arrays)], context)
+        return self.call(closed, inputs, inner)
+
+    def _custom(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
+        closed = equation.params.get("call_jaxpr") or equation.params["fun_jaxpr"]
+        name, inner = self._inside(closed, None, context)
+        outputs = self.call(closed, inputs, inner._replace(is_custom=True))
+        arrays = [[_nodes(x) for x in values] for values in (inputs, outputs)]
+        rule = Rule.UNUSED if context.is_custom else Rule.CUSTOM
+        self._path.record(Step(inner.op or name, context.place, *arrays, rule, replay_of(equation)))
+        return outputs
+
+    def _scan(
+        self, inputs: list[Any], context: _Context, jaxpr: Any, num_consts: int, num_carry: int,
+        length: int, reverse: bool, **_: Any,
+    ) -> list[Any]:  # fmt: skip
+        consts, carry = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
+        sequences, order, rows = inputs[num_consts + num_carry :], -1 if reverse else 1, []
+        for index in range(length)[::order]:
+            slices = [x[index, ...] if _is_traced(x) else x[index] for x in sequences]
+            outputs = self.call(jaxpr, [*consts, *carry, *slices], context)
+            carry = outputs[:num_carry]
+            rows.append([_nodes(x) for x in outputs[num_carry:]])
+        return [*carry, *(np.stack(column) for column in zip(*rows[::order], strict=True))]
+
+    def _cond(self, inputs: list[Any], context: _Context, branches: Any, **_: Any) -> list[Any]:
+        index, *operands = inputs
+        tests = (entries.compare("<=", _nodes(index).item(), k) for k in range(len(branches) - 1))
+        taken = next((k for k, test in enumerate(tests) if self._path.decide(test)), -1)
+        return self.call(branches[taken], operands, context)
+
+    def _while(
+        self, inputs: list[Any], context: _Context, cond_jaxpr: Any, body_jaxpr: Any,
+        cond_nconsts: int, body_nconsts: int, **_: Any,
+    ) -> list[Any]:  # fmt: skip
+        for_test, rest = inputs[:cond_nconsts], inputs[cond_nconsts:]
+        for_body, carry = rest[:body_nconsts], rest[body_nconsts:]
+        for _turn in range(_LONGEST_LOOP):
+            (goes_on,) = self.call(cond_jaxpr, [*for_test, *carry], context)
+            with self._path.at(context.place):
+                if _nodes(goes_on).size > 1:
+                    raise Refusal("cannot trace a while loop under vmap")
+                if not self._path.decide(_nodes(goes_on).item()):
+                    return carry
+            carry = self.call(body_jaxpr, [*for_body, *carry], context)
+        raise Refusal(f"a loop runs more than {_LONGEST_LOOP:,} times")
+
+    def _linear_solve(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
+        """By the product that it inverts, whatever its own solver does."""
+        counts, product = equation.params["const_lengths"], equation.params["jaxprs"].matvec
+        consts, sides = inputs[: counts.matvec], inputs[sum(counts) :]
+        if len(sides) > 1:
+            raise Refusal("cannot trace a linear solve for several arrays")
+
+        def times(vector: Array) -> Array:
+            return _nodes(self.call(product, [*consts, vector], context)[0])
+
+        solution = rules.solve_linear(self._path, times, _nodes(sides[0]))
+        return self._record(equation, "solve", [*map(_nodes, inputs)], [solution], context)

@@ -1,0 +1,140 @@
+"""One way through a function: its steps, and the branches that its Python code took."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from gradharness.arithmetic.exact import try_condition
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
+from gradharness.expr.library import Array
+from gradharness.floats import Floats, Format
+from gradharness.trace import entries
+from gradharness.trace.limits import (
+    MAX_BRANCHES,
+    MAX_PATHS,
+    NotOffered,
+    Refusal,
+    refuse_many_operations,
+)
+from gradharness.trace.places import Place
+
+# The framework's own op on numbers: from the inputs and a cotangent for each output, to the outputs
+# and a gradient for each input.
+Replay = Callable[[list[Floats], list[Floats]], tuple[list[Floats], list[Floats]]]
+
+
+class Rule(Enum):
+    """Where the gradient of a step comes from."""
+
+    NATIVE = auto()
+    CUSTOM = auto()  # a backward or a jvp that replaces those of the steps inside it
+    UNUSED = auto()  # it lies inside such a step, or is a safe op
+
+
+@dataclass(eq=False)
+class Step:
+    op: str
+    place: Place
+    inputs: Sequence[Array] = ()
+    outputs: Sequence[Array] = ()
+    rule: Rule = Rule.NATIVE
+    replay: Replay | None = None
+    fmt: Format | None = None  # that its outputs are rounded to
+    size: int = 0  # the nodes that it made
+
+
+class Path:
+    def __init__(
+        self, fmt: Format, example: Floats, forced: Sequence[bool] = (), flipped: int = -1
+    ) -> None:
+        """Its first branches are forced, and the others are those that the example would take."""
+        self.fmt, self.example = fmt, example
+        self._forced, self._flipped = forced, flipped
+        self.guards: dict[Node, bool] = {}
+        self.requirements: list[Node] = []
+        self.steps: list[Step] = []
+        self.owners: dict[Node, Step] = {}  # the step that made each node
+        self.signed_by: list[Place] = []  # an entry for each vector whose sign is arbitrary
+        self.place = Place()  # of the op in hand
+        self.results: list[Array] | None = None  # None if the function raises
+        self.repairs: list[Callable[[], object]] = []  # these undo what a call does to other arrays
+        self.refusal: Refusal | None = None  # kept, since the function may catch it
+
+    @contextmanager
+    def at(self, place: Place) -> Iterator[None]:
+        self.place = place
+        try:
+            yield
+        except Refusal as refusal:
+            self.refusal = self.refusal or refusal.placed_at(place)
+            raise
+
+    def record(self, step: Step) -> None:
+        self.steps.append(step)
+        pending = [node for array in step.outputs for node in array.flat]
+        while pending:
+            node = pending.pop()
+            if node.args and node not in self.owners:
+                self.owners[node] = step
+                step.size += 1
+                pending += node.args
+        refuse_many_operations(len(self.owners))
+
+    def decide(self, entry: Node) -> bool:
+        """For a branch in Python."""
+        test = entries.truth(entry)
+        if test.op == "not":
+            return not self.decide(test.args[0])
+        if not test.variables:
+            return bool(try_condition(test, []))
+        if test not in self.guards:
+            if (index := len(self.guards)) == MAX_BRANCHES:
+                raise self.too_many_branches()
+            is_forced = index < len(self._forced)
+            taken = self._forced[index] if is_forced else try_condition(test, self.example.tolist())
+            self.guards[test] = bool(taken)
+            self.record(Step("if", self.place, outputs=[np.array(test)]))
+        return self.guards[test]
+
+    def decide_each(self, mask: Array) -> np.ndarray:
+        """For a mask that decides a shape."""
+        open_tests = {test for test in mask.flat if test.variables and test not in self.guards}
+        if 2 ** len(open_tests) > MAX_PATHS:
+            raise self.too_many_branches()
+        return np.array([self.decide(entry) for entry in mask.flat], bool).reshape(mask.shape)
+
+    def decide_number(self, entry: Node) -> int | None:
+        """For an index or a count that Python asks for. None if it can be any number."""
+        values = list(entries.cases(entries.undetached(g.as_number(entry))) or ())
+        taken = (x for x in values[:-1] if self.decide(entries.compare("==", entry, x)))
+        return int(next(taken, values[-1])) if values else None
+
+    @staticmethod
+    def too_many_branches() -> Refusal:
+        return Refusal(
+            f"its branches and masks make more than {MAX_PATHS} paths, or {MAX_BRANCHES} tests on "
+            "one; use a smaller example, or `where`"
+        )
+
+    def require(self, test: Node) -> None:
+        """The op in hand has no value unless this holds."""
+        self.requirements.append(test)
+
+    def sign(self) -> int:
+        """Of an eigenvector or a singular vector, which a framework may choose either way."""
+        self.signed_by.append(self.place)
+        return -1 if len(self.signed_by) - 1 == self._flipped else 1
+
+    def cast(self, array: Array, fmt: Format | None) -> None:
+        """Refuse a cell whose precision the function does not keep."""
+        narrows = fmt and fmt.precision < self.fmt.precision
+        if fmt and narrows and any(_is_smooth(entry) for entry in array.flat):
+            raise NotOffered(f"the function computes in {fmt.name}, not in {self.fmt.name}")
+
+
+def _is_smooth(entry: Node) -> bool:
+    return bool(entry.variables) and not entry.is_condition and not entries.cases(entry)

@@ -1,0 +1,1 @@
+"""Tracing torch, at the level of its ATen ops."""

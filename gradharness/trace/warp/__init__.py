@@ -1,0 +1,1 @@
+"""Tracing Warp, through the source of its functions."""

@@ -1,0 +1,339 @@
+"""Running the source of a `@wp.func` on nodes, with Warp's meaning for each construct."""
+
+import ast
+import builtins
+import inspect
+import math
+import operator
+from collections import ChainMap
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from gradharness.expr import graph as g
+from gradharness.expr.library import Array
+from gradharness.floats import FORMATS, Floats
+from gradharness.safe._wiring.warp_function import SafeFunction
+from gradharness.trace import safe_ops
+from gradharness.trace.arrays import lookup
+from gradharness.trace.limits import Refusal, unknown_op
+from gradharness.trace.path import Path, Rule, Step
+from gradharness.trace.places import Place, is_users
+from gradharness.trace.warp import values
+from gradharness.trace.warp.builtins import BUILTINS, FORMULA_NAMES, GUARDED, quaternion
+from gradharness.trace.warp.values import is_traced, to_nodes
+
+_LONGEST_LOOP = 1000
+# Each with its builtin, and with Python's own for two literals.
+_OPERATORS: dict[type, tuple[str, Any]] = {
+    ast.Add: ("add", operator.add),
+    ast.Sub: ("sub", operator.sub),
+    ast.Mult: ("mul", operator.mul),
+    ast.MatMult: ("mul", None),
+    ast.Div: ("div", lambda a, b: int(a / b) if type(a) is type(b) is int else a / b),
+    ast.FloorDiv: ("floordiv", operator.floordiv),
+    ast.Mod: ("mod", lambda a, b: type(a)(math.fmod(a, b))),
+    ast.Pow: ("pow", operator.pow),
+    ast.USub: ("neg", operator.neg),
+    ast.Not: ("not", operator.not_),
+    ast.And: ("and", lambda a, b: a and b),
+    ast.Or: ("or", lambda a, b: a or b),
+    ast.Lt: ("lt", operator.lt),
+    ast.LtE: ("le", operator.le),
+    ast.Gt: ("gt", operator.gt),
+    ast.GtE: ("ge", operator.ge),
+    ast.Eq: ("eq", operator.eq),
+    ast.NotEq: ("ne", operator.ne),
+}
+
+
+def run(
+    function: Any, held: Sequence[Any], path: Path, args: list[Array], numbers: list[Floats]
+) -> list[Array]:
+    """The held arguments follow the others."""
+    if not isinstance(function, wp.Function):
+        raise Refusal("a function for Warp must be decorated with @wp.func")
+    kinds = _overload(function, [*args, *held], path).input_types if function.func else {}
+    given = [array[()] for array in args]
+    for place, (name, kind) in enumerate(list(kinds.items())[: len(args)]):
+        is_annotated = hasattr(kind, "_shape_")
+        if args[place].shape == (4,) and (
+            wp.types.type_is_quaternion(kind) if is_annotated else name == "q"
+        ):
+            given[place] = quaternion(args[place])
+    result = _Frame(path, {}, Place(), Rule.NATIVE).call(function, [*given, *held], {})
+    members = result if isinstance(result, tuple) else (result,)
+    return [np.asarray(to_nodes(member, path), object) for member in members]
+
+
+def _overload(function: Any, args: Sequence[Any], path: Path) -> Any:
+    """The one that takes these shapes, in this dtype if there are several."""
+
+    def fit(candidate: Any) -> tuple[bool, bool, bool]:
+        kinds = list(candidate.input_types.values())
+        pairs = [(getattr(k, "_shape_", ()), x) for k, x in zip(kinds, args, strict=False)]
+        shapes = all(0 in shape or shape == np.shape(x) for shape, x in pairs if is_traced(x))
+        scalar = getattr(kinds[0], "_wp_scalar_type_", kinds[0]) if kinds else None
+        return len(kinds) == len(args), shapes, getattr(scalar, "__name__", "") == path.fmt.name
+
+    candidates = [function, *function.user_overloads.values(), *function.user_templates.values()]
+    return max(candidates, key=fit)
+
+
+@cache
+def _body(source: str) -> list[ast.stmt]:
+    (definition,) = ast.parse(source).body
+    assert isinstance(definition, ast.FunctionDef)
+    return definition.body
+
+
+class _Leave(Exception):
+    """`return`, `break` or `continue`."""
+
+    def __init__(self, statement: ast.stmt, result: Any = None) -> None:
+        self.statement, self.result = statement, result
+
+
+class _Frame:
+    """One call. No array is written in place, since Warp copies on assignment."""
+
+    def __init__(
+        self, path: Path, names: Any, start: Place, rule: Rule, caller: Place | None = None
+    ) -> None:
+        """With a caller, the function is Warp's own, and all its steps stand on that line."""
+        self._path, self._names, self._start, self._rule = path, names, start, rule
+        self._caller = caller
+
+    def _at(self, tree: ast.stmt | ast.expr) -> Any:
+        own = Place(self._start.file, self._start.line + tree.lineno - 1)
+        return self._path.at(self._caller or own)
+
+    # Statements
+
+    def _block(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            with self._at(statement):
+                self._statement(statement)
+
+    def _statement(self, tree: ast.stmt) -> None:
+        match tree:
+            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) if tree.value:
+                self._assign(target, self._value(tree.value))
+            case ast.AugAssign():
+                self._assign(tree.target, self._operate(tree, tree.op, tree.target, tree.value))
+            case ast.If():
+                self._block(tree.body if self._holds(tree.test) else tree.orelse)
+            case ast.For() | ast.While():
+                self._loop(tree)
+            case ast.Return():
+                raise _Leave(tree, tree.value and self._value(tree.value))
+            case ast.Break() | ast.Continue():
+                raise _Leave(tree)
+            case ast.Expr():
+                self._value(tree.value)
+            case ast.Pass() | ast.Assert():
+                pass
+            case _:
+                raise unknown_op(repr(ast.unparse(tree)[:40]))
+
+    def _holds(self, tree: ast.expr) -> bool:
+        test = self._value(tree)
+        with self._at(tree):
+            return self._path.decide(to_nodes(test, self._path))
+
+    def _loop(self, tree: ast.For | ast.While) -> None:
+        turns = self._value(tree.iter) if isinstance(tree, ast.For) else range(_LONGEST_LOOP + 1)
+        for count, turn in enumerate(turns):
+            if count == _LONGEST_LOOP:
+                raise Refusal(f"a loop runs more than {_LONGEST_LOOP:,} times")
+            if isinstance(tree, ast.For):
+                self._assign(tree.target, turn)
+            elif not self._holds(tree.test):
+                break
+            try:
+                self._block(tree.body)
+            except _Leave as leave:
+                if isinstance(leave.statement, ast.Return):
+                    raise
+                if isinstance(leave.statement, ast.Break):
+                    break
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name():
+                self._names[target.id] = value
+            case ast.Tuple():
+                for part, member in zip(target.elts, value, strict=True):
+                    self._assign(part, member)
+            case ast.Subscript() | ast.Attribute():
+                changed = to_nodes(self._value(target.value), self._path).copy()
+                key = (
+                    self._value(target.slice)
+                    if isinstance(target, ast.Subscript)
+                    else "xyzw".index(target.attr)
+                )
+                changed[self._whole_numbers(key)] = to_nodes(value, self._path)
+                self._assign(target.value, changed)
+            case _:
+                raise unknown_op(repr(ast.unparse(target)[:40]))
+
+    # Expressions
+
+    def _value(self, tree: ast.expr) -> Any:
+        match tree:
+            case ast.Constant():
+                return tree.value
+            case ast.Name():
+                return self._names[tree.id]
+            case ast.Tuple():
+                return tuple(map(self._value, tree.elts))
+            case ast.Slice():
+                return slice(*(x and self._value(x) for x in (tree.lower, tree.upper, tree.step)))
+            case ast.Attribute():
+                return self._attribute(self._value(tree.value), tree.attr)
+            case ast.Subscript():
+                return self._entry(self._value(tree.value), self._value(tree.slice))
+            case ast.UnaryOp(op=ast.UAdd()):
+                return self._value(tree.operand)
+            case ast.UnaryOp():
+                return self._operate(tree, tree.op, tree.operand)
+            case ast.BinOp():
+                return self._operate(tree, tree.op, tree.left, tree.right)
+            case ast.BoolOp(values=[*first, last]):
+                rest = (
+                    ast.copy_location(ast.BoolOp(tree.op, first), tree) if first[1:] else first[0]
+                )
+                return self._operate(tree, tree.op, rest, last)
+            case ast.Compare(ops=[op], comparators=[right]):
+                return self._operate(tree, op, tree.left, right)
+            case ast.Compare(ops=[*ops, op], comparators=[*middle, right]):
+                links = (
+                    ast.Compare(tree.left, ops, middle),
+                    ast.Compare(middle[-1], [op], [right]),
+                )
+                return self._operate(tree, ast.And(), *(ast.copy_location(x, tree) for x in links))
+            case ast.IfExp():
+                return self._value(tree.body if self._holds(tree.test) else tree.orelse)
+            case ast.Call():
+                return self._call_of(tree)
+        raise unknown_op(repr(ast.unparse(tree)[:40]))
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if is_traced(owner) and name == "dtype":
+            return getattr(wp, self._path.fmt.name)
+        return owner["xyzw".index(name)] if is_traced(owner) else getattr(owner, name)
+
+    def _entry(self, owner: Any, key: Any) -> Any:
+        if isinstance(owner, tuple):
+            return owner[key]
+        array = np.asarray(to_nodes(owner, self._path))
+        if isinstance(key, g.Node) and array.ndim == 1:
+            return lookup(array, [np.array(key)]).item()
+        return array[self._whole_numbers(key)]
+
+    def _whole_numbers(self, key: Any) -> Any:
+        if isinstance(key, tuple):
+            return tuple(map(self._whole_numbers, key))
+        number = self._path.decide_number(key) if isinstance(key, g.Node) else key
+        if number is None:
+            raise Refusal("cannot trace an index or a count that is computed from a float")
+        return number
+
+    def _operate(self, tree: Any, op: ast.AST, *operands: ast.expr) -> Any:
+        if type(op) not in _OPERATORS:
+            raise unknown_op(type(op).__name__)
+        (name, in_python), args = _OPERATORS[type(op)], [*map(self._value, operands)]
+        if all(type(x) in (bool, int, float) for x in args):
+            result = in_python(*args)
+            # Warp computes with literals in float32.
+            is_rounded = type(result) is float and name != "neg"
+            return float(FORMATS["float32"].round(result)) if is_rounded else result
+        with self._at(tree):
+            return self._builtin(name, args)
+
+    def _call_of(self, tree: ast.Call) -> Any:
+        function = self._value(tree.func)
+        if function is wp.static:
+            return eval(ast.unparse(tree.args[0]), dict(self._names))
+        args = [*map(self._value, tree.args)]
+        keywords = {str(each.arg): self._value(each.value) for each in tree.keywords}
+        with self._at(tree):
+            return self.call(function, args, keywords)
+
+    def call(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        path, name = self._path, getattr(function, "key", None) or function.__name__
+        if function is type:
+            return values.type_of(args[0], path)
+        if name in ("range", "len", "reversed"):
+            return getattr(builtins, name)(
+                *(map(self._whole_numbers, args) if name == "range" else args)
+            )
+        if isinstance(function, SafeFunction):
+            return self._safe_op(function, args, keywords)
+        if isinstance(function, wp.Function) and function.func:
+            return self._user_function(_overload(function, args, path), args, keywords)
+        if name in ("print", "printf"):
+            return None
+        if name in values.CONSTRUCTORS:
+            return values.construct_by_name(name, args, keywords, path)
+        if isinstance(function, type):
+            return values.construct(function, args, path)
+        return self._builtin(name, [*args, *keywords.values()])
+
+    def _builtin(self, name: str, args: list[Any]) -> Any:
+        if name not in BUILTINS or (name == "quat_to_axis_angle" and len(args) > 1):
+            raise unknown_op(name)
+        inputs = [to_nodes(x, self._path) for x in args]
+        result = BUILTINS[name](*inputs)
+        op = FORMULA_NAMES.get(name, name)
+        rule = Rule.UNUSED if name in GUARDED else self._rule
+        self._record(safe_ops.spec_name(op) or op, inputs, result, rule)
+        return result
+
+    def _record(self, op: str, args: Sequence[Any], result: Any, rule: Rule) -> None:
+        path, results = self._path, result if isinstance(result, tuple) else (result,)
+        inputs, outputs = (
+            [np.asarray(x, object) for x in part if is_traced(x)] for part in (args, results)
+        )
+        path.record(Step(op, path.place, inputs, outputs, rule, fmt=path.fmt))
+
+    def _safe_op(self, function: SafeFunction, args: list[Any], keywords: dict[str, Any]) -> Any:
+        given = function.signature.bind(*args, **keywords)
+        given.apply_defaults()
+        inputs = [to_nodes(x, self._path) for x in given.arguments.values()]
+        result = safe_ops.value_of(function.op.name, inputs)[()]
+        self._record(function.op.name, inputs, result, Rule.UNUSED)
+        return quaternion(result) if function.op.gives_quaternion else result
+
+    def _user_function(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        if function.native_snippet:
+            raise unknown_op(function.key, "it is written in C++")
+        path, code, place = self._path, function.adj, self._path.place
+        given = inspect.signature(function.func).bind(*args, **keywords)
+        given.apply_defaults()
+        closure = inspect.getclosurevars(function.func).nonlocals
+        names = ChainMap(
+            dict(given.arguments),
+            dict(closure),
+            function.func.__globals__,
+            vars(builtins),
+            vars(wp),
+        )
+        is_custom = function.custom_grad_func is not None
+        caller = place if place.file and not is_users(code.filename) else None
+        rule = Rule.UNUSED if is_custom else self._rule
+        result = None
+        try:
+            _Frame(path, names, Place(code.filename, code.fun_lineno), rule, caller)._block(
+                _body(code.source)
+            )
+        except _Leave as leave:
+            result = leave.result
+        if is_custom:
+            gradient = function.custom_grad_func.adj
+            with path.at(place if place.file else Place(gradient.filename, gradient.fun_lineno)):
+                self._record(function.key, args, result, Rule.CUSTOM)
+        return result
