@@ -89,10 +89,16 @@ def add(a: Number, b: Number, precision: int) -> Number:
                 raise Singular
             return a if is_infinite(x) else b
         if a == ZERO or b == ZERO:
-            return ZERO if a == b else b if a == ZERO else a
+            return ZERO if a == b and a is not b else b if a == ZERO else a
     elif x_error is None and y_error is None and abs(x[2] - y[2]) + x[3] + y[3] < _EXACT_BITS:
         return mpf_add(x, y), None
     return rounded(mpf_add(x, y, precision, "n"), precision, x_error, y_error)
+
+
+def _signed_zero(a: Number, b: Number) -> Number:
+    """Of a product or a quotient. Its sign picks the side of `atan2`'s cut."""
+    first, second = (x is NEGATIVE_ZERO or bool(x[0][0]) for x in (a, b))
+    return NEGATIVE_ZERO if first != second else ZERO
 
 
 def mul(a: Number, b: Number, precision: int) -> Number:
@@ -101,7 +107,7 @@ def mul(a: Number, b: Number, precision: int) -> Number:
         if is_infinite(x) or is_infinite(y):
             return infinity(sign(a) * sign(b))
         if a == ZERO or b == ZERO:
-            return ZERO
+            return _signed_zero(a, b)
     elif x_error is None and y_error is None and x[3] + y[3] < _EXACT_BITS:
         return mpf_mul(x, y), None
     return rounded(
@@ -120,7 +126,7 @@ def div(a: Number, b: Number, precision: int) -> Number:
     if is_infinite(x):
         return infinity(sign(a) * sign(b))
     if a == ZERO or not y[1]:
-        return ZERO
+        return _signed_zero(a, b)
     if x_error is None and y_error is None and x[1] % y[1] == 0:
         return mpf_div(x, y, x[3] + 1), None
     shift = 2 - magnitude(y)

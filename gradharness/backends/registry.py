@@ -96,7 +96,7 @@ def _refuse_old(name: str) -> None:
 
 
 def guess(function: Any, hints: Sequence[Any] = ()) -> str:
-    """The backend that a user's function is written for. Hints, such as its arguments, come second."""
+    """The backend that a user's function is written for. Hints, such as its example, help."""
     evidence = [[function], _mentioned(function, depth=1), _mentioned(function, depth=3)]
     evidence.append(list(hints))
     hinted = {name for thing in hints for name in _frameworks_of(thing)}

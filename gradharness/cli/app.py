@@ -20,6 +20,7 @@ app.command()(judging.run)
 app.command()(judging.check)
 # `explain` takes numbers such as -1, which look like options.
 app.command("explain", context_settings={"ignore_unknown_options": True})(explain.command)
+app.command()(judging.opinfo)
 app.command()(judging.sweep)
 app.command()(stored.report)
 app.command()(stored.diff)

@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from gradharness.gate.gate import Gate
     from gradharness.run.cell_runner import Like
 
+# Their defaults depend on whether a function is traced.
+Sizes = Annotated[
+    str | None, Option(help="all, or ordinary (the default when tracing): 0, masks, 1e-6 to 1e6.")
+]
+Examples = Annotated[int | None, Option(help="Hypothesis points a dtype: 128, or 24 when tracing.")]
+
 
 @o.taking(
     "backend op impl dtype mode device compiled level seed examples specs param sizes "
@@ -35,7 +41,7 @@ def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],
     like: Annotated[
         o.Names,
-        Option(metavar="ARRAY", help="An ordinary example, such as 3,4,0. One an argument."),
+        Option(metavar="ARRAY", help="One ordinary argument, such as 3,4,0."),
     ] = None,
     spec: Annotated[
         str | None,
@@ -52,13 +58,8 @@ def check(
             metavar="NAME=SPACE", help="unit, simplex, symmetric, positive_definite or rotation."
         ),
     ] = None,
-    sizes: Annotated[
-        str | None,
-        Option(help="all, or ordinary: 0, masks, and 1e-6 to 1e6. Ordinary with --like."),
-    ] = None,
-    examples: Annotated[
-        int | None, Option(help="Hypothesis points for each dtype: 128, or 24 with --like.")
-    ] = None,
+    sizes: Sizes = None,
+    examples: Examples = None,
     backend: Annotated[
         o.Names, Option(help="The function's framework, if its code does not show it.")
     ] = None,
@@ -81,6 +82,33 @@ def check(
     _execute(
         options, as_json, target, Like(arrays, spec, o.settings_of("--space", space, "q=unit"))
     )
+
+
+@o.taking(
+    "op dtype mode device level sizes seed examples baseline update_baseline strict_baseline "
+    "out junit as_json timeout jobs"
+)
+def opinfo(
+    op: Annotated[o.Names, Option(help="An OpInfo's name, such as linalg.det. Repeatable.")] = None,
+    sizes: Sizes = None,
+    examples: Examples = None,
+    as_json: o.AsJson = False,
+    **given: Any,
+) -> None:
+    """Check the differentiable ops of PyTorch's OpInfo, each from a sample input of its own.
+
+    By default in value and reverse, in float32, at level correct.
+    """
+    from gradharness.gate.gate import Gate
+    from gradharness.run.opinfo import check_opinfo
+    from gradharness.run.selection import for_tracing, traced_defaults
+
+    given |= {"op": op, "sizes": sizes, "examples": examples, "dtype": given["dtype"] or "float32"}
+    options = for_tracing(o.options_of(**traced_defaults(given)))
+    gate = Gate(options)
+    with progress_bar() as progress:
+        results = check_opinfo(options, gate.witnesses, progress)
+    finish(options, gate, results, as_json)
 
 
 @o.taking(

@@ -1,6 +1,7 @@
 """Edges that a program does not declare, from the limits of its formulas on all sides."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from gradharness.oracle.limits import agree, directions, limit_along, piece_alon
 from gradharness.program.model import Program
 
 MAX_JACOBIAN = 1024  # entries; each side costs four evaluations of it
+_MOST_WALLS = 8
 
 Side = Sequence[float]
 
@@ -54,7 +56,8 @@ def _all_agree(limits: Floats) -> np.ndarray:
 
 def _derive(program: Program, point: Point) -> DerivedEdge | None:
     sides, limits = _sides(program, point, directions(program.n)[:4])
-    is_cone = len(sides) == 4 and _is_curved(program, point, sides[0])
+    is_on_boundary = len(sides) < 4
+    is_cone = not is_on_boundary and _is_curved(program, point, sides[0])
     if not is_cone:
         further = _sides(program, point, _onto_further_pieces(program, point))
         sides, limits = sides + further[0], limits + further[1]
@@ -77,6 +80,8 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
     if np.isnan(gradients).any() or not np.isfinite(values).all():
         return None
     continuous = bool(agree(values, value).all())
+    if is_on_boundary and continuous and _is_curved(program, point, sides[0]):
+        gradients[0][_unbounded(program, point, sides[0], gradients)] = np.inf
     kinds = _kinds(program, gradients, continuous)
     if not continuous and (is_cone or "infinite_slope" in kinds):
         return None
@@ -117,6 +122,23 @@ def _is_curved(program: Program, point: Point, side: Side) -> bool:
     turned = [d * (1 + (i + 1) / 4096) for i, d in enumerate(side)]
     first, second = _gradients(program, point, [side, turned])
     return bool((np.isfinite(first) & ~agree(first, second)).any())
+
+
+def _unbounded(program: Program, point: Point, side: Side, known: Floats) -> np.ndarray:
+    """The entries that grow without bound as a side nears a wall of the domain.
+
+    Those of `x * log(x / y)` do at (0, 0), although each direction has a finite limit.
+    """
+    walls = [*program.args.columns.values(), *range(min(program.n, _MOST_WALLS))]
+    bound, found = 2 * np.abs(known).max(axis=0), np.zeros(known.shape[1:], bool)
+    for columns in walls:
+        nearer = np.array(side)
+        nearer[columns] *= 2.0**-48
+        with suppress(NoValue):
+            found |= np.abs(_gradients(program, point, [nearer.tolist()])[0]) > np.maximum(
+                bound, 8 * np.abs(known[0]).max()
+            )
+    return found
 
 
 def _kinds(program: Program, gradients: Floats, continuous: bool) -> list[str]:

@@ -50,11 +50,11 @@ def piece_along(program: Program, point: Point, direction: Sequence[float]) -> o
 def limit_at_mask(program: Program, point: Point, order: int) -> Floats:
     """As the masked entries fall without bound; NaN where it matters which of them falls faster."""
     masked = [column for column, (x, _) in enumerate(point) if ar.is_infinite(x)]
-    first, *others = (
-        _limits(program, point, partial(_fallen, point, ranking), order, _last_threshold(program))
-        for ranking in ([masked, masked[::-1]] if len(masked) > 1 else [masked])
-    )
-    return np.where(agree(first, others[0]), first, np.nan) if others else first
+    paths = [partial(_fallen, point, masked)]
+    if len(masked) > 1:
+        paths += [partial(_fallen, point, masked[::-1]), partial(_fallen_together, point, masked)]
+    first, *others = (_limits(program, point, x, order, _last_threshold(program)) for x in paths)
+    return np.where(np.all([agree(first, other) for other in others], axis=0), first, np.nan)
 
 
 @lru_cache(maxsize=256)
@@ -83,6 +83,15 @@ def _fallen(point: Point, ranking: Sequence[int], doublings: int) -> list[Number
     fallen = list(point)
     for rate, column in enumerate(ranking, 2):
         fallen[column] = (libmp.from_man_exp(-rate, doublings), None)
+    return fallen
+
+
+def _fallen_together(point: Point, masked: Sequence[int], doublings: int) -> list[Number]:
+    """A little apart, so that they do not tie."""
+    fallen = list(point)
+    for place, column in enumerate(masked):
+        offset = libmp.from_float(math.sqrt(place + 2))
+        fallen[column] = (libmp.mpf_add(libmp.from_man_exp(-2, doublings), offset), None)
     return fallen
 
 

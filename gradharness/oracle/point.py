@@ -79,6 +79,8 @@ def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -
 def _at_mask(program: Program, point: Point, order: int) -> PointTruth:
     numbers = limit_at_mask(program, point, order)
     exists = np.isfinite(numbers) if order else ~np.isnan(numbers)
+    if order and not np.isfinite(limit_at_mask(program, point, 0)).any():
+        exists[:] = False  # what has no finite value has no slope
     columns = exists.reshape(-1, program.n) if order else np.tile(exists[:, None], program.n)
     otherwise = Claim.NO_HESSIAN if order == 2 else Claim.UNDEFINED
     claims = [Claim.SMOOTH if column.all() else otherwise for column in columns.T]

@@ -27,6 +27,8 @@ from gradharness.trace.places import definition_of
 from gradharness.trace.safe_ops import spec_name
 from gradharness.vocabulary import ORDER
 
+_INPUT_NAMES = {"where": ("condition", "x", "y")}
+
 
 class TracedRunner(CellRunner):
     def __init__(
@@ -154,7 +156,11 @@ def _culprit(own: Trace, cell: Cell, finding: Finding) -> Culprit | None:
     if not (found := blame(own, symptom)):
         return None
     step, names = found.step, [f"x{k}" for k in range(len(found.inputs))]
-    known = Catalogue().get(step.op).arg_names if spec_name(step.op) else ("x", "y", "z")
+    known = (
+        Catalogue().get(step.op).arg_names
+        if spec_name(step.op)
+        else _INPUT_NAMES.get(step.op, "xyz")
+    )
     names[: len(known)] = known[: len(names)]
     inputs = {name: nested(x.tolist(), repr) for name, x in zip(names, found.inputs, strict=True)}
     return Culprit(step.op, step.place.file, step.place.line, inputs, found.edge)

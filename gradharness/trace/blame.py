@@ -1,9 +1,9 @@
 """The step of a traced function that is at fault for a finding."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,6 @@ class _Inquiry:
         self._steps = [
             s for s in path.steps if any(self._nodes.intersection(x.flat) for x in s.outputs)
         ]
-        self._replayed = cache(self._replay)
         self._by = cache(differentiator)
 
     def verdict(self) -> Blame | None:
@@ -85,7 +84,7 @@ class _Inquiry:
     def _births(self) -> Iterator[Suspect]:
         run, born = self._run, []
         if self._symptom.order:
-            _, births = run.pull_back(self._root, self._is_guarded)
+            _, births = run.pull_back(self._root)
             columns = np.flatnonzero(~np.isfinite(self._symptom.got)).tolist()
             born = [births[x] for x in map(g.variable, columns) if x in births]
         if not is_finite(run(self._root)):
@@ -95,38 +94,18 @@ class _Inquiry:
 
     def _what_happens(self, node: Node) -> str:
         run = self._run
-        if is_finite(run(node)):
+        outputs = self._path.owners[node].outputs if node in self._path.owners else ()
+        if is_finite(run(node)) or all(np.isfinite(run.numbers(x)).all() for x in outputs):
             return "its slope is not finite there"
         if is_finite(run.unrounded.get(node, math.nan)):
             return f"it overflows {self._fmt.name}"
         return "its value is NaN there" if math.isnan(run(node)) else "its value is infinite there"
 
-    def _is_guarded(self, node: Node) -> bool:
-        """Whether the real op keeps its gradient finite where its formula does not."""
-        step = self._path.owners.get(node)
-        if step is None or step.rule is Rule.UNUSED:
-            return True
-        if step.size <= sum(array.size for array in step.outputs) or not self._replayed(step):
-            return False
-        return all(np.isfinite(gradient).all() for gradient in self._replayed(step)[1])
-
-    def _cotangents(self, step: Step) -> list[Floats]:
-        draw = np.random.RandomState(0)
-        return [draw.randint(1, 8, array.shape) / 4 + np.zeros(()) for array in step.outputs]
-
-    def _replay(self, step: Step) -> tuple[list[Floats], list[Floats]] | None:
-        if step.replay is None:
-            return None
-        with suppress(Exception):  # an op that cannot run alone gives no evidence
-            seeds = [np.asarray(seed) for seed in self._cotangents(step)]
-            return step.replay([*map(self._run.numbers, step.inputs)], seeds)
-        return None
-
     def _wrong_rules(self) -> Iterator[Suspect]:
         """The steps whose own value or gradient, run alone, is not that of their formula."""
         for step in self._steps:
             is_plain = step.op in _TRUSTED or not (step.size or step.rule is Rule.CUSTOM)
-            if step.rule is Rule.UNUSED or is_plain or not (replayed := self._replayed(step)):
+            if step.rule is Rule.UNUSED or is_plain or not (replayed := self._run.replayed(step)):
                 continue
             if not all(np.isfinite(self._run.numbers(x)).all() for x in step.inputs):
                 continue
@@ -143,15 +122,13 @@ class _Inquiry:
         if not all(np.isfinite(gradient).all() for gradient in gradients):
             return True
         got, size = self._by_inputs(step.inputs, gradients)
-        truth, other_size = self._by_inputs(step.outputs, self._cotangents(step))
+        truth, other_size = self._by_inputs(step.outputs, step.cotangents())
         has_tie = any(self._path.owners.get(test) is step for test in self._tied())
         return not has_tie and self._differ(got, truth, max(size, other_size))
 
-    def _by_inputs(
-        self, arrays: "list[Array] | object", weights: list[Floats]
-    ) -> tuple[Floats, float]:
+    def _by_inputs(self, arrays: Sequence[Array], weights: list[Floats]) -> tuple[Floats, float]:
         terms = np.zeros((2, len(self._symptom.point)))
-        for array, weight in zip(arrays, weights, strict=True):  # type: ignore[call-overload]
+        for array, weight in zip(arrays, weights, strict=True):
             for node, factor in zip(array.flat, np.ravel(weight), strict=True):
                 for column in range(node.variables.bit_length() if not node.is_condition else 0):
                     term = factor * float(self._run(self._by(column)(node)))
@@ -230,7 +207,7 @@ class _Inquiry:
         if growth and growth[worst := max(growth, key=growth.__getitem__)] > 16:
             yield from self._owned(worst, "it magnifies the rounding of its inputs")
         if self._symptom.order:
-            cotangents, _ = self._run.pull_back(self._root, self._is_guarded)
+            cotangents, _ = self._run.pull_back(self._root)
             owned = [node for node in cotangents if node in self._path.owners and node.args]
             sizes = {node: max(abs(cotangents.get(x, 0)) for x in node.args) for node in owned}
             finite = [node for node in owned if is_finite(sizes[node])]
@@ -243,16 +220,17 @@ class _Inquiry:
             yield max(self._steps, key=lambda step: step.size), None, "rounding"
 
     def _inputs(self, step: Step, node: Node | None) -> list[Floats]:
-        numbers = [self._run.numbers(array) for array in step.inputs]
+        numbers = [self._run.numbers(array) for array in step.shown or step.inputs]
         if node is None or len(step.outputs) != 1:
             return numbers
         (output,) = step.outputs
         holding = [at for at, entry in np.ndenumerate(output) if entry is node]
-        if holding and all(x.shape in ((), output.shape) for x in numbers):
-            own = [x[holding[0]] if x.ndim else x for x in numbers]
-            used = sum(
-                x[holding[0]].variables if x.ndim else x.item().variables for x in step.inputs
-            )
-            if not node.variables & ~used or len(step.inputs) > 1:
-                return [np.asarray(x) for x in own]
+        columns = (
+            [np.broadcast_to(x, output.shape)[holding[0]] for x in step.inputs]
+            if holding and all(x.shape in ((), output.shape) for x in step.inputs)
+            else []
+        )
+        # An entry of a softmax, say, depends on more than the entries in its own place.
+        if columns and not node.variables & ~reduce(or_, (x.variables for x in columns)):
+            return [self._run.numbers(np.array(x)) for x in columns]
         return numbers

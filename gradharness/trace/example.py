@@ -4,6 +4,7 @@ import inspect
 import keyword
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,13 @@ def dtypes_in(thing: Any) -> set[str]:
     return set(filter(None, [dtype_of(thing)]))
 
 
+@dataclass(frozen=True)
+class Held:
+    """A floating array that is not varied."""
+
+    value: Any
+
+
 class Example:
     def __init__(
         self,
@@ -95,7 +103,7 @@ class Example:
 
     def _text(self, name: str, value: Any) -> str:
         if not _holds_floats(value):
-            self.held.append(value)
+            self.held.append(value.value if isinstance(value, Held) else value)
             return f"held[{len(self.held) - 1}]"
         if isinstance(value, dict):
             pairs = (

@@ -45,6 +45,16 @@ class Step:
     replay: Replay | None = None
     fmt: Format | None = None  # that its outputs are rounded to
     size: int = 0  # the nodes that it made
+    shown: Sequence[Array] = ()  # the inputs of the op that it is named after, if it is a part
+
+    @property
+    def is_compound(self) -> bool:
+        """Then its formula may be singular where the op is not, as that of `sinc` is at 0."""
+        return self.size > sum(array.size for array in self.outputs)
+
+    def cotangents(self) -> list[Floats]:
+        draw = np.random.RandomState(0)
+        return [np.asarray(draw.randint(1, 8, array.shape) / 4) for array in self.outputs]
 
 
 class Path:

@@ -43,7 +43,7 @@ def confirm(
     groups: dict[tuple[str, str], list[Confirmation]] = defaultdict(list)
     for cell in cells:
         faults = [f for f in cell.findings if f.outcome in FAULTS and cell.kind == "native"]
-        for finding in faults:
+        for finding in (f for f in faults if not f.culprit):  # a traced op has no spec for Arb
             catalogue.get(cell.op)  # an unknown op is refused before anything runs
             groups[cell.backend, cell.device].append(Confirmation(cell, finding))
     done: list[Confirmation] = []

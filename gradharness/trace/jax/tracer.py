@@ -141,6 +141,7 @@ class _Context(NamedTuple):
     place: Place = Place()
     is_frameworks: bool = False  # inside a function of JAX's own, whose lines are not the user's
     op: str | None = None  # the name of that function, if it has a spec
+    op_inputs: Sequence[Array] = ()
     is_custom: bool = False
 
 
@@ -224,6 +225,7 @@ class _Interpreter:
     ) -> list[Array]:
         arrays = self._as_outputs(equation, outputs)
         step = Step(context.op or op, context.place, inputs, arrays, replay=replay_of(equation))
+        step.shown = context.op_inputs if context.op else ()
         step.rule = Rule.UNUSED if context.is_custom else Rule.NATIVE
         step.fmt = FORMATS.get(equation.outvars[0].aval.dtype.name)
         self._path.record(step)
@@ -235,7 +237,7 @@ class _Interpreter:
         own_name, _, file = source.partition(" at ")
         name = (name or own_name).lstrip("_")
         if not file or is_users(file.rpartition(":")[0]):
-            return name, context._replace(is_frameworks=False, op=None)
+            return name, context._replace(is_frameworks=False, op=None, op_inputs=())
         return name, context._replace(is_frameworks=True, op=context.op or safe_ops.spec_name(name))
 
     def _inline(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
@@ -244,6 +246,8 @@ class _Interpreter:
         if inner.is_frameworks and name in rules.OF_BITS:
             arrays = [_nodes(x) for x in inputs]
             return self._record(equation, name, arrays, [each(name, *arrays)], context)
+        if inner.op and not context.op:
+            inner = inner._replace(op_inputs=[_nodes(x) for x in inputs])
         return self.call(closed, inputs, inner)
 
     def _custom(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:

@@ -18,7 +18,10 @@ _IN_EACH_DIMENSION = (
     "upsample_nearest",
     "_upsample_nearest_exact",
 )
-_VIEWS = "alias as_strided diagonal expand narrow permute select slice split split_with_sizes squeeze t transpose unbind unfold unsqueeze view"
+_VIEWS = (
+    *("alias", "diagonal", "expand", "narrow", "permute", "select", "slice", "split", "squeeze"),
+    *("split_with_sizes", "t", "transpose", "unbind", "unfold", "unsqueeze", "view"),
+)
 _MOVING = (
     *(
         "cat",
@@ -35,7 +38,7 @@ _MOVING = (
     *("constant_pad_nd", "im2col", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"),
     *("select_scatter", "slice_scatter", "diagonal_scatter"),
     *(f"{name}{count}d" for name in _IN_EACH_DIMENSION for count in (1, 2, 3)),
-    *(f"{name}_copy" for name in _VIEWS.split() if name != "as_strided"),
+    *(f"{name}_copy" for name in _VIEWS),
 )
 _LINEAR = (
     *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "col2im"),
