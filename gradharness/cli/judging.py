@@ -41,7 +41,7 @@ def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],
     like: Annotated[
         o.Names,
-        Option(metavar="ARRAY", help="One ordinary argument, such as 3,4,0."),
+        Option(metavar="ARRAY", help="An ordinary argument, as in 3,4,0."),
     ] = None,
     spec: Annotated[
         str | None,

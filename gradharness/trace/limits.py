@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from gradharness.errors import UsageError
+from gradharness.errors import UsageError, describe
 from gradharness.trace.places import Place
 
 MAX_ARGUMENTS = 12
@@ -40,6 +40,11 @@ def refuse_many_operations(count: int) -> None:
 
 def unknown_op(name: str, detail: str = "") -> Refusal:
     return Refusal(f"cannot trace the op {name}{detail and ': '}{detail}")
+
+
+def unknown_form(name: str, error: Exception) -> Refusal:
+    """For a rule that failed. That must not pass for an error of the function's own."""
+    return unknown_op(name, f"this form of it is not known ({describe(error)})")
 
 
 def leaves_the_framework(how: str) -> Refusal:

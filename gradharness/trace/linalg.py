@@ -156,13 +156,6 @@ def svd(sign: Callable[[], int], a: Array) -> tuple[Array, Array, Array]:
     return matmul(a, v) / values, values, v.T
 
 
-def pseudo_inverse(require: Callable[[Node], None], a: Array) -> Array:
-    """Of full rank."""
-    if a.shape[0] < a.shape[1]:
-        return pseudo_inverse(require, a.T).T
-    return solve(require, matmul(a.T, a), a.T)
-
-
 def solve_batches(require: Callable[[Node], None], a: Array, b: Array, left: bool = True) -> Array:
     """For x in `a @ x = b`, or else in `x @ a = b`."""
     if not left:

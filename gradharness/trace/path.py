@@ -8,6 +8,7 @@ from enum import Enum, auto
 import numpy as np
 
 from gradharness.arithmetic.exact import try_condition
+from gradharness.errors import UsageError
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
@@ -19,6 +20,7 @@ from gradharness.trace.limits import (
     NotOffered,
     Refusal,
     refuse_many_operations,
+    unknown_form,
 )
 from gradharness.trace.places import Place
 
@@ -82,6 +84,16 @@ class Path:
         except Refusal as refusal:
             self.refusal = self.refusal or refusal.placed_at(place)
             raise
+
+    @contextmanager
+    def applying(self, op: str) -> Iterator[None]:
+        """Whatever goes wrong within is the tracer's, and no error of the function."""
+        try:
+            yield
+        except (UsageError, RecursionError):
+            raise
+        except Exception as error:
+            raise unknown_form(op, error) from None
 
     def record(self, step: Step) -> None:
         self.steps.append(step)

@@ -178,7 +178,10 @@ class _Interpreter:
                 continue
             if any(map(_is_traced, inputs)):
                 place = context.place if context.is_frameworks else _place_of(equation)
-                with self._path.at(place if place.file else context.place):
+                with (
+                    self._path.at(place if place.file else context.place),
+                    self._path.applying(equation.primitive.name),
+                ):
                     outputs = self._apply(
                         equation, inputs, context._replace(place=self._path.place)
                     )

@@ -96,7 +96,7 @@ class Call:
     def with_args(self, args: Any) -> "Call":
         return replace(self, args=args)
 
-    def run(self, **changed: Any) -> Any:
+    def run(self, /, **changed: Any) -> Any:
         """The real op. With other arguments, one that writes nothing."""
         if not changed:
             return self.func(*self.args, **self.kwargs)

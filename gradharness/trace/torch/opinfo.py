@@ -85,4 +85,6 @@ def _corner(length: int, tensor: Tensor) -> Tensor:
 
 
 def _held_unless_varied(tensor: Tensor) -> Any:
-    return tensor if tensor.requires_grad else Held(tensor.clone())
+    return (
+        tensor if tensor.requires_grad or not tensor.is_floating_point() else Held(tensor.clone())
+    )

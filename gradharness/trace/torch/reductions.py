@@ -29,7 +29,10 @@ def _norm(self: Array, ord: float, dim: Any, keepdim: bool) -> Array:
     return reduce(partial(norm_of, order=ord), self, _axes(dim), keepdim)
 
 
-def _spread(call: Call, self: Array, dim: Any, correction: Any, keepdim: bool) -> list[Array]:
+def _spread(
+    call: Call, self: Array, dim: Any = None, correction: Any = None, keepdim: bool = False
+) -> list[Array]:
+    correction = int(call.named["unbiased"]) if "unbiased" in call.named else correction
     mean = reduce("mean", self, _axes(dim), keep=True)
     squares = reduce("sum", each("square", self - mean), _axes(dim), keepdim)
     divisor = self.size // max(mean.size, 1) - (1 if correction is None else correction)

@@ -16,13 +16,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from gradharness.errors import UsageError
 from gradharness.expr import graph as g
 from gradharness.expr.library import Array
 from gradharness.floats import Floats
 from gradharness.safe._wiring import torch_autograd
 from gradharness.trace import entries, safe_ops
 from gradharness.trace.elementwise import each
-from gradharness.trace.limits import Refusal, leaves_the_framework, unknown_op
+from gradharness.trace.limits import Refusal, leaves_the_framework, unknown_form, unknown_op
 from gradharness.trace.path import Path, Rule, Step
 from gradharness.trace.places import Place, innermost, stack_from
 from gradharness.trace.torch import rules
@@ -51,6 +52,7 @@ _BY_SHAPE_ALONE = (
     *("_linalg_check_errors", "_assert_tensor_metadata"),
 )
 _BY_MASK = ("index", "index_put", "_index_put_impl", "masked_select", "masked_scatter", "nonzero")
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _EXITS = ("tolist", "numpy", "__array__", "__dlpack__", "data_ptr")
 
 
@@ -142,6 +144,9 @@ class _Follower(TorchDispatchMode):
 
     def _follow(self, call: Call) -> Any:
         func = call.func
+        if self._decomposing and func.has_kernel_for_dispatch_key(_COMPOSITE):
+            with self:
+                return func.decompose(*call.args, **call.kwargs)
         if func.is_view or torch.Tag.inplace_view in func.tags or call.name in _VIEWS:
             return self._view(call)
         if call.name in ("_local_scalar_dense", "equal", "is_nonzero"):
@@ -158,7 +163,13 @@ class _Follower(TorchDispatchMode):
         inputs = [self.read(tensor) for tensor in call.tensors]
         flows = any(map(self._has_gradient, call.tensors))
         flows &= bool(self._blind) or torch.is_grad_enabled()
-        arrays = self._outputs(call)
+        try:
+            arrays = self._outputs(call)
+        except (UsageError, RecursionError):
+            raise
+        except Exception as error:
+            call.run()  # which raises too, if the arguments are at fault
+            raise unknown_form(call.name, error) from None
         before = [self.shadow.read(tensor) for tensor in call.written]
         result = call.run()
         outputs = []
@@ -203,6 +214,8 @@ class _Follower(TorchDispatchMode):
         array = np.asarray(array, object)
         if array.size == tensor.numel():
             array = array.reshape(tuple(tensor.shape))
+        with self.path.applying(op):
+            array = np.broadcast_to(array, tuple(tensor.shape))
         self.path.cast(array, format_of(tensor))
         return each(entries.truth if tensor.dtype == torch.bool else g.as_number, array)
 

@@ -90,7 +90,7 @@ def _body(source: str) -> list[ast.stmt]:
     return definition.body
 
 
-class _Leave(Exception):
+class _Leave(BaseException):
     """`return`, `break` or `continue`."""
 
     def __init__(self, statement: ast.stmt, result: Any = None) -> None:
@@ -115,7 +115,7 @@ class _Frame:
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
-            with self._at(statement):
+            with self._at(statement), self._path.applying(repr(ast.unparse(statement)[:40])):
                 self._statement(statement)
 
     def _statement(self, tree: ast.stmt) -> None:
