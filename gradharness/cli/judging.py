@@ -34,8 +34,8 @@ def run(as_json: o.AsJson = False, **given: Any) -> None:
 
 
 @o.taking(
-    "target like spec backend param where space sizes rtol atol dtype mode device compiled level seed "
-    "examples baseline update_baseline strict_baseline out junit as_json timeout"
+    "target like spec backend param where space sizes rtol atol dtype mode device compiled level "
+    "seed examples baseline update_baseline strict_baseline out junit as_json timeout"
 )
 def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],

@@ -10,8 +10,8 @@ import numpy as np
 from mpmath import libmp
 
 from gradharness.arithmetic import bounded as ar
-from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Raw
-from gradharness.arithmetic.exact import Point, escalate, to_float
+from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Raw, Singular
+from gradharness.arithmetic.exact import Point, escalate, resolve, to_float
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
@@ -47,7 +47,19 @@ def piece_along(program: Program, point: Point, direction: Sequence[float]) -> o
         return object()
 
 
-def limit_at_mask(program: Program, point: Point, order: int) -> Floats:
+def is_deep_outside(program: Program, point: Point) -> bool:
+    """A singular point with no side in the domain: one entry hid that another has no value."""
+    try:
+        resolve(program.formulas.nodes(0), point, 8, 0)
+    except Singular:
+        return all(piece_along(program, point, side) is None for side in directions(program.n))
+    except NoValue:
+        pass
+    return False
+
+
+@lru_cache(maxsize=1024)
+def limit_at_mask(program: Program, point: tuple[Number, ...], order: int) -> Floats:
     """As the masked entries fall without bound; NaN where it matters which of them falls faster."""
     masked = [column for column, (x, _) in enumerate(point) if ar.is_infinite(x)]
     paths = [partial(_fallen, point, masked)]

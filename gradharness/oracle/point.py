@@ -15,7 +15,7 @@ from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
 from gradharness.oracle.derived import DerivedEdge, common_hessian, derive_edge
-from gradharness.oracle.limits import agree, limit_at_mask
+from gradharness.oracle.limits import agree, is_deep_outside, limit_at_mask
 from gradharness.oracle.smooth import smooth_truth
 from gradharness.oracle.subgradients import Subgradients
 from gradharness.program.locate import edges_at, is_finite, owners_of
@@ -70,6 +70,8 @@ def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -
         derived = derive_edge(program, tuple(point))
     if derived:
         return _on_derived_edge(program, point, order, derived)
+    if is_deep_outside(program, point):
+        return _uniform(program, order, Claim.OUTSIDE, OUTSIDE)
     if order == 0:
         values = program.formulas.nodes(0)
         return PointTruth(_resolve(values, point, accuracy), [Claim.SMOOTH] * program.n)
@@ -77,9 +79,9 @@ def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -
 
 
 def _at_mask(program: Program, point: Point, order: int) -> PointTruth:
-    numbers = limit_at_mask(program, point, order)
+    numbers = limit_at_mask(program, tuple(point), order)
     exists = np.isfinite(numbers) if order else ~np.isnan(numbers)
-    if order and not np.isfinite(limit_at_mask(program, point, 0)).any():
+    if order and not np.isfinite(limit_at_mask(program, tuple(point), 0)).any():
         exists[:] = False  # what has no finite value has no slope
     columns = exists.reshape(-1, program.n) if order else np.tile(exists[:, None], program.n)
     otherwise = Claim.NO_HESSIAN if order == 2 else Claim.UNDEFINED

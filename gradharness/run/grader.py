@@ -16,6 +16,7 @@ from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.run.close_calls import CloseCalls
 from gradharness.spaces.space import Space
+from gradharness.truth import Claim
 from gradharness.vocabulary import ORDER
 
 
@@ -71,6 +72,12 @@ class Grader:
     def is_input(self, points: Floats) -> np.ndarray:
         """The points that are finite but for masks. At the others a spec states a mere limit."""
         return np.asarray(np.isfinite(points).all(axis=1) | is_masked(self.program, points))
+
+    def may_raise(self, points: Floats) -> np.ndarray:
+        """Outside the domain, and at a mask that leaves no value, as one over a whole row does."""
+        claims = self.oracle.truth(points, 0).claims[:, 0]
+        is_void = (claims == Claim.UNDEFINED) & is_masked(self.program, points)
+        return np.asarray((claims == Claim.OUTSIDE) | is_void)
 
     def under(self, reading: Reading, question: Question) -> Outcomes:
         """The outcomes under one other reading of the points, with no retry."""

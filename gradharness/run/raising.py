@@ -8,7 +8,6 @@ from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
 from gradharness.run.judged import Judged
 from gradharness.run.trial import Raised, Trial
-from gradharness.truth import Claim
 
 # If so many of the simplest points raise, and as many from all over, the function is broken.
 _ENOUGH = 16
@@ -20,8 +19,7 @@ def judge_each(trial: Trial, points: Floats) -> Judged:
     try:
         return trial.judge(points)
     except Raised:
-        claims = trial.grader.oracle.truth(points, 0).claims
-        inside = np.flatnonzero(claims[:, 0] != Claim.OUTSIDE)
+        inside = np.flatnonzero(~trial.grader.may_raise(points))
         tried = np.union1d(inside[:_ENOUGH], inside[:: len(inside) // _ENOUGH + 1])
         if len(tried) and all(_cause(trial, points[[index]]) is not None for index in tried):
             raise

@@ -20,7 +20,6 @@ from gradharness.results.regions import region_codes
 from gradharness.run.grader import Grader
 from gradharness.run.judged import Judged
 from gradharness.spaces.results import Tuple
-from gradharness.truth import Claim
 from gradharness.vocabulary import ORDER, Outcome
 
 # Entered around each call of an implementation, so that a hang can be told from a slow oracle.
@@ -109,7 +108,7 @@ class Trial:
         del ways
         judged = Judged.of_blocks(blocks)
         if raised:
-            outside = grader.oracle.truth(points[skipped], 0).claims[:, 0] == Claim.OUTSIDE
+            outside = grader.may_raise(points[skipped])
             judged.verdicts.outcomes[skipped] = np.where(outside, Outcome.PASS, Outcome.ERROR)
             judged.raised = raised
         return judged

@@ -1,0 +1,101 @@
+"""Confirming an alarm without the tracer or the oracle.
+
+Its reproducer must print what was reported. The function's own float64 values, and their difference
+quotients, must then speak for the harness and against that answer.
+"""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout, suppress
+from typing import Any
+
+import numpy as np
+
+from gradharness.floats import FORMATS, Floats
+from gradharness.results.model import Cell, Finding
+from gradharness.results.numbers import from_numbers, to_array
+
+Function = Callable[[Floats], Floats]
+
+_STEPS = (1e-3, 1e-5, 1e-7, 1e-9)
+
+
+def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
+    with redirect_stdout(printed := io.StringIO()):
+        exec(finding.reproducer, scope)
+    numbers = np.array(printed.getvalue().splitlines()[-1].split(), float)
+    return np.array_equal(numbers, from_numbers(finding.got or []), equal_nan=True)
+
+
+def in_float64(cell: Cell, finding: Finding, scope: dict[str, Any]) -> Function:
+    """The function that a reproducer of torch or JAX has defined, from and to flat numbers."""
+    shapes = [to_array(x).shape for x in finding.inputs.values()]
+    ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1]
+
+    def function(point: Floats) -> Floats:
+        args = [x.reshape(shape) for x, shape in zip(np.split(point, ends), shapes, strict=True)]
+        if cell.backend == "torch":
+            result = scope["bound"](*map(scope["torch"].tensor, args))
+        else:
+            with scope["jax"].enable_x64(True):
+                result = scope["bound"](*map(scope["jnp"].asarray, args))
+        return np.concatenate(
+            [np.ravel(x) for x in (result if isinstance(result, tuple) else [result])]
+        )
+
+    return function
+
+
+def _at(function: Function, point: Floats, size: int) -> Floats:
+    with suppress(Exception):  # it validates its arguments
+        return function(point)
+    return np.full(size, np.nan)
+
+
+def is_borne_out(cell: Cell, finding: Finding, function: Function) -> bool:
+    point = np.concatenate([to_array(x) for x in finding.inputs.values()], axis=None)
+    point = np.where(np.isinf(point), -300.0 - 50 * np.arange(len(point)) % 150, point)
+    got = np.array(from_numbers(finding.got or []))
+    expected = np.array(from_numbers(finding.expected or ["nan"] * len(got)))
+    estimates = list(_estimates(cell, finding, function, point, len(got)))
+    if not np.isfinite(got).all() and (
+        finding.outcome == "hazard" or re.match("edge:", finding.region)
+    ):
+        # No one number is owed. It is enough that the function has finite ones right beside it.
+        return any(np.isfinite(estimate[~np.isfinite(got)]).all() for estimate in estimates)
+    bar = FORMATS[cell.dtype].eps ** 0.5 * np.abs(expected)
+    with np.errstate(all="ignore"):
+        misses = np.nan_to_num(np.abs(got - expected), nan=np.inf, posinf=np.inf)
+        worst = int(np.argmax(np.where(misses > bar, misses, 0)))
+        allowed = min(misses[worst], np.abs(expected).max() or np.inf) / 4
+        return any(abs(estimate[worst] - expected[worst]) <= allowed for estimate in estimates)
+
+
+def _estimates(
+    cell: Cell, finding: Finding, function: Function, point: Floats, size: int
+) -> Iterator[Floats]:
+    """At the point itself and just beside it, and for a gradient with several steps."""
+    beside = np.random.RandomState(0).uniform(0.5, 1, len(point)) * np.maximum(np.abs(point), 1e-3)
+    for centre in (
+        point,
+        point + 1e-7 * beside,
+        point - 1e-7 * beside,
+        point * (1 - 1e-7),
+        point + 1e-4 * beside,
+    ):
+        if cell.mode == "value":
+            values = _at(function, centre, size)
+            start = finding.output - finding.output % size if len(values) > size else 0
+            yield values[start : start + size]
+            continue
+        for step in _STEPS:
+            moves = np.diag(step * np.maximum(np.abs(centre), np.abs(centre).max() / 1e3 or 1e-3))
+            ends = [
+                [
+                    _at(function, centre + s * move, finding.output + 1)[finding.output]
+                    for s in (-1, 1)
+                ]
+                for move in moves
+            ]
+            yield np.diff(ends)[:, 0] / (2 * moves.diagonal())
