@@ -15,6 +15,7 @@ import numpy as np
 from gradharness.floats import FORMATS, Floats
 from gradharness.results.model import Cell, Finding
 from gradharness.results.numbers import from_numbers, to_array
+from gradharness.spaces.arguments import Arguments
 
 Function = Callable[[Floats], Floats]
 
@@ -53,12 +54,14 @@ def _at(function: Function, point: Floats, size: int) -> Floats:
     return np.full(size, np.nan)
 
 
-def is_borne_out(cell: Cell, finding: Finding, function: Function) -> bool:
+def is_borne_out(cell: Cell, finding: Finding, function: Function, args: Arguments) -> bool:
     point = np.concatenate([to_array(x) for x in finding.inputs.values()], axis=None)
     point = np.where(np.isinf(point), -300.0 - 50 * np.arange(len(point)) % 150, point)
     got = np.array(from_numbers(finding.got or []))
     expected = np.array(from_numbers(finding.expected or ["nan"] * len(got)))
     estimates = list(_estimates(cell, finding, function, point, len(got)))
+    if cell.mode != "value" and args.curved and np.isfinite(got).all():
+        got, *estimates = args.along_tangents(point[None], np.array([[got, *estimates]]))[0]
     if not np.isfinite(got).all() and (
         finding.outcome == "hazard" or re.match("edge:", finding.region)
     ):

@@ -20,13 +20,22 @@ def admits(
     if admissible_set.constraint:
         return satisfies(admissible_set.constraint, point, gradient, tolerance) is True
     assert admissible_set.corners is not None
-    # Halved, so that no difference overflows.
-    offsets = admissible_set.corners / 2 - got / 2
-    gaps = [least_norm(offsets)] if admissible_set.convex else list(offsets)
-    if any(np.abs(gap).max() <= tolerance * np.abs(got / 2).max() for gap in gaps):
+    corners, slack = admissible_set.corners, tolerance * np.abs(got).max()
+    if any(
+        _distance(x, got) <= slack
+        for x in ([corners] if admissible_set.convex else corners[:, None])
+    ):
         return True
+    if admissible_set.sheets:
+        by_row = zip(admissible_set.sheets, gradient[:, admissible_set.columns], strict=True)
+        return all(any(_distance(x, row) <= slack for x in sheets) for sheets, row in by_row)
     rows = zip(admissible_set.rows, gradient[:, admissible_set.columns], strict=False)
     return bool(admissible_set.rows) and all(row.holds(own, tolerance) for row, own in rows)
+
+
+def _distance(corners: Floats, gradient: Floats) -> float:
+    """From their convex hull. It is halved on the way, so that no difference overflows."""
+    return 2 * float(np.abs(least_norm(corners / 2 - gradient / 2)).max())
 
 
 def satisfies(constraint: Node, point: Floats, gradient: Floats, tolerance: float) -> bool | None:

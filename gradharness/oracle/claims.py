@@ -30,6 +30,8 @@ class AdmissibleSet:
     convex: bool = True  # False if only the corners themselves are admissible
     constraint: Node | None = None  # over a point followed by a gradient
     rows: tuple["Subgradients", ...] = ()  # where there may be further corners
+    # At a derived jump, for each row: the corners of each set of sides that meet in a kink.
+    sheets: tuple[tuple[Floats, ...], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class DerivedEdge:
     value: Floats  # NaN at a pole of either sign
     sides: list[Side] = field(default_factory=list)  # the directions that lead into the domain
     gradients: Floats = field(default_factory=lambda: np.empty(0))  # their limits: (sides, m, n)
+    values: Floats = field(default_factory=lambda: np.empty(0))  # and the value's: (sides, m)
 
 
 @lru_cache(maxsize=4096)
@@ -86,7 +87,7 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
     if not continuous and (is_cone or "infinite_slope" in kinds):
         return None
     kind = next((k for k in ("infinite_slope", "jump", "kink") if k in kinds), "removable")
-    return DerivedEdge(kind, kinds, value, sides, gradients)
+    return DerivedEdge(kind, kinds, value, sides, gradients, values)
 
 
 def _onto_further_pieces(program: Program, point: Point) -> list[Side]:

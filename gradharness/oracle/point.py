@@ -239,11 +239,20 @@ def _derived_set(
             limits.append(limit)
     corners = np.reshape(limits, (len(limits), -1))
     if edge.kind == "jump":
-        return _side_taken(program, point, list(columns)), AdmissibleSet(columns, corners, False)
+        sheets = tuple(_sheets(edge, row, columns) for row in range(program.m))
+        sides = AdmissibleSet(columns, corners, convex=False, sheets=sheets)
+        return _side_taken(program, point, list(columns)), sides
     by_row = enumerate(np.swapaxes(limits, 0, 1)) if program.n > 1 else ()
     rows = tuple(Subgradients(program, point, row, list(columns), own) for row, own in by_row)
     least = rows[0].least() if len(rows) == 1 else least_norm(corners)
     return least.reshape(program.m, -1), AdmissibleSet(columns, corners, rows=rows)
+
+
+def _sheets(edge: DerivedEdge, row: int, columns: tuple[int, ...]) -> tuple[Floats, ...]:
+    """One result may jump where another has a kink, and one may have both."""
+    values = edge.values[:, row]
+    groups = np.unique(agree(values[:, None], values), axis=0)
+    return tuple(edge.gradients[group, row][:, columns] for group in groups)
 
 
 def _side_taken(program: Program, point: Point, columns: list[int]) -> Floats:
