@@ -7,7 +7,7 @@ import sys
 
 from gradharness.run.notes import environment
 
-PARTS = ("sweep", "throughput", "latency", "safe_ops", "detection", "from_cold")
+PARTS = ("sweep", "throughput", "latency", "safe_ops", "detection", "tracing", "from_cold")
 
 
 def main() -> None:

@@ -12,14 +12,42 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.real import Real
 from gradharness.floats import FORMATS, Floats
-from gradharness.results.model import Cell, Finding
+from gradharness.results.findings import is_fault
+from gradharness.results.model import Cell, Finding, Results
 from gradharness.results.numbers import from_numbers, to_array
+from gradharness.results.wording import describe, heading
 from gradharness.spaces.arguments import Arguments
+from gradharness.spaces.results import space_of
+from gradharness.spaces.surfaces import SURFACES
 
 Function = Callable[[Floats], Floats]
 
 _STEPS = (1e-3, 1e-5, 1e-7, 1e-9)
+
+
+def doubts_about(results: Results, real: Real) -> Iterator[str]:
+    """For each finding that makes a check fail: why it is not confirmed, or nothing."""
+    for cell in results.cells:
+        for finding in cell.findings:
+            if is_fault(finding.outcome) or finding.outcome == "hazard":
+                doubt = _doubt(cell, finding, real)
+                yield doubt and f"{doubt}: {heading(cell)} {describe(cell, finding)}"
+
+
+def _doubt(cell: Cell, finding: Finding, real: Real) -> str:
+    if finding.got is None:
+        return "no answer"
+    if not reproduces(finding, scope := {}):
+        return "not reproduced"
+    surfaces = real.options.get("spaces", {})
+    spaces = {
+        name: (SURFACES[surfaces[name]] if name in surfaces else space_of)(to_array(x).shape)
+        for name, x in finding.inputs.items()
+    }
+    function = in_float64(cell, finding, scope, real.plain)
+    return "" if is_borne_out(cell, finding, function, Arguments(spaces)) else "not borne out"
 
 
 def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
@@ -29,14 +57,16 @@ def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
     return np.array_equal(numbers, from_numbers(finding.got or []), equal_nan=True)
 
 
-def in_float64(cell: Cell, finding: Finding, scope: dict[str, Any]) -> Function:
-    """The function that a reproducer of torch or JAX has defined, from and to flat numbers."""
+def in_float64(cell: Cell, finding: Finding, scope: dict[str, Any], plain: Any) -> Function:
+    """The function that a reproducer has defined, or its plain form, from and to flat numbers."""
     shapes = [to_array(x).shape for x in finding.inputs.values()]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1]
 
     def function(point: Floats) -> Floats:
         args = [x.reshape(shape) for x, shape in zip(np.split(point, ends), shapes, strict=True)]
-        if cell.backend == "torch":
+        if cell.backend == "warp":
+            result = plain(*args)
+        elif cell.backend == "torch":
             result = scope["bound"](*map(scope["torch"].tensor, args))
         else:
             with scope["jax"].enable_x64(True):

@@ -102,6 +102,9 @@ def guess(function: Any, hints: Sequence[Any] = ()) -> str:
     hinted = {name for thing in hints for name in _frameworks_of(thing)}
     if inspect.isfunction(function):
         evidence.append(list(function.__globals__.values()))
+    # A library that is built on a framework shows it in its imports.
+    homes = filter(None, map(inspect.getmodule, [function, *_mentioned(function, depth=1)]))
+    evidence.append([thing for home in homes for thing in vars(home).values()])
     for things in evidence:
         found = sorted({name for thing in things for name in _frameworks_of(thing)})
         found = sorted(hinted.intersection(found)) or found

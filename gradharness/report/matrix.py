@@ -15,6 +15,14 @@ def families(results: Results) -> dict[str, list[tuple[str, OpNote | None]]]:
     return {family: by_family[family] for family in order}
 
 
+def unjudged(results: Results) -> list[tuple[str, list[str]]]:
+    """The ops of which no cell ran, by the reason. The commonest reason leads."""
+    by_op = grouped(results.cells, lambda cell: cell.op)
+    ops = sorted(op for op, cells in by_op.items() if not worst_level(cells))
+    by_reason = grouped(ops, lambda op: reason_not_run(by_op[op]))
+    return sorted(by_reason.items(), key=lambda pair: -len(pair[1]))
+
+
 def matrix_data(results: Results) -> dict[str, Any]:
     """For each implementation of each op, a verdict (or None) for each setting."""
     settings = sorted({cell.key[3:] for cell in results.cells})

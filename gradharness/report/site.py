@@ -44,6 +44,7 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         certificates=certificates,
         worst=worst_findings(results, _WORST_SHOWN),
         families=matrix.families(results),
+        unjudged=matrix.unjudged(results),
         choices=cells.choices(results.cells),
         data=_pack(matrix.matrix_data(results)),
     )

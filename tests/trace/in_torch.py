@@ -83,7 +83,7 @@ def entropy(v):
 
 
 def entropy_mended(v):
-    log_p = torch.log_softmax(v, -1)
+    log_p = torch.log_softmax(torch.where(v.isneginf().all(), 0, v), -1)
     return -(log_p.exp() * torch.where(log_p.isinf(), 0, log_p)).sum()
 
 

@@ -103,6 +103,22 @@ def _roll_pitch_yaw(*angles: Node) -> Quaternion:
     return quaternion(_multiply(yaw, _multiply(pitch, roll)))
 
 
+def _from_matrix(m: Array) -> Quaternion:
+    """Each row is parallel to the quaternion. Warp takes one that cannot be short."""
+    r = m[:3, :3]
+    trace = sum_of(r.diagonal())
+    twist = [r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1]]
+    x, y, z = (
+        np.array([*row, w], object)
+        for row, w in zip(r + r.T + linalg.identity(3) * (1 - trace), twist, strict=True)
+    )
+    a, b, c = r.diagonal()
+    chosen = each("where", compare(">", b, a), y, x)
+    chosen = each("where", compare(">", c, FORMULAS["maximum"](a, b)), z, chosen)
+    chosen = each("where", compare(">=", trace, 0), np.array([*twist, 1 + trace], object), chosen)
+    return quaternion(chosen / norm_of(list(chosen)))
+
+
 # Warp's names for the shared formulas, where they differ.
 FORMULA_NAMES = {
     "clamp": "clip",
@@ -124,6 +140,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "asin": lambda x: g.call("asin", clip(x, -1, 1)),
     "sign": partial(_entrywise, lambda x: where(compare("<", x, 0), -1, 1)),
     "step": lambda x: where(compare("<", x, 0), 1, 0),
+    "value": lambda x: x,
     "nonzero": lambda x: where(x, 1, 0),
     "isfinite": lambda x: REDUCERS["all"](list(each("isfinite", x).flat)),
     "isnan": lambda x: REDUCERS["any"](list(each("isnan", x).flat)),
@@ -154,6 +171,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "quat_rotate_inv": lambda q, v: _rotate(_conjugate(q), v),
     "quat_to_matrix": lambda q: np.stack([_rotate(q, unit) for unit in linalg.identity(3)], 1),
     "quat_from_axis_angle": _from_axis_angle,
+    "quat_from_matrix": _from_matrix,
     "quat_to_axis_angle": _to_axis_angle,
     "quat_slerp": _slerp,
     "quat_rpy": _roll_pitch_yaw,
