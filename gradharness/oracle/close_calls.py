@@ -57,9 +57,12 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
         jumps = not all(call.continuous for call in calls)
         own = {call.test: decided(call.test, run) for call in calls}
         # On its own side too, an answer may be that of a point beyond the edge.
-        staying = [{call.test: own[call.test] for call in excused}] if excused else []
+        staying = {call.test: own[call.test] for call in excused}
+        choices = _choices(excused)
+        # A later test may follow from the side that an earlier one took, or stay where it is.
+        choices += [staying | c for c in ({}, *choices) if c.keys() != staying.keys()]
         return Sides(
-            [piece(program, choice) for choice in (*_choices(excused), *staying)],
+            [piece(program, choice) for choice in choices],
             [piece(program, own | choice) for choice in ({}, *_choices(calls))] if jumps else [],
             all(call.continuous for call in excused),
         )

@@ -10,12 +10,13 @@ from mpmath import libmp
 
 from gradharness.arithmetic.bounded import NoValue, Number
 from gradharness.arithmetic.exact import exact_point, to_float
+from gradharness.expr.graph import Node
 from gradharness.expr.primitive import Course
 from gradharness.expr.primitives import calls
 from gradharness.floats import Floats, Format
 from gradharness.oracle.claims import Accuracy
 from gradharness.oracle.point import truth_at
-from gradharness.program.locate import edges_at, same_piece_as, walls
+from gradharness.program.locate import crossings_from, edges_at, results_apart_from, walls
 from gradharness.program.model import Program
 from gradharness.truth import Claim
 
@@ -27,6 +28,7 @@ COARSE = 2**-5
 WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
 INSIDE = 13
 REFINEMENTS = 3
+SCATTERED = 24
 
 
 @lru_cache(maxsize=256)
@@ -47,14 +49,27 @@ class Neighbourhood:
         self._centre = exact_point(coordinates.tolist())
         self._ulps: list[float] = np.where(np.isinf(coordinates), 0, fmt.ulp(coordinates)).tolist()
         self._coarse = fmt.ulp(coordinates).max() >= COARSE
-        self._on_piece = None
+        self._crossings = None
+        self._met: set[Node] = set()  # the tests that have cut a move short
+        self._ignored: set[Node] = set()
         if walls(program):
             kinds = {edge.kind for edge in edges_at(program, self._centre) or ()}
             # The value is continuous at a kink, which therefore belongs to the pieces that meet.
-            self._on_piece = same_piece_as(program, self._centre, order == 0 and kinds == {"kink"})
+            may_leave_edge = order == 0 and kinds == {"kink"}
+            self._crossings = crossings_from(program, self._centre, may_leave_edge)
 
     def envelope(self, centre: Floats) -> tuple[Floats, Floats]:
         """The least and greatest of each number, given the numbers at the centre."""
+        low, high = self._range(centre)
+        # The edge of one result does not hem in another.
+        if self._met and any(free := results_apart_from(self._program, self._met)):
+            self._ignored = set(self._met)
+            own = np.repeat(free, len(centre) // len(free))
+            lower, higher = self._range(centre)
+            low[own], high[own] = np.fmin(low, lower)[own], np.fmax(high, higher)[own]
+        return low, high
+
+    def _range(self, centre: Floats) -> tuple[Floats, Floats]:
         n = self._program.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
         along = [
@@ -64,6 +79,8 @@ class Neighbourhood:
             corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
             along.append(np.array(corners))
         every = np.concatenate(along)
+        if n > 2 and self._is_beside_pole(centre, every):
+            every = np.array([*every, *self._scattered(reaches)])
         low, high = np.fmin.reduce(every), np.fmax.reduce(every)
         if n > 2:
             # There are too many corners to visit; the axes' effects add up.
@@ -71,6 +88,17 @@ class Neighbourhood:
                 low = np.fmin(low, centre + sum(np.fmin.reduce(rows) - centre for rows in along))
                 high = np.fmax(high, centre + sum(np.fmax.reduce(rows) - centre for rows in along))
         return self._with_peaks(low, high)
+
+    def _is_beside_pole(self, centre: Floats, rows: Floats) -> bool:
+        """Of the gradient, as at gimbal lock. No axis need lead to the largest numbers there."""
+        is_steep = np.fmax.reduce(np.abs(centre)) >= COARSE / (max(self._ulps) or 1)
+        return self._order == 1 and bool(is_steep) and _is_abrupt(centre, list(rows))
+
+    def _scattered(self, reaches: list[list[float]]) -> list[Floats]:
+        down, up = np.transpose(reaches)
+        draws = np.random.RandomState(0).uniform(down, up, (SCATTERED, len(reaches)))
+        moves = (dict(enumerate(row.tolist())) for row in (*draws, *draws / 3))
+        return [self._at(move) for move in moves if self._is_on_piece(move)]
 
     def _with_peaks(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Where a ULP spans much of a turn, the samples of many numbers miss their peaks."""
@@ -96,9 +124,11 @@ class Neighbourhood:
 
     def _is_on_piece(self, moves: Mapping[int, float]) -> bool:
         try:
-            return self._on_piece is None or self._on_piece(self._moved(moves))
+            crossed = self._crossings(self._moved(moves)) if self._crossings else set()
         except NoValue:
             return False
+        self._met |= crossed
+        return crossed <= self._ignored
 
     def _reach(self, axis: int, side: int) -> float:
         if not self._ulps[axis]:

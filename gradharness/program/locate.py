@@ -66,8 +66,10 @@ def tested_pairs(roots: Iterable[Node]) -> list[tuple[Node, ...]]:
     return [n.args for n in tests if all(side.op != "infinity" for side in n.args)]
 
 
-def same_piece_as(program: Program, centre: Point, may_leave_edge: bool) -> Callable[[Point], bool]:
-    """A test for points on the centre's piece or, if it may leave an edge, on one that meets it."""
+def crossings_from(
+    program: Program, centre: Point, may_leave_edge: bool
+) -> Callable[[Point], set[Node]]:
+    """The tests that go another way at a point. If it may leave an edge, ties do not count."""
 
     def branches(evaluate: Interpreter) -> dict[Node, Any]:
         for wall in walls(program):
@@ -76,11 +78,18 @@ def same_piece_as(program: Program, centre: Point, may_leave_edge: bool) -> Call
 
     own = escalate(centre, branches)
 
-    def test(point: Point) -> bool:
+    def crossings(point: Point) -> set[Node]:
         other = escalate(point, branches)
-        return all(
-            other.get(node, way) == way or (may_leave_edge and way == 0)
+        return {
+            node
             for node, way in own.items()
-        )
+            if other.get(node, way) != way and not (may_leave_edge and way == 0)
+        }
 
-    return test
+    return crossings
+
+
+def results_apart_from(program: Program, tests: set[Node]) -> list[bool]:
+    """For each result, whether none of these tests bears on it."""
+    shared = [program.domain, *(edge.at for edge in program.edges)]
+    return [tests.isdisjoint(g.walk([value, *shared])) for value in program.formulas.nodes(0)]
