@@ -6,8 +6,11 @@ quotients, must then speak for the harness and against that answer.
 
 import io
 import re
+import runpy
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -51,8 +54,10 @@ def _doubt(cell: Cell, finding: Finding, real: Real) -> str:
 
 
 def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
-    with redirect_stdout(printed := io.StringIO()):
-        exec(finding.reproducer, scope)
+    with TemporaryDirectory() as folder, redirect_stdout(printed := io.StringIO()):
+        # Warp reads its kernels from a file, and keeps them by the module's name.
+        (script := Path(folder, "reproducer.py")).write_text(finding.reproducer)
+        scope |= runpy.run_path(str(script), run_name=Path(folder).name)
     numbers = np.array(printed.getvalue().splitlines()[-1].split(), float)
     return np.array_equal(numbers, from_numbers(finding.got or []), equal_nan=True)
 

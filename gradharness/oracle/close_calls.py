@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from mpmath import libmp
 
-from gradharness.arithmetic.bounded import NoValue
-from gradharness.arithmetic.exact import escalate, exact_point
+from gradharness.arithmetic.bounded import NoValue, OutOfReach
+from gradharness.arithmetic.exact import Point, escalate, exact_point
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
@@ -21,6 +23,7 @@ from gradharness.program.rounding import RoundingErrors, size_of
 # At a kink the inputs may move by this many eps too, as if the test were written another way.
 INPUT_EPS = 2
 _ALL_COMBINATIONS_UP_TO = 3
+_NUDGE = 2.0**-90
 
 
 class Sides(NamedTuple):
@@ -67,11 +70,20 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
             all(call.continuous for call in excused),
         )
 
-    try:
-        with np.errstate(all="ignore"):
-            return escalate(exact_point(point.tolist()), attempt)
-    except NoValue:
-        return Sides([], [], False)
+    exact = exact_point(point.tolist())
+    with np.errstate(all="ignore"), suppress(NoValue):
+        try:
+            return escalate(exact, attempt)
+        except OutOfReach:  # no precision decides a tie such as x == (x + x + x) / 3
+            return escalate(_nudged(exact), attempt)
+    return Sides([], [], False)
+
+
+def _nudged(point: Point) -> Point:
+    """Each coordinate by its own share, and by far less than any rounding."""
+    shares = np.random.RandomState(0).uniform(1, 2, len(point)) * _NUDGE
+    moves = (libmp.mpf_mul(x, libmp.from_float(s)) for (x, _), s in zip(point, shares, strict=True))
+    return [(libmp.mpf_add(x, move), None) for (x, _), move in zip(point, moves, strict=True)]
 
 
 def _choices(calls: list[_Call]) -> list[dict[Node, Node]]:
