@@ -1,0 +1,123 @@
+"""Custom gradients, other functions as specs, preconditions, and alarms that would be false."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import torch
+
+import gradharness
+
+VECTOR = (np.array([0.3, -1.2, 0.8]),)
+QUICK = {"dtype": "float32", "mode": "reverse", "examples": 0}
+
+
+def faults(function, spec=None, like=VECTOR, **options):
+    (cell,) = gradharness.check(function, spec, like=like, **QUICK | options).cells
+    assert cell.counts.get("pass")
+    return [f for f in cell.findings if f.outcome in ("wrong", "nonfinite", "hazard", "error")]
+
+
+def cube_with_slope(factor):
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        def backward(ctx, cotangent):
+            return cotangent * factor * ctx.saved_tensors[0] ** 2
+
+    return lambda x: Cube.apply(x) + x
+
+
+def jax_cube_with_slope(factor):
+    cube = jax.custom_vjp(lambda x: x**3)
+    cube.defvjp(lambda x: (x**3, x), lambda x, cotangent: (cotangent * factor * x**2,))
+    return lambda x: cube(x) + x
+
+
+@pytest.mark.parametrize(
+    ("cube", "backend"), [(cube_with_slope, "torch"), (jax_cube_with_slope, "jax")]
+)
+def test_a_custom_gradient_is_judged_against_its_forward(cube, backend):
+    assert not faults(cube(3), like=(0.5,), backend=backend)
+    worst = faults(cube(2), like=(0.5,), backend=backend)[0]
+    assert float(*worst.expected) == pytest.approx(3 * float(worst.inputs["x"]) ** 2 + 1)
+    assert "custom gradient" in worst.culprit.edge
+
+
+def original(x):
+    return torch.nn.functional.leaky_relu(x, 0.1).sum()
+
+
+def test_a_port_is_held_against_its_original():
+    assert not faults(lambda x: jnp.where(x > 0, x, 0.1 * x).sum(), original)
+    worst = faults(lambda x: jax.nn.leaky_relu(x).sum(), original)[0]
+    slopes = np.where(np.array(worst.inputs["x"], float) > 0, 1, 0.1)
+    is_smooth = np.array(worst.inputs["x"], float) != 0
+    assert np.array(worst.expected, float)[is_smooth] == pytest.approx(slopes[is_smooth])
+
+
+def test_a_spec_of_another_shape_is_named():
+    (cell,) = gradharness.check(lambda x: 2 * torch.relu(x), original, like=VECTOR, **QUICK).cells
+    assert cell.level == "failing"
+    assert "shape" in cell.findings[0].message
+
+
+def direction(v):
+    return v / torch.sqrt((v * v).sum())
+
+
+def test_a_precondition_keeps_the_hunt_from_a_point():
+    like = (np.array([0.6, 0.8]),)
+    assert faults(direction, like=like)
+    assert not faults(direction, like=like, where="any(v != 0)")
+    assert not faults(direction, like=like, spaces={"v": "unit"})
+
+
+def test_arrays_in_containers_vary_and_the_rest_is_held():
+    def loss(weights, label, power):
+        return (weights["a"][label] - weights["b"]).abs() ** power
+
+    like = ({"a": torch.tensor([1.0, 2.0]), "b": torch.tensor(0.5)}, torch.tensor(1), 0.5)
+    inputs = faults(loss, like=like)[0].inputs
+    assert list(inputs) == ["weights_a", "weights_b"]
+    assert float(inputs["weights_a"][1]) == float(inputs["weights_b"])
+
+
+def test_a_module_keeps_its_state():
+    norm = torch.nn.BatchNorm1d(1)
+    gradharness.check(norm, like=(torch.tensor([[1.0], [3.0]]),), **QUICK)
+    assert (norm.running_mean, norm.running_var, norm.num_batches_tracked) == (0, 1, 0)
+    assert norm.weight.grad is None
+
+
+def test_a_dtype_that_the_function_does_not_keep_is_not_run():
+    results = gradharness.check(lambda x: torch.sin(x.float()), like=(0.5,), mode="value")
+    assert [bool(cell.not_run) for cell in results.cells] == [False, True]
+
+
+def hue_and_chroma(v):
+    largest, index = v.max(0)
+    return torch.stack([torch.stack([v[1], 2 + v[0], 4 - v[0]])[index], largest - v.min()])
+
+
+def test_one_result_may_have_a_kink_where_another_jumps():
+    assert not faults(hue_and_chroma)
+
+
+def test_a_kink_at_a_tie_that_no_precision_decides():
+    """A third has no binary form, so where x - mean(x) is 0 no number of bits shows it."""
+    assert not faults(optax.projections.projection_simplex)
+
+
+def test_a_masked_softmax_is_owed_its_limit():
+    def first(v):
+        return torch.softmax(v, 0)[0]
+
+    assert not faults(first, where="any(v > -inf)")
+    (hazard,) = faults(first)
+    assert (hazard.outcome, hazard.inputs["v"]) == ("hazard", ["-inf"] * 3)
