@@ -22,11 +22,11 @@ def test_a_traced_check_is_gated_compared_and_published(folder):
     folder.write("losses.py", LOSSES)
     known = "--baseline known.txt"
     results = folder.results(f"{CHECK} {known} --update-baseline --out old --junit j.xml")
-    (finding,) = (f for f in results["cells"][0]["findings"] if f["outcome"] == "hazard")
+    (finding,) = (f for f in results["cells"][0]["findings"] if f["outcome"] == "nonfinite")
     assert finding["inputs"] == {"x": ["0.5", "-2.0"]}
     assert (finding["culprit"]["op"], finding["culprit"]["line"]) == ("sqrt", 8)
     assert folder.reproduce(finding) == (["nan", "nan"], ["nan", "nan"])
-    assert "hazard" in folder.read("known.txt")
+    assert "nonfinite" in folder.read("known.txt")
     assert ElementTree.parse(folder.path / "j.xml").find(".//testcase") is not None
 
     folder.write(

@@ -17,7 +17,7 @@ class Case(NamedTuple):
     like: tuple
     outcome: str
     at: tuple | None = None  # the witness, where the fault has one point
-    right: list | None = None  # the gradient there
+    right: list | float | None = None  # the gradient there
     dtype: str = "float32"
     mode: str = "reverse"
 
@@ -29,8 +29,8 @@ class Case(NamedTuple):
 
 VECTOR, LOGITS = [3.0, 4.0, 1.0], [0.1, 1.0, -2.0]
 CASES = [
-    Case(in_torch, "length", (VECTOR,), "hazard", ([0, 0, 0],), [0, 0, 0]),
-    Case(in_torch, "distance_to_centre", (VECTOR,), "hazard", (in_torch.CENTRE.tolist(),)),
+    Case(in_torch, "length", (VECTOR,), "nonfinite", ([0, 0, 0],), [0, 0, 0]),
+    Case(in_torch, "distance_to_centre", (VECTOR,), "nonfinite", (in_torch.CENTRE.tolist(),)),
     Case(in_torch, "angle", (0.5, 2.0), "hazard", (0, 0), mode="forward"),
     Case(in_torch, "arc", (0.3,), "hazard"),
     Case(in_torch, "guarded_sinc", (0.3,), "wrong"),
@@ -40,17 +40,17 @@ CASES = [
     Case(in_torch, "attention", (LOGITS,), "hazard", ([-np.inf] * 3,)),
     Case(in_torch, "rms_norm", ([0.3, 1.2],), "wrong", dtype="float16"),
     Case(in_torch, "ctc", ([[-0.5, -1.0], [-0.2, -1.6]],), "wrong"),
-    Case(in_torch, "zero_guard", (1.5,), "wrong", (0,), [1]),
+    Case(in_torch, "zero_guard", (1.5,), "wrong", (0,), 1),
     Case(in_jax, "squared_length", (VECTOR,), "nonfinite", ([0, 0, 0],), [0, 0, 0]),
     Case(in_jax, "angle", (0.5, 2.0), "hazard", (0, 0)),
-    Case(in_jax, "entropy_term", (0.3,), "hazard", (0,)),
-    Case(in_jax, "divergence", (0.3, 0.5), "hazard"),
-    Case(in_jax, "round_trip", (1.0,), "nonfinite", right=[1]),
+    Case(in_jax, "entropy_term", (0.3,), "nonfinite", (0,)),
+    Case(in_jax, "divergence", (0.3, 0.5), "nonfinite"),
+    Case(in_jax, "round_trip", (1.0,), "nonfinite", right=1),
     Case(in_jax, "nearest_orthogonal", ([[1.0, 0.3], [-0.4, 2.0]],), "nonfinite"),
-    Case(in_jax, "zero_guard", (1.5,), "wrong", (0,), [1]),
-    Case(in_warp, "length", (VECTOR,), "hazard", ([0, 0, 0],), [0, 0, 0]),
+    Case(in_jax, "zero_guard", (1.5,), "wrong", (0,), 1),
+    Case(in_warp, "length", (VECTOR,), "nonfinite", ([0, 0, 0],), [0, 0, 0]),
     Case(in_warp, "entropy_term", (0.3,), "nonfinite"),
-    Case(in_warp, "zero_guard", (1.5,), "wrong", (0,), [1]),
+    Case(in_warp, "zero_guard", (1.5,), "wrong", (0,), 1),
 ]
 each_case = pytest.mark.parametrize(
     "case", CASES, ids=lambda case: f"{case.module.__name__.rpartition('_')[2]}-{case.name}"

@@ -59,7 +59,7 @@ def masked(x):
 def in_place(x):
     y = x * 1
     row = y[0]
-    row.mul_(y[1]).add_(1)
+    row.add_(x[1] ** 2).mul_(3)
     y[:, 1] += y[:, 0].tanh()
     return y
 

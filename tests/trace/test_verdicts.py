@@ -45,7 +45,7 @@ def jax_cube_with_slope(factor):
 def test_a_custom_gradient_is_judged_against_its_forward(cube, backend):
     assert not faults(cube(3), like=(0.5,), backend=backend)
     worst = faults(cube(2), like=(0.5,), backend=backend)[0]
-    assert float(*worst.expected) == pytest.approx(3 * float(worst.inputs["x"]) ** 2 + 1)
+    assert float(worst.expected) == pytest.approx(3 * float(worst.inputs["x"]) ** 2 + 1)
     assert "custom gradient" in worst.culprit.edge
 
 
