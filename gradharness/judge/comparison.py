@@ -25,6 +25,7 @@ class Terms(NamedTuple):
 
     args: Arguments
     result: Space
+    depends: Mask  # whether a result, by row, depends on an input at all
     fmt: Format
     tolerance: Tolerance = EXACT
 
@@ -122,6 +123,9 @@ class Comparison:
         self._terms, self._answers, self._order = terms, answers, question.order
         self._flushed, fmt = question.flushed, terms.fmt
         self._truth = truth = truths[self._order]
+        self._spilled = _spilled(terms.depends, answers.numbers, self._order)
+        if self._spilled is not None:
+            answers = replace(answers, numbers=np.where(self._spilled, 0.0, answers.numbers))
         got, numbers, self._signs = _comparable(terms, points, truths, answers)
         self._scale = scales.error_scales(terms.args, terms.result, self._order, truth, numbers)
         self.got, self._numbers = (
@@ -150,6 +154,8 @@ class Comparison:
         outcomes, strain = np.zeros(got.shape, np.uint8), np.zeros(len(got))
         if not numbered.all():
             outcomes = np.where(numbered, outcomes, rule.judge_without_number(got, truth.claims))
+            if self._spilled is not None:
+                outcomes[self._spilled & ~numbered] = Outcome.PASS
         if len(off):
             judged, strain[off] = self._judge_misses(evidence)
             outcomes[off] = np.where(numbered[off], judged, outcomes[off])
@@ -195,6 +201,19 @@ class Comparison:
             end = end + (whole[chosen] - self._truth.numbers[chosen])
         whole[chosen] = np.where(self._truth.claims[chosen] == Claim.SMOOTH, end, whole[chosen])
         return self._terms.fmt.flush(whole) if self._flushed else whole
+
+
+def _spilled(depends: Mask, got: Floats, order: int) -> Mask | None:
+    """NaNs between a result and an input that it ignores, beside a slope that is not finite.
+
+    They are that slope times a zero cotangent, which `masked` judges. So `exp` of a vector gets
+    the outcome that `exp` of each entry does.
+    """
+    if not order or depends.all():
+        return None
+    related = depends if order == 1 else depends[:, :, None] & depends[:, None, :]
+    has_source = _per_point(related & ~np.isfinite(got)).any(axis=1)
+    return np.isnan(got) & ~related & has_source.reshape(-1, *(1,) * (order + 1))
 
 
 def _comparable(

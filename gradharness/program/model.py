@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gradharness.errors import within
 from gradharness.expr import graph as g
@@ -102,6 +103,12 @@ class Program:
     def cost(self) -> int:
         """The operations in its value and its Jacobian."""
         return sum(1 for _ in g.walk(self.formulas.nodes(0) + self.formulas.nodes(1)))
+
+    @cached_property
+    def depends(self) -> NDArray[np.bool_]:
+        """Which inputs stand in the formula of each result, in shape (m, n)."""
+        values = self.formulas.nodes(0)
+        return np.array([[x.variables >> k & 1 for k in range(self.n)] for x in values], bool)
 
     def shape(self, order: int) -> tuple[int, ...]:
         return (self.m, *(self.n,) * order)

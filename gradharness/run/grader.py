@@ -25,7 +25,7 @@ class Grader:
         self, program: Program, fmt: Format, tolerance: Tolerance = EXACT, persistent: bool = True
     ) -> None:
         self.program, self.fmt = program, fmt
-        self.terms = Terms(program.args, program.result, fmt, tolerance)
+        self.terms = Terms(program.args, program.result, program.depends, fmt, tolerance)
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
         self._close_calls = CloseCalls(self.oracle, self._compare)

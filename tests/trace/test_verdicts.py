@@ -121,3 +121,19 @@ def test_a_masked_softmax_is_owed_its_limit():
     assert not faults(first, where="any(v > -inf)")
     (hazard,) = faults(first)
     assert (hazard.outcome, hazard.inputs["v"]) == ("hazard", ["-inf"] * 3)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+@pytest.mark.parametrize(
+    ("function", "outcomes"),
+    [(torch.exp, set()), (torch.log, set()), (torch.sqrt, {"hazard"}), (torch.acos, {"hazard"})],
+)
+def test_a_vector_gets_the_outcomes_of_its_entries(function, outcomes, mode):
+    for like in (0.3, [0.3, 0.1, 0.8]):
+        assert {f.outcome for f in faults(function, like=(like,), mode=mode)} == outcomes
+
+
+def test_a_nan_from_an_entry_that_was_dropped_is_a_fault():
+    worst = faults(lambda x: torch.sqrt(x)[1:].square(), like=([0.3, 0.1],), where="x[1] > 0")[0]
+    assert worst.outcome == "nonfinite"
+    assert float(worst.inputs["x"][0]) <= 0
