@@ -31,7 +31,8 @@ def finding_of(
     """
     program, verdicts = trial.grader.program, judged.verdicts
     decades = beyond_ordinary(program, judged.points[members])
-    index = int(members[decades[: fixed or None].argmin()])
+    moved = _arguments_moved(trial, judged.points[members])
+    index = int(members[np.lexsort((moved[: fixed or None], decades[: fixed or None]))[0]])
     order = ORDER[trial.key.mode]
     position = np.unravel_index(verdicts.entries[index], program.shape(order))
     output, hessian_row = int(position[0]), int(position[1]) if order == 2 else 0
@@ -69,6 +70,15 @@ def finding_of(
         message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
         **common,
     )
+
+
+def _arguments_moved(trial: Trial, points: Floats) -> Indices:
+    """From the example. The fewer, the plainer it is which of them causes a finding."""
+    program = trial.grader.program
+    if program.example is None:
+        return np.zeros(len(points), np.intp)
+    differs = points != program.example
+    return np.sum([differs[:, at].any(axis=1) for at in program.args.columns.values()], axis=0)
 
 
 def answer_of(trial: Trial, judged: Judged, index: int, edge: str) -> Answer:

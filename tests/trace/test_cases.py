@@ -44,7 +44,7 @@ CASES = [
     Case(in_jax, "squared_length", (VECTOR,), "nonfinite", ([0, 0, 0],), [0, 0, 0]),
     Case(in_jax, "angle", (0.5, 2.0), "hazard", (0, 0)),
     Case(in_jax, "entropy_term", (0.3,), "nonfinite", (0,)),
-    Case(in_jax, "divergence", (0.3, 0.5), "nonfinite"),
+    Case(in_jax, "divergence", (0.3, 0.5), "nonfinite", (0, 0.5)),
     Case(in_jax, "round_trip", (1.0,), "nonfinite", right=1),
     Case(in_jax, "nearest_orthogonal", ([[1.0, 0.3], [-0.4, 2.0]],), "nonfinite"),
     Case(in_jax, "zero_guard", (1.5,), "wrong", (0,), 1),
