@@ -32,7 +32,7 @@ def follow(page, folder):
             command, _, status = line.partition("  # exits ")
             done = folder.run(command, int(status or 0))
             for expected in set(shown) - {"..."}:
-                assert without_numbers(expected) in without_numbers(done.stdout)
+                assert without_numbers(expected) in without_numbers(done.stdout + done.stderr)
             outputs.append(done.stdout + done.stderr)
     return outputs
 
@@ -40,6 +40,18 @@ def follow(page, folder):
 def test_the_guide_to_checking_a_function(folder):
     _, tests, _ = follow("check-a-function.md", folder)
     assert "2 passed" in tests
+
+
+def test_the_guide_to_checking_without_a_spec(folder):
+    own, tests, port = follow("without-a-spec.md", folder)
+    assert "sqrt at losses.py:6," in own
+    assert "1 passed" in tests
+    assert "exp at ports.py:11," in port
+
+
+def test_the_readmes_first_screen(folder):
+    (printed,) = follow("../README.md", folder)
+    assert "sqrt at losses.py:7," in printed
 
 
 def test_the_guide_to_a_frameworks_ci(folder):
