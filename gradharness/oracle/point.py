@@ -81,12 +81,20 @@ def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -
 def _at_mask(program: Program, point: Point, order: int) -> PointTruth:
     numbers = limit_at_mask(program, tuple(point), order)
     exists = np.isfinite(numbers) if order else ~np.isnan(numbers)
-    if order and not np.isfinite(limit_at_mask(program, tuple(point), 0)).any():
-        exists[:] = False  # what has no finite value has no slope
+    if order and _is_made_of_masks(program, point):
+        exists[:] = False
     columns = exists.reshape(-1, program.n) if order else np.tile(exists[:, None], program.n)
     otherwise = Claim.NO_HESSIAN if order == 2 else Claim.UNDEFINED
     claims = [Claim.SMOOTH if column.all() else otherwise for column in columns.T]
     return PointTruth(_raw(np.where(exists, numbers, 0)), claims, "edge:masked")
+
+
+def _is_made_of_masks(program: Program, point: Point) -> bool:
+    """Whether no value is finite and no unmasked input moves one, as in a lone masked logit."""
+    if np.isfinite(limit_at_mask(program, tuple(point), 0)).any():
+        return False
+    slopes = limit_at_mask(program, tuple(point), 1).reshape(-1, program.n)
+    return not np.nan_to_num(slopes[:, np.isfinite([to_float(x) for x, _ in point])]).any()
 
 
 def _resolve(nodes: Sequence[Node], point: Point, accuracy: Accuracy) -> list[Raw]:

@@ -12,7 +12,7 @@ from gradharness.arithmetic.plain import is_finite
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
-from gradharness.expr.primitives import differentiator
+from gradharness.expr.primitives import FUNCTIONS, differentiator
 from gradharness.floats import Floats
 from gradharness.trace.explore import Trace
 from gradharness.trace.path import Path, Rule, Step
@@ -68,7 +68,7 @@ class _Inquiry:
     def verdict(self) -> Blame | None:
         """The first explanation that fits, from the surest to the vaguest."""
         symptom = self._symptom
-        searches = [] if np.isfinite(symptom.got).all() else [self._births]
+        searches = [] if np.isfinite(symptom.got).all() else [self._births, self._brinks]
         searches += [self._wrong_rules] if symptom.is_fault else []
         ties_and_ranges = [self._ties, self._out_of_range]
         searches += ties_and_ranges if symptom.on_edge else ties_and_ranges[::-1]
@@ -100,6 +100,17 @@ class _Inquiry:
         if is_finite(run.unrounded.get(node, math.nan)):
             return f"it overflows {self._fmt.name}"
         return "its value is NaN there" if math.isnan(run(node)) else "its value is infinite there"
+
+    def _brinks(self) -> Iterator[Suspect]:
+        """The framework may sum in another order, and cross an end that the simulation nears."""
+        for step, node in self._outputs():
+            if node.op in FUNCTIONS:
+                (arg,), function = node.args, FUNCTIONS[node.op]
+                terms = [x for x in (arg, *arg.args) if not x.is_condition]
+                reach = 8 * self._fmt.eps * max(abs(self._run(x)) for x in terms)
+                is_near = (abs(self._run(arg) - end) < reach for end in function.domain)
+                if arg.args and is_finite(reach) and any(is_near):
+                    yield step, node, "rounding carries its input out of its domain"
 
     def _wrong_rules(self) -> Iterator[Suspect]:
         """The steps whose own value or gradient, run alone, is not that of their formula."""

@@ -108,7 +108,8 @@ def test_a_result_of_the_wrong_kind_is_an_error_with_its_cause(function, cause):
     [
         ("abss", {}, "did you mean 'abs'"),
         ("absent.toml", {}, "absent.toml: cannot read it"),
-        (torch.abs, {}, "pass the function first"),
+        (torch.abs, {}, "give one ordinary example"),
+        (3, {}, "pass the function first"),
         ("abs", {"dtypes": "float32"}, r"unknown option 'dtypes' \(did you mean 'dtype'"),
         ("abs", {"dtype": "float23"}, "did you mean 'float32'"),
         ("abs", {"backend": "troch"}, "did you mean 'torch'"),

@@ -123,6 +123,11 @@ def test_a_masked_softmax_is_owed_its_limit():
     assert (hazard.outcome, hazard.inputs["v"]) == ("hazard", ["-inf"] * 3)
 
 
+def test_a_lone_masked_logit_is_owed_no_slope():
+    found = faults(lambda v: torch.exp(v).sum().log(), like=([-np.inf],))
+    assert [f.outcome for f in found if f.inputs["v"] == ["-inf"]] == ["hazard"]
+
+
 @pytest.mark.parametrize("mode", ["reverse", "forward"])
 @pytest.mark.parametrize(
     ("function", "outcomes"),
@@ -137,3 +142,12 @@ def test_a_nan_from_an_entry_that_was_dropped_is_a_fault():
     worst = faults(lambda x: torch.sqrt(x)[1:].square(), like=([0.3, 0.1],), where="x[1] > 0")[0]
     assert worst.outcome == "nonfinite"
     assert float(worst.inputs["x"][0]) <= 0
+
+
+def test_a_cosine_that_rounds_past_one_is_blamed_on_acos():
+    def angle(p, q):
+        return 2 * torch.acos((p * q).sum().abs())
+
+    like, spaces = ([1.0, 0, 0, 0], [0.6, 0.8, 0, 0]), {"p": "unit", "q": "unit"}
+    found = faults(angle, like=like, spaces=spaces, mode="value", examples=24)
+    assert {f.culprit.op for f in found if f.got == "nan"} == {"acos"}
