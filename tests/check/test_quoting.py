@@ -4,6 +4,7 @@ import functools
 import math
 import subprocess
 import sys
+import threading
 from fractions import Fraction
 from importlib import import_module
 
@@ -60,6 +61,9 @@ def test_each_form_of_callable_computes_the_same_in_another_process(library):
         (functools.partial(library.times, k=8), 32),
         (lambda x: math.sqrt(x) + x0, 6),
         (local, 14.5),
+        (library.Triple(), 4.5),
+        ([lambda x: x, lambda x: -x][1], -4),
+        (eval("lambda x: 3 * x"), 12),
     ]
     script = [
         f"{preamble}\nx0 = 0\nprint({source}(4))" for source, preamble in map(quote, dict(forms))
@@ -68,12 +72,6 @@ def test_each_form_of_callable_computes_the_same_in_another_process(library):
     assert [float(line) for line in printed.split()] == [value for _, value in forms]
 
 
-def test_what_cannot_be_rebuilt_is_left_for_the_user_to_paste(library):
-    state = object()
-    for function in (
-        library.Triple(),
-        lambda x: (state, x),
-        [lambda x: x, lambda x: -x][1],
-        eval("lambda x: x"),
-    ):
-        assert "paste it here" in quote(function)[1]
+def test_what_cannot_be_rebuilt_is_left_for_the_user_to_paste():
+    lock = threading.Lock()
+    assert "paste it here" in quote(lambda x: (lock, x))[1]

@@ -43,7 +43,7 @@ def test_opinfo_judges_what_it_can_and_says_why_not_the_rest(folder):
     command = (
         "gradharness opinfo --op acos --op exp --op fft.rfft --mode reverse --jobs 1 --out run"
     )
-    cells = {cell["op"]: cell for cell in folder.results(command, 1)["cells"]}
+    cells = {cell["op"]: cell for cell in folder.results(command)["cells"]}
     assert {f["outcome"] for f in cells["acos"]["findings"]} >= {"hazard"}
     assert cells["exp"]["counts"]["pass"] > 0
     assert cells["fft.rfft"]["not_run"].startswith("refused: ")
