@@ -96,7 +96,8 @@ def _zeros_of(node: Node) -> list[System]:
 
 
 def _terms(node: Node) -> list[Node]:
-    terms, pending = [], [node]
+    terms: list[Node] = []
+    pending = [node]
     while pending and len(terms) < 1000:
         term = pending.pop()
         if term.op == "add":

@@ -77,7 +77,7 @@ class PositiveDefinite(Symmetric):
         floor = np.where(largest > 0, largest / 1000, 1)
         raised = np.maximum(np.abs(values), floor)[..., None, :]
         mended = super().nearest((vectors * raised) @ vectors.swapaxes(-1, -2))
-        return np.where((values >= floor).all(axis=-1)[..., None, None], symmetric, mended)
+        return np.where(np.expand_dims((values >= floor).all(axis=-1), (-1, -2)), symmetric, mended)
 
 
 class Rotation(Surface):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -236,7 +236,7 @@ class _Inquiry:
             return numbers
         (output,) = step.outputs
         holding = [at for at, entry in np.ndenumerate(output) if entry is node]
-        columns = (
+        columns: list[Any] = (
             [np.broadcast_to(x, output.shape)[holding[0]] for x in step.inputs]
             if holding and all(x.shape in ((), output.shape) for x in step.inputs)
             else []

@@ -79,9 +79,12 @@ class _Explorer:
                 if len(self.paths) >= MAX_PATHS:
                     raise path.too_many_branches()
                 others, their_domain = self.below((*taken[:index], not taken[index]))
-                sides = slice(None, None, 1 if taken[index] else -1)
-                results = _joined(test, *(results, others)[sides])
-                domain = entries.where(test, *(domain, their_domain)[sides])
+                if taken[index]:
+                    results = _joined(test, results, others)
+                    domain = entries.where(test, domain, their_domain)
+                else:
+                    results = _joined(test, others, results)
+                    domain = entries.where(test, their_domain, domain)
         return results, domain
 
     def _run(
@@ -120,8 +123,8 @@ class _Explorer:
         generic = self._example + np.random.RandomState(0).uniform(0.01, 0.1, self._args.n)
         for index, place in enumerate(path.signed_by):
             flipped = self._run(list(path.guards.values()), self._example, True, index)
-            values = [_numbers_at(_nodes(each), generic) for each in (path, flipped)]
-            if flipped.results is None or not np.allclose(*values, equal_nan=True):
+            before, after = (_numbers_at(_nodes(each), generic) for each in (path, flipped))
+            if flipped.results is None or not np.allclose(before, after, equal_nan=True):
                 with path.at(place):
                     raise Refusal(
                         "the result depends on the signs of a factorisation's vectors, which "

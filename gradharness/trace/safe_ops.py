@@ -65,7 +65,7 @@ def value_of(spec: Spec | str, values: Sequence[Any]) -> Array:
     for name, formula in spec.define.items():
         scope.names[name] = scope.lower(parse(formula))
     value = scope.numbers(spec.value)
-    choose = np.frompyfunc(g.select, 3, 1)
+    choose: Any = np.frompyfunc(g.select, 3, 1)
     # An edge's own value also holds where the argument stays on it, as a clamp's result may.
     for edge in reversed([e for e in spec.edges if e.value and e.kind != "at_infinity"]):
         value = array(choose(scope.condition(edge.at), scope.numbers(str(edge.value)), value))

@@ -61,7 +61,8 @@ def _broadcast(x: Array, shape: Sequence[int], broadcast_dimensions: Any, **_: A
 
 
 def _slice(x: Array, start_indices: Any, limit_indices: Any, strides: Any, **_: Any) -> Array:
-    return x[(*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)]
+    slices: Any = (*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)
+    return x[slices]
 
 
 def _select(which: Array, *options: Array, **_: Any) -> Array:

@@ -196,11 +196,13 @@ class _Interpreter:
             return self._inline(equation, inputs, context)
         if name in _CUSTOM:
             return self._custom(equation, inputs, context)
-        if control := {"scan": self._scan, "cond": self._cond, "while": self._while}.get(name):
-            return control(inputs, context, **params)
+        controls: dict[str, Any] = {"scan": self._scan, "cond": self._cond, "while": self._while}
+        if name in controls:
+            return controls[name](inputs, context, **params)
         if name == "custom_linear_solve":
             return self._linear_solve(equation, inputs, context)
         arrays = [_nodes(x) for x in inputs]
+        outputs: Sequence[Any]
         if name == "safe_op":
             outputs = safe_ops.apply_safe_op(self._path, params["program"], arrays)
             return self._as_outputs(equation, outputs)
@@ -257,9 +259,11 @@ class _Interpreter:
         closed = equation.params.get("call_jaxpr") or equation.params["fun_jaxpr"]
         name, inner = self._inside(closed, None, context)
         outputs = self.call(closed, inputs, inner._replace(is_custom=True))
-        arrays = [[_nodes(x) for x in values] for values in (inputs, outputs)]
+        taken, given = ([_nodes(x) for x in values] for values in (inputs, outputs))
         rule = Rule.UNUSED if context.is_custom else Rule.CUSTOM
-        self._path.record(Step(inner.op or name, context.place, *arrays, rule, replay_of(equation)))
+        self._path.record(
+            Step(inner.op or name, context.place, taken, given, rule, replay_of(equation))
+        )
         return outputs
 
     def _scan(

@@ -50,7 +50,9 @@ def type_of(value: Any, path: Path) -> Any:
 def construct(kind: type, args: list[Any], path: Path) -> Any:
     scalar = getattr(kind, "_wp_scalar_type_", kind)
     fmt = FORMATS.get({"float": "float32"}.get(scalar.__name__, scalar.__name__))
-    parts = [entries.literal(x, fmt) if type(x) is float else to_nodes(x, path) for x in args]
+    parts: list[Any] = [
+        entries.literal(x, fmt) if type(x) is float else to_nodes(x, path) for x in args
+    ]
     flat = np.array([g.as_number(x) for part in parts for x in np.ravel(part)] or [g.ZERO], object)
     path.cast(flat, fmt)
     shape = getattr(kind, "_shape_", ())
