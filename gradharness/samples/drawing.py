@@ -49,7 +49,7 @@ def _like(numbers: Numbers, example: Floats) -> Rows:
         return np.where(np.arange(len(example)) == place, number, example)
 
     places = st.integers(0, len(example) - 1)
-    scaled = numbers.ordinary.map(lambda x: np.where(np.isinf(example), example, x * example))
+    scaled = numbers.ordinary.map(lambda x: np.where(np.isinf(example), 1, x) * example)
     return st.just(example) | scaled | st.builds(replaced, places, numbers.ordinary)
 
 

@@ -100,6 +100,13 @@ def test_a_dtype_that_the_function_does_not_keep_is_not_run():
     assert [bool(cell.not_run) for cell in results.cells] == [False, True]
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: (x[:0], torch.sqrt(x)), lambda x: (x[:0], jnp.sqrt(x))]
+)
+def test_an_empty_part_of_a_result_is_left_out(function):
+    assert {f.outcome for f in faults(function, like=([0.3, 0.1],))} == {"hazard"}
+
+
 def hue_and_chroma(v):
     largest, index = v.max(0)
     return torch.stack([torch.stack([v[1], 2 + v[0], 4 - v[0]])[index], largest - v.min()])

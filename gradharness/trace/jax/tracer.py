@@ -30,7 +30,7 @@ import jax.numpy as jnp
 def bound({names}):
     result = {call}
     parts = [k for k in jax.tree.leaves(result) if jnp.issubdtype(jnp.result_type(k), jnp.floating)]
-    parts = [result] if isinstance(result, int) else parts
+    parts = [result] if isinstance(result, int) else [k for k in parts if jnp.size(k)]
     parts = [jnp.asarray(k, {first}.dtype) for k in parts]
     return parts[0] if len(parts) == 1 else tuple(parts)
 """

@@ -40,7 +40,7 @@ def bound({names}):
     {names}, = (k.clone() for k in [{names}])
     result = {call}
     parts = [k for k in tree_leaves(result) if torch.is_tensor(k) and k.is_floating_point()]
-    parts = [result] if isinstance(result, int | float) else parts
+    parts = [result] if isinstance(result, int | float) else [k for k in parts if k.numel()]
     parts = [torch.as_tensor(k, dtype={first}.dtype) for k in parts]
     return parts[0] if len(parts) == 1 else tuple(parts)
 """
@@ -309,6 +309,8 @@ class _Exits(TorchFunctionMode):
         refusal: Refusal | None = None
         if name in _EXITS and follows(args[0]):
             refusal = leaves_the_framework(f".{name}()")
+        elif name == "__float__":  # torch would warn, before the dispatcher refuses
+            args = (args[0].detach(),)
         elif name in ("tensor", "as_tensor", "asarray", "new_tensor"):
             listed = [arg for arg in args if isinstance(arg, list | tuple)]
             if any(tree_leaves(tree_map(follows, listed))):
