@@ -29,8 +29,8 @@ def admits(
     if admissible_set.sheets:
         by_row = zip(admissible_set.sheets, gradient[:, admissible_set.columns], strict=True)
         return all(any(_distance(x, row) <= slack for x in sheets) for sheets, row in by_row)
-    rows = zip(admissible_set.rows, gradient[:, admissible_set.columns], strict=False)
-    return bool(admissible_set.rows) and all(row.holds(own, tolerance) for row, own in rows)
+    jacobian, rows = gradient[:, admissible_set.columns], admissible_set.rows
+    return bool(rows) and all(row.holds(jacobian, tolerance) for row in rows)
 
 
 def _distance(corners: Floats, gradient: Floats) -> float:

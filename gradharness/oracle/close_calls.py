@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from mpmath import libmp
 
-from gradharness.arithmetic.bounded import NoValue, OutOfReach
+from gradharness.arithmetic.bounded import NotReal, NoValue, OutOfReach, Singular
 from gradharness.arithmetic.exact import Point, escalate, exact_point
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
@@ -77,6 +77,26 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
         except OutOfReach:  # no precision decides a tie such as x == (x + x + x) / 3
             return escalate(_nudged(exact), attempt)
     return Sides([], [], False)
+
+
+def is_at_end_of_domain(program: Program, fmt: Format, point: Floats) -> bool:
+    """Whether rounding may decide a test of the domain, as it does a pivot that is nearly 0."""
+    compared = (node.args for node in g.walk([program.domain]) if node.op == "compare")
+    tests = [(left, right) for left, right in compared if left.args or right.args]
+
+    def attempt(run: Interpreter) -> bool:
+        errors = RoundingErrors.at_point(run, fmt)
+        for left, right in tests:
+            with suppress(NotReal, Singular):
+                if size_of(run, g.sub(left, right)) < errors(left) + errors(right):
+                    return True
+        return False
+
+    if not tests or not np.isfinite(point).all():
+        return False
+    with np.errstate(all="ignore"), suppress(NoValue):
+        return escalate(_nudged(exact_point(point.tolist())), attempt)
+    return False
 
 
 def _nudged(point: Point) -> Point:

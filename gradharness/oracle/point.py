@@ -10,7 +10,7 @@ from mpmath.libmp import finf, fnan, fzero
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, Singular
 from gradharness.arithmetic.exact import Point, resolve, to_float
-from gradharness.expr.graph import Node
+from gradharness.expr.graph import Node, walk
 from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
@@ -216,7 +216,11 @@ def _on_derived_edge(program: Program, point: Point, order: int, edge: DerivedEd
     location, n = f"edge:{edge.kind}", program.n
     if order == 0:
         either_sign = np.isnan(edge.value)
-        claim = Claim.POLE if either_sign.any() else Claim.SMOOTH
+        # The root of -0 is -0, so a pole that comes by a root may have either sign.
+        by_root = edge.kind == "pole" and any(
+            x.op == "sqrt" for x in walk(program.formulas.nodes(0))
+        )
+        claim = Claim.POLE if either_sign.any() or by_root else Claim.SMOOTH
         claims = [Claim.UNDEFINED if edge.kind == "undefined" else claim] * n
         return PointTruth(_raw(np.where(either_sign, np.inf, edge.value)), claims, location)
     if order == 2:

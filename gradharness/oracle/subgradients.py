@@ -1,5 +1,6 @@
 """The subgradients at a derived kink. A cone has endless corners, so they are sought as needed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from gradharness.oracle.limits import directions, limit_along
 from gradharness.program.model import Program
 
 _ROUNDS = 24
+_COLUMNS_PLACED = 3
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Subgradients:
             corners = np.vstack([corners, corner])
         return least_norm(corners)
 
-    def holds(self, gradient: Floats, tolerance: float) -> bool:
-        """False only if a plane parts the gradient from every limit that can be found."""
+    def holds(self, jacobian: Floats, tolerance: float) -> bool:
+        """False only if a plane parts its row from every limit that can be found."""
+        gradient = jacobian[self.row]
         corners, slack = self.corners, tolerance * np.abs(gradient).max()
         for _ in range(_ROUNDS):
             # Halved, so that no difference overflows.
@@ -45,13 +48,36 @@ class Subgradients:
             if np.abs(gap).max() <= slack / 2:
                 break
             toward = _scaled(-gap)
-            corner = self._farthest(toward)
-            if (gradient / 2 - corner / 2) @ toward > slack / 2:
-                corner = self._farthest(toward, thorough=True)
-                if (gradient / 2 - corner / 2) @ toward > slack / 2:
-                    return False
+            found = self._candidates(toward, jacobian)
+            corner = next((x for x in found if (gradient / 2 - x / 2) @ toward <= slack / 2), None)
+            if corner is None:
+                return False
             corners = np.vstack([corners, corner])
         return True
+
+    def _candidates(self, toward: Floats, jacobian: Floats) -> Iterator[Floats]:
+        """Limits that may lie far along a direction, the cheapest first."""
+        yield self._farthest(toward)
+        yield self._farthest(toward, thorough=True)
+        # Results that are sorted, as eigenvalues are, take the answer's own order along a ramp.
+        ranks = np.arange(1, len(jacobian) + 1) / len(jacobian)
+        for ramp in (ranks @ (jacobian / 2), ranks[::-1] @ (jacobian / 2)):
+            if len(jacobian) > 1 and np.isfinite(ramp).all() and ramp.any():
+                yield self._limit(_scaled(ramp), self.corners[0])
+        yield from self._between_the_others(toward)
+
+    def _between_the_others(self, toward: Floats) -> Iterator[Floats]:
+        """A median moves with an entry only where that lies at one place among the rest."""
+        best = np.array(directions(self.program.n)[2])[self.columns]
+        for column in np.argsort(-toward)[:_COLUMNS_PLACED]:
+            others = np.sort([-4, *np.delete(best, column), 4])
+            tried = np.tile(best, (len(best), 1))
+            tried[:, column] = (others[1:] + others[:-1]) / 2
+            heights = []
+            for direction in tried:
+                yield (limit := self._limit(direction, self.corners[0]))
+                heights.append(limit @ toward)
+            best = tried[np.argmax(heights)]
 
     def _farthest(self, toward: Floats, thorough: bool = False) -> Floats:
         """A convex kink has it along that direction, a concave one opposite; others in between."""

@@ -9,7 +9,7 @@ from gradharness.floats import Floats, Format
 from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
-from gradharness.oracle.close_calls import may_jump
+from gradharness.oracle.close_calls import is_at_end_of_domain, may_jump
 from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
@@ -74,10 +74,13 @@ class Grader:
         return np.asarray(np.isfinite(points).all(axis=1) | is_masked(self.program, points))
 
     def may_raise(self, points: Floats) -> np.ndarray:
-        """Outside the domain, and at a mask that leaves no value, as one over a whole row does."""
+        """Outside the domain or within rounding of that, and at a mask that leaves no value."""
         claims = self.oracle.truth(points, 0).claims[:, 0]
         is_void = (claims == Claim.UNDEFINED) & is_masked(self.program, points)
-        return np.asarray((claims == Claim.OUTSIDE) | is_void)
+        allowed = np.asarray((claims == Claim.OUTSIDE) | is_void)
+        for index in np.flatnonzero(~allowed):
+            allowed[index] = is_at_end_of_domain(self.program, self.fmt, points[index])
+        return allowed
 
     def under(self, reading: Reading, question: Question) -> Outcomes:
         """The outcomes under one other reading of the points, with no retry."""

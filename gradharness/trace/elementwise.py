@@ -27,6 +27,11 @@ def absolute(x: Node) -> Node:
     return maximum(x, -x)
 
 
+def _rest(rounded: Callable[[Node], Node], x: Node, y: Node) -> Node:
+    """It tends to 0 with the divisor, but has no value there."""
+    return where(compare("==", y, 0), entries.NAN, x - y * rounded(x / y))
+
+
 def atan2(y: Node, x: Node) -> Node:
     return g.make("atan2", as_number(y), as_number(x))
 
@@ -100,7 +105,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "maximum": maximum, "minimum": minimum, "clip": clip, "relu": lambda x: maximum(x, 0),
     "floor": floor, "ceil": lambda x: -floor(-x), "trunc": trunc, "frac": lambda x: x - trunc(x),
     "rint": _round_half_even, "round": _round_half_away,
-    "fmod": lambda x, y: x - y * trunc(x / y), "remainder": lambda x, y: x - y * floor(x / y),
+    "fmod": partial(_rest, trunc), "remainder": partial(_rest, floor),
 
     "lt": partial(compare, "<"), "le": partial(compare, "<="), "eq": partial(compare, "=="),
     "gt": partial(compare, ">"), "ge": partial(compare, ">="), "ne": partial(compare, "!="),

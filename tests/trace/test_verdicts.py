@@ -158,3 +158,45 @@ def test_a_cosine_that_rounds_past_one_is_blamed_on_acos():
     like, spaces = ([1.0, 0, 0, 0], [0.6, 0.8, 0, 0]), {"p": "unit", "q": "unit"}
     found = faults(angle, like=like, spaces=spaces, mode="value", examples=24)
     assert {f.culprit.op for f in found if f.got == "nan"} == {"acos"}
+
+
+SQUARE = np.array([[2.0, 0.3], [0.3, 1.0]])
+
+
+@pytest.mark.parametrize(
+    ("function", "like"),
+    [
+        (torch.median, (np.sin(np.arange(12.0)),)),
+        (lambda v: torch.quantile(v, 0.5), (np.sin(np.arange(10.0)),)),
+        (torch.linalg.svdvals, (np.sin(np.arange(6.0) ** 2).reshape(3, 2),)),
+    ],
+)
+def test_any_order_of_tied_numbers_is_admissible(function, like):
+    assert not [f for f in faults(function, like=like) if f.region == "edge:kink"]
+
+
+def test_a_median_that_loses_its_gradient_at_a_tie_is_wrong():
+    def median(v):
+        return torch.where((v == v[0]).all(), v[0].detach(), v.median())
+
+    found = faults(median, torch.median, like=(np.sin(np.arange(5.0)),))
+    assert {f.outcome for f in found} == {"wrong"}
+
+
+@pytest.mark.parametrize(
+    ("function", "like"),
+    [
+        (torch.linalg.cholesky, (SQUARE,)),
+        (torch.linalg.solve, (SQUARE, np.array([0.4, -1.0]))),
+        (lambda a: torch.linalg.lu_factor(a)[0], (SQUARE,)),
+        (torch.nn.functional.binary_cross_entropy, ([0.3, 0.6], [0.2, 0.9])),
+        (torch.remainder, (5.5, 2.0)),
+        (torch.rsqrt, ([0.3, 0.6],)),
+    ],
+)
+def test_an_op_is_not_faulted_where_its_domain_ends(function, like):
+    assert not faults(function, like=like, mode="value", examples=24)
+
+
+def test_zero_to_the_zero_is_owed_no_particular_slope():
+    assert "wrong" not in {f.outcome for f in faults(torch.pow, like=(1.5, [0.3, 2.0]))}

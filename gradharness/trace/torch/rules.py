@@ -85,6 +85,9 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 def apply(call: Call) -> Sequence[Array | None] | None:
     """The op's first outputs; None if it has no rule."""
+    if call.name == "binary_cross_entropy":  # its decomposition omits this check
+        for share in (*call.arrays("self").flat, *call.arrays("target").flat):
+            call.path.require(FORMULAS["and"](FORMULAS["ge"](share, 0), FORMULAS["le"](share, 1)))
     if rule := _RULES.get(call.name):
         wanted = _parameters(rule)
         given = {name: call.arrays(name) for name in wanted if name in call.named}
