@@ -13,13 +13,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gradharness.errors import UsageError, describe
 from gradharness.trace.example import Held
-from gradharness.trace.limits import MAX_INPUTS
 
 PREAMBLE = "from torch.testing._internal.common_methods_invocations import op_db"
 
 # Numbers in a sample: enough for ties and for every axis to matter, and no more, since each costs.
 _IDEAL = 9
 _SMALL = range(3, 25)
+_LARGEST = 128  # beyond this, one op can take as long as all the others
 _MOST_SAMPLES = 200
 
 Sample = tuple[list[Any], dict[str, Any]]
@@ -67,7 +67,7 @@ def samples_of(name: str) -> Iterator[Sample]:
             if (
                 is_finite
                 and sum(x.numel() for x in results)
-                and _size((args, keywords)) <= MAX_INPUTS
+                and _size((args, keywords)) <= _LARGEST
             ):
                 yield tree_map_only(Tensor, _held_unless_varied, (args, keywords))
 
