@@ -1,5 +1,6 @@
 """The subgradients at a derived kink. A cone has endless corners, so they are sought as needed."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from gradharness.oracle.limits import directions, limit_along
 from gradharness.program.model import Program
 
 _ROUNDS = 24
-_COLUMNS_PLACED = 3
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,15 @@ class Subgradients:
         yield from self._between_the_others(toward)
 
     def _between_the_others(self, toward: Floats) -> Iterator[Floats]:
-        """A median moves with an entry only where that lies at one place among the rest."""
-        best = np.array(directions(self.program.n)[2])[self.columns]
-        for column in np.argsort(-toward)[:_COLUMNS_PLACED]:
-            others = np.sort([-4, *np.delete(best, column), 4])
-            tried = np.tile(best, (len(best), 1))
-            tried[:, column] = (others[1:] + others[:-1]) / 2
-            heights = []
-            for direction in tried:
-                yield (limit := self._limit(direction, self.corners[0]))
-                heights.append(limit @ toward)
-            best = tried[np.argmax(heights)]
+        """A median moves with some entries only where those lie at one place among the rest."""
+        generic = np.array(directions(self.program.n)[2])[self.columns]
+        for count in sorted({1, 2, int((toward > 0).sum())} - {0}):
+            chosen = np.argsort(-toward)[:count]
+            others = np.sort([-4, *np.delete(generic, chosen), 4])
+            for low, high in itertools.pairwise(others):
+                direction = generic.copy()
+                direction[chosen] = np.linspace(low, high, len(chosen) + 2)[1:-1]
+                yield self._limit(direction, self.corners[0])
 
     def _farthest(self, toward: Floats, thorough: bool = False) -> Floats:
         """A convex kink has it along that direction, a concave one opposite; others in between."""

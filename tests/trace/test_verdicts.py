@@ -167,7 +167,8 @@ SQUARE = np.array([[2.0, 0.3], [0.3, 1.0]])
     ("function", "like"),
     [
         (torch.median, (np.sin(np.arange(12.0)),)),
-        (lambda v: torch.quantile(v, 0.5), (np.sin(np.arange(10.0)),)),
+        (lambda v: torch.quantile(v, 0.5), (np.sin(np.arange(12.0)),)),
+        (lambda v: torch.sort(v).values[2:-2].mean(), (np.sin(np.arange(10.0)),)),
         (torch.linalg.svdvals, (np.sin(np.arange(6.0) ** 2).reshape(3, 2),)),
     ],
 )
