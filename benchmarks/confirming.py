@@ -1,19 +1,21 @@
 """Confirming an alarm without the tracer or the oracle.
 
 Its reproducer must print what was reported. The function's own float64 values, and their difference
-quotients, must then speak for the harness and against that answer.
+quotients, must then speak for the harness and against that answer. Where float64 fails too, a
+textbook form in mpmath must.
 """
 
 import io
 import re
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from mpmath import mp
 
 from benchmarks.real import Real
 from gradharness.floats import FORMATS, Floats
@@ -50,7 +52,19 @@ def _doubt(cell: Cell, finding: Finding, real: Real) -> str:
         for name, x in finding.inputs.items()
     }
     function = in_float64(cell, finding, scope, real.plain)
-    return "" if is_borne_out(cell, finding, function, Arguments(spaces)) else "not borne out"
+    args, size = Arguments(spaces), len(from_numbers(finding.got))
+    point = np.concatenate([to_array(x) for x in finding.inputs.values()], axis=None)
+    point = np.where(np.isinf(point), -300.0 - 50 * np.arange(len(point)) % 150, point)
+    with np.errstate(all="ignore"):
+        if is_borne_out(
+            cell, finding, point, _estimates(cell, finding, function, point, size), args
+        ):
+            return ""
+    if real.exact:
+        estimate = _in_mpmath(cell, finding, real.exact, point, size)
+        if is_borne_out(cell, finding, point, [estimate], args):
+            return ""
+    return "not borne out"
 
 
 def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
@@ -62,13 +76,35 @@ def reproduces(finding: Finding, scope: dict[str, Any]) -> bool:
     return np.array_equal(numbers, from_numbers(finding.got or []), equal_nan=True)
 
 
-def in_float64(cell: Cell, finding: Finding, scope: dict[str, Any], plain: Any) -> Function:
-    """The function that a reproducer has defined, or its plain form, from and to flat numbers."""
+def _as_arguments(finding: Finding, point: np.ndarray) -> list[np.ndarray]:
     shapes = [to_array(x).shape for x in finding.inputs.values()]
     ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1]
+    return [x.reshape(shape) for x, shape in zip(np.split(point, ends), shapes, strict=True)]
+
+
+def _member(values: Floats, finding: Finding, size: int) -> Floats:
+    start = finding.output - finding.output % size if len(values) > size else 0
+    return values[start : start + size]
+
+
+def _in_mpmath(cell: Cell, finding: Finding, exact: Any, point: Floats, size: int) -> Floats:
+    def values(*numbers: Any) -> list[Any]:
+        return exact(*_as_arguments(finding, np.array(numbers, object)))
+
+    with mp.workdps(100):
+        numbers = [mp.mpf(x) for x in point.tolist()]
+        if cell.mode == "value":
+            return _member(np.array([float(x.real) for x in values(*numbers)]), finding, size)
+        orders = np.eye(len(point), dtype=int).tolist()
+        slopes = (mp.diff(lambda *x: values(*x)[finding.output], numbers, by) for by in orders)
+        return np.array([float(slope.real) for slope in slopes])
+
+
+def in_float64(cell: Cell, finding: Finding, scope: dict[str, Any], plain: Any) -> Function:
+    """The function that a reproducer has defined, or its plain form, from and to flat numbers."""
 
     def function(point: Floats) -> Floats:
-        args = [x.reshape(shape) for x, shape in zip(np.split(point, ends), shapes, strict=True)]
+        args = _as_arguments(finding, point)
         if cell.backend == "warp":
             result = plain(*args)
         elif cell.backend == "torch":
@@ -89,14 +125,14 @@ def _at(function: Function, point: Floats, size: int) -> Floats:
     return np.full(size, np.nan)
 
 
-def is_borne_out(cell: Cell, finding: Finding, function: Function, args: Arguments) -> bool:
-    point = np.concatenate([to_array(x) for x in finding.inputs.values()], axis=None)
-    point = np.where(np.isinf(point), -300.0 - 50 * np.arange(len(point)) % 150, point)
+def is_borne_out(
+    cell: Cell, finding: Finding, point: Floats, estimates: Iterable[Floats], args: Arguments
+) -> bool:
     got = np.array(from_numbers(finding.got or []))
     expected = np.array(from_numbers(finding.expected or ["nan"] * len(got)))
-    estimates = list(_estimates(cell, finding, function, point, len(got)))
-    if cell.mode != "value" and args.curved and np.isfinite(got).all():
-        got, *estimates = args.along_tangents(point[None], np.array([[got, *estimates]]))[0]
+    if cell.mode != "value" and args.curved:
+        along, *estimates = args.along_tangents(point[None], np.array([[got, *estimates]]))[0]
+        got = along if np.isfinite(got).all() else got
     if not np.isfinite(got).all() and (
         finding.outcome == "hazard" or re.match("edge:", finding.region)
     ):
@@ -123,9 +159,7 @@ def _estimates(
         point + 1e-4 * beside,
     ):
         if cell.mode == "value":
-            values = _at(function, centre, size)
-            start = finding.output - finding.output % size if len(values) > size else 0
-            yield values[start : start + size]
+            yield _member(_at(function, centre, size), finding, size)
             continue
         for step in _STEPS:
             moves = np.diag(step * np.maximum(np.abs(centre), np.abs(centre).max() / 1e3 or 1e-3))

@@ -18,12 +18,15 @@ class Real:
     like: tuple[Any, ...]
     options: dict[str, Any] = field(default_factory=dict)
     plain: Callable[..., Any] | None = None  # in numpy, where the function has no float64 form
+    exact: Callable[..., Any] | None = None  # in mpmath, where float64 fails as well
 
 
-def real(function: Callable[..., Any], *like: Any, plain: Any = None, **options: Any) -> Real:
+def real(
+    function: Callable[..., Any], *like: Any, plain: Any = None, exact: Any = None, **options: Any
+) -> Real:
     """Lists and floats stand for floating arrays."""
     arrays = (np.array(x, float) if isinstance(x, list | float) else x for x in like)
-    return Real(function, tuple(arrays), options, plain)
+    return Real(function, tuple(arrays), options, plain, exact)
 
 
 U, V, W = [0.3, -1.2, 0.8], [1.1, 0.4, -0.7], [-0.5, 0.9, 0.2]

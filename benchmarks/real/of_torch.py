@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional as F
 
-from benchmarks.real import IMAGE, ROWS, P, Q, U, V, W, real
+from benchmarks.real import IMAGE, ROWS, P, Q, U, V, W, exact, real
 
 FUNCTIONS = {
     "normalize": real(lambda x: F.normalize(x, dim=-1), U),
@@ -13,14 +13,16 @@ FUNCTIONS = {
     "rms_norm": real(lambda x: F.rms_norm(x, (3,), eps=1e-6), U),
     "cross_entropy": real(F.cross_entropy, ROWS, torch.tensor([2, 0])),
     "binary_cross_entropy": real(
-        lambda p, y: F.binary_cross_entropy(p, y), P, Q, where="all(0 <= y) and all(y <= 1)"
+        lambda p, y: F.binary_cross_entropy(p, y), P, Q, exact=exact.binary_cross_entropy
     ),
     "bce_with_logits": real(lambda z, y: F.binary_cross_entropy_with_logits(z, y), U, Q),
     "kl_div": real(lambda z, p: F.kl_div(z.log_softmax(-1), p, reduction="sum"), U, P),
     "gaussian_nll_loss": real(F.gaussian_nll_loss, U, V, P),
-    "poisson_nll_loss": real(F.poisson_nll_loss, U, P),
+    "poisson_nll_loss": real(F.poisson_nll_loss, U, P, exact=exact.poisson_nll_loss),
     "smooth_l1_loss": real(F.smooth_l1_loss, U, V),
-    "soft_margin_loss": real(lambda z: F.soft_margin_loss(z, z.new_tensor([1, -1, 1])), U),
+    "soft_margin_loss": real(
+        lambda z: F.soft_margin_loss(z, z.new_tensor([1, -1, 1])), U, exact=exact.soft_margin_loss
+    ),
     "triplet_margin_loss": real(F.triplet_margin_loss, U, V, W),
     "glu": real(F.glu, [*U, 0.5]),
     "attention": real(lambda q, k: F.scaled_dot_product_attention(q, k, k), [[U]], [ROWS]),
