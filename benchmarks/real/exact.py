@@ -38,7 +38,8 @@ def bernoulli_kl(p: np.ndarray, q: np.ndarray) -> list:
 
 
 def angle_by_chord(first: np.ndarray, second: np.ndarray) -> list:
-    return [2 * mp.asin(min(_length(second - first) / mp.sqrt(8), 1))]
+    factor = 1 / (2 * np.sqrt(2))  # as a float: at a half turn, its last digit matters
+    return [2 * mp.asin(min(_length(second - first) * float(factor), 1))]
 
 
 def angle_by_trace(first: np.ndarray, second: np.ndarray) -> list:
