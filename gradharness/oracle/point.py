@@ -10,7 +10,7 @@ from mpmath.libmp import finf, fnan, fzero
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, Singular
 from gradharness.arithmetic.exact import Point, resolve, to_float
-from gradharness.expr.graph import Node, walk
+from gradharness.expr.graph import TRUE, Node, walk
 from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
@@ -81,18 +81,20 @@ def _off_edges(program: Program, point: Point, order: int, accuracy: Accuracy) -
 def _at_mask(program: Program, point: Point, order: int) -> PointTruth:
     numbers = limit_at_mask(program, tuple(point), order)
     exists = np.isfinite(numbers) if order else ~np.isnan(numbers)
-    if order and _is_made_of_masks(program, point):
+    has_value = not order or np.isfinite(limit_at_mask(program, tuple(point), 0)).any()
+    if not has_value and _moves_with_masks_only(program, point):
         exists[:] = False
     columns = exists.reshape(-1, program.n) if order else np.tile(exists[:, None], program.n)
     otherwise = Claim.NO_HESSIAN if order == 2 else Claim.UNDEFINED
-    claims = [Claim.SMOOTH if column.all() else otherwise for column in columns.T]
-    return PointTruth(_raw(np.where(exists, numbers, 0)), claims, "edge:masked")
+    # Of an infinite value the limit is the canonical slope, and any finite one is admissible.
+    claim = Claim.SMOOTH if has_value else Claim.SET if order == 1 else otherwise
+    claims = [claim if column.all() else otherwise for column in columns.T]
+    free = tuple(column for column, own in enumerate(claims) if own is Claim.SET)
+    sets = [AdmissibleSet(free, constraint=TRUE)] if free else []
+    return PointTruth(_raw(np.where(exists, numbers, 0)), claims, "edge:masked", sets)
 
 
-def _is_made_of_masks(program: Program, point: Point) -> bool:
-    """Whether no value is finite and no unmasked input moves one, as in a lone masked logit."""
-    if np.isfinite(limit_at_mask(program, tuple(point), 0)).any():
-        return False
+def _moves_with_masks_only(program: Program, point: Point) -> bool:
     slopes = limit_at_mask(program, tuple(point), 1).reshape(-1, program.n)
     return not np.nan_to_num(slopes[:, np.isfinite([to_float(x) for x, _ in point])]).any()
 

@@ -60,7 +60,7 @@ MASKS = [
     }),
     ("log(sum(exp(v / 0.5)))", V, (-inf, -inf), {(nan, nan): "hazard", (0, 0): "pass"}),
     ("log(sum(exp(v))) - v[0]", V, (-inf, 1, 1), {
-        (-1, 0.5, 0.5): "pass", (0, 0, 0): "wrong", (nan,) * 3: "nonfinite",
+        (-1, 0.5, 0.5): "pass", (0, 0, 0): "convention", (nan,) * 3: "nonfinite",
     }),
 ]  # fmt: skip
 
