@@ -132,14 +132,13 @@ def _unbounded(program: Program, point: Point, side: Side, known: Floats) -> np.
     """
     walls = [*program.args.columns.values(), *range(min(program.n, _MOST_WALLS))]
     largest = np.abs(known[0][np.isfinite(known[0])]).max(initial=0)
-    bound, found = 2 * np.abs(known).max(axis=0), np.zeros(known.shape[1:], bool)
+    bound = np.maximum(2 * np.abs(known).max(axis=0), 8 * largest)
+    found = np.zeros(known.shape[1:], bool)
     for columns in walls:
         nearer = np.array(side)
         nearer[columns] *= 2.0**-48
         with suppress(NoValue):
-            found |= np.abs(_gradients(program, point, [nearer.tolist()])[0]) > np.maximum(
-                bound, 8 * largest
-            )
+            found |= np.abs(_gradients(program, point, [nearer.tolist()])[0]) > bound
     return found
 
 

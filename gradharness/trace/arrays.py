@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def constants(values: Any, fmt: Format | None = None) -> Array:
     return each(lambda x: entries.literal(x, fmt), exact)
 
 
-def sum_of(terms: Sequence[Node]) -> Node:
+def sum_of(terms: Iterable[Node]) -> Node:
     return g.fold(g.add, [*map(as_number, terms)] or [g.ZERO])
 
 

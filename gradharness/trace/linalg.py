@@ -85,7 +85,7 @@ def solve(require: Callable[[Node], None], a: Array, b: Array) -> Array:
 def cholesky(require: Callable[[Node], None], a: Array) -> Array:
     lower = constants(np.zeros(a.shape))
     for i, j in zip(*np.tril_indices(len(a)), strict=True):
-        rest = a[i, j] - sum_of(list(lower[i, :j] * lower[j, :j]))
+        rest = a[i, j] - sum_of(lower[i, :j] * lower[j, :j])
         if i == j:
             require(entries.compare(">", rest, 0))
         lower[i, j] = sqrt(rest) if i == j else rest / lower[j, j]
@@ -125,7 +125,7 @@ def eigenvalues(a: Array) -> Array:
     size = len(a)
     if size > MAX_EIGENVALUES:
         raise too_large("the number of eigenvalues or singular values", MAX_EIGENVALUES)
-    mean = sum_of(list(a.diagonal())) / size
+    mean = sum_of(a.diagonal()) / size
     centred = a - identity(size) * mean
     if size < 3:
         radius = norm_of(list(centred[0]))

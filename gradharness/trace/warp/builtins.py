@@ -106,7 +106,7 @@ def _roll_pitch_yaw(*angles: Node) -> Quaternion:
 def _from_matrix(m: Array) -> Quaternion:
     """Each row is parallel to the quaternion. Warp takes one that cannot be short."""
     r = m[:3, :3]
-    trace = sum_of(list(r.diagonal()))
+    trace = sum_of(r.diagonal())
     twist = [r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1]]
     x, y, z = (
         np.array([*row, w], object)
