@@ -20,7 +20,7 @@ def without_numbers(text):
     return re.sub(r"-?\d[\d.]*(e[+-]?\d+)?", "N", text)
 
 
-def follow(page, folder):
+def follow(page, folder, stream="stdout"):
     outputs = []
     for language, text in blocks(page):
         if language != "console":
@@ -32,7 +32,7 @@ def follow(page, folder):
             command, _, status = line.partition("  # exits ")
             done = folder.run(command, int(status or 0))
             for expected in set(shown) - {"..."}:
-                assert without_numbers(expected) in without_numbers(done.stdout + done.stderr)
+                assert without_numbers(expected) in without_numbers(getattr(done, stream))
             outputs.append(done.stdout + done.stderr)
     return outputs
 
@@ -50,7 +50,7 @@ def test_the_guide_to_checking_without_a_spec(folder):
 
 
 def test_the_readmes_first_screen(folder):
-    (printed,) = follow("../README.md", folder)
+    (printed,) = follow("../README.md", folder, "stderr")
     assert "sqrt at losses.py:7," in printed
 
 
