@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +10,8 @@ from mpmath import libmp
 from mpmath.libmp import finf, fnan, fzero
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, Singular
-from gradharness.arithmetic.exact import Point, resolve, to_float
-from gradharness.expr.graph import TRUE, Node, walk
+from gradharness.arithmetic.exact import Point, holds, resolve, to_float
+from gradharness.expr.graph import TRUE, ZERO, Node, compare, walk
 from gradharness.floats import Floats
 from gradharness.oracle.claims import CLAIM_OF_KIND, FINEST, Accuracy, AdmissibleSet
 from gradharness.oracle.convex import least_norm
@@ -219,9 +220,7 @@ def _on_derived_edge(program: Program, point: Point, order: int, edge: DerivedEd
     if order == 0:
         either_sign = np.isnan(edge.value)
         # The root of -0 is -0, so a pole that comes by a root may have either sign.
-        by_root = edge.kind == "pole" and any(
-            x.op == "sqrt" for x in walk(program.formulas.nodes(0))
-        )
+        by_root = edge.kind == "pole" and _takes_root_of_zero(program, point)
         claim = Claim.POLE if either_sign.any() or by_root else Claim.SMOOTH
         claims = [Claim.UNDEFINED if edge.kind == "undefined" else claim] * n
         return PointTruth(_raw(np.where(either_sign, np.inf, edge.value)), claims, location)
@@ -241,6 +240,14 @@ def _on_derived_edge(program: Program, point: Point, order: int, edge: DerivedEd
         gradient[:, columns], admissible_set = _derived_set(program, point, edge, columns)
         admissible_sets.append(admissible_set)
     return PointTruth(_raw(gradient), claims, location, admissible_sets)
+
+
+def _takes_root_of_zero(program: Program, point: Point) -> bool:
+    for root in (node for node in walk(program.formulas.nodes(0)) if node.op == "sqrt"):
+        with suppress(NoValue):
+            if holds(compare("==", root.args[0], ZERO), point):
+                return True
+    return False
 
 
 def _derived_set(

@@ -201,3 +201,37 @@ def test_an_op_is_not_faulted_where_its_domain_ends(function, like):
 
 def test_zero_to_the_zero_is_owed_no_particular_slope():
     assert "wrong" not in {f.outcome for f in faults(torch.pow, like=(1.5, [0.3, 2.0]))}
+
+
+def factors_in_jax(a):
+    return jax.scipy.linalg.lu_factor(a)[0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: torch.linalg.lu(a)[2],
+        lambda a: torch.linalg.lu_factor_ex(a)[0],
+        factors_in_jax,
+    ],
+)
+def test_a_nan_gradient_of_lu_is_a_fault_where_only_the_last_pivot_is_zero(function):
+    """Nothing is divided by that pivot, so the factors are smooth there."""
+    found = faults(function, like=(SQUARE,), examples=24)
+    witnesses = [np.array(f.inputs["a"], float) for f in found if f.outcome == "nonfinite"]
+    assert any(a[:, 0].any() and a[0, 0] * a[1, 1] == a[0, 1] * a[1, 0] for a in witnesses)
+
+
+@pytest.mark.parametrize(
+    "root", [lambda x: torch.sqrt(1 + x * x), lambda x: torch.rsqrt(2 + x * x)]
+)
+def test_a_root_that_does_not_vanish_leaves_the_sign_of_a_pole_fixed(root):
+    def rising(x):
+        return root(x) / (x * x)
+
+    def falling_at_zero(x):
+        return torch.where(x == 0, -torch.inf, rising(x))
+
+    found = faults(falling_at_zero, rising, like=(0.5,), mode="value")
+    assert {f.region for f in found} == {"edge:pole"}
+    assert not faults(rising, like=(0.5,), mode="value", sizes="ordinary")

@@ -81,20 +81,17 @@ def _qr(call: Call, A: Array, mode: str) -> list[Array]:
     return batched(partial(linalg.qr, call.path.sign), A)
 
 
-def _full_rank_lu(call: Call, A: Array) -> list[Array]:
-    factors, *rest = batched(linalg.lu, A)
-    for pivot in np.diagonal(factors, axis1=-2, axis2=-1).flat:
-        call.path.require(each("ne", pivot, 0).item())
-    return [factors, *rest]
+def _lu_factor(A: Array) -> list[Array]:
+    """The status is the place of the first pivot that is zero, counted from 1."""
+    factors, pivots, _ = batched(linalg.lu, A)
+    status = constants(0)
+    for k in reversed(range(min(A.shape[-2:]))):
+        status = each("where", each("eq", factors[..., k, k], 0), k + 1, status)
+    return [factors, pivots + 1, status]
 
 
-def _lu_factor(call: Call, A: Array) -> list[Array | None]:
-    factors, pivots, _ = _full_rank_lu(call, A)
-    return _succeeded(factors, pivots + 1)
-
-
-def _lu(call: Call, A: Array) -> list[Array]:
-    factors, _, order = _full_rank_lu(call, A)
+def _lu(A: Array) -> list[Array]:
+    factors, _, order = batched(linalg.lu, A)
     rank, rows = min(A.shape[-2:]), constants(np.arange(A.shape[-2]))
     lower, upper = triangle(factors, lower=True, unit=True), triangle(factors, lower=False)
     return [each("eq", rows[:, None], order[..., None, :]), lower[..., :rank], upper[..., :rank, :]]

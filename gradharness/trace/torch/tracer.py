@@ -49,7 +49,7 @@ _VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chu
 _BY_SHAPE_ALONE = (
     *("empty_like", "zeros_like", "ones_like", "full_like", "is_same_size", "is_pinned"),
     *("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"),
-    *("_linalg_check_errors", "_assert_tensor_metadata"),
+    "_assert_tensor_metadata",
 )
 _BY_MASK = ("index", "index_put", "_index_put_impl", "masked_select", "masked_scatter", "nonzero")
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -127,10 +127,14 @@ class _Follower(TorchDispatchMode):
             if torch.Tag.nondeterministic_seeded in func.tags and call.is_random:
                 raise unknown_op(call.name, "it is random; call .eval(), or pass the noise in")
             self._keep_state(call)
+            if call.name == "_linalg_check_errors":
+                statuses = self.read(call.tensors[0])
+                self.path.require(entries.all_of(list(each("eq", statuses, 0).flat)))
+                return None
             if any(map(self.shadow.follows, call.tensors)) and call.name not in _BY_SHAPE_ALONE:
                 result = self._follow(call)
             else:
-                result = None if call.name == "_linalg_check_errors" else call.run()
+                result = call.run()
         if not call.written and not func.is_view:
             dense = (x for x in _tensors(result) if x.layout == torch.strided)
             self._own_storages |= {storage_key(x): x.untyped_storage() for x in dense}
