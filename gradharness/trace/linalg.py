@@ -130,7 +130,7 @@ def eigenvalues(a: Array) -> Array:
     if size < 3:
         radius = norm_of(list(centred[0]))
         return np.array([mean - radius, mean + radius] if size == 2 else [mean], object)
-    radius = sqrt(sum_of(list((centred**2).flat)) / 6)
+    radius = sqrt(sum_of((centred**2).flat) / 6)
     angle = g.call("acos", determinant(centred) / (2 * radius**3)) / 3
     return np.array([mean + 2 * radius * cos(angle + g.PI * k / 3) for k in (2, 4, 0)], object)
 

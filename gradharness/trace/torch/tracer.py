@@ -129,7 +129,7 @@ class _Follower(TorchDispatchMode):
             self._keep_state(call)
             if call.name == "_linalg_check_errors":
                 statuses = self.read(call.tensors[0])
-                self.path.require(entries.all_of(list(each("eq", statuses, 0).flat)))
+                self.path.require(_all_equal(statuses, 0))
                 return None
             if any(map(self.shadow.follows, call.tensors)) and call.name not in _BY_SHAPE_ALONE:
                 result = self._follow(call)
@@ -236,7 +236,7 @@ class _Follower(TorchDispatchMode):
         arrays = [self.read(tensor) for tensor in call.tensors]
         if call.name == "equal":
             alike = arrays[0].shape == arrays[1].shape
-            return alike and self.path.decide(entries.all_of(list(each("eq", *arrays).flat)))
+            return alike and self.path.decide(_all_equal(*arrays))
         entry, tensor = arrays[0].item(), call.tensors[0]
         if tensor.dtype == torch.bool or call.name == "is_nonzero":
             return self.path.decide(entry)
@@ -289,6 +289,10 @@ class _Follower(TorchDispatchMode):
                     self._made_blindly[id(result)] = result
         self._own_storages |= {storage_key(x): x.untyped_storage() for x in results}
         return tuple(results)
+
+
+def _all_equal(a: Array, b: Array | int) -> g.Node:
+    return entries.all_of(list(each("eq", a, b).flat))
 
 
 def _detached(entry: g.Node, carrier: g.Node = g.ZERO) -> g.Node:

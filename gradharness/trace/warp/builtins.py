@@ -32,7 +32,7 @@ def _entrywise(formula: str | Callable[..., Node], *args: Any) -> Any:
 
 
 def _dot(a: Array, b: Array) -> Node:
-    return sum_of(list(each("mul", a, b).flat))
+    return sum_of(each("mul", a, b).flat)
 
 
 def _cross(a: Array, b: Array) -> Array:
