@@ -7,7 +7,16 @@ import sys
 
 from gradharness.run.notes import environment
 
-PARTS = ("sweep", "throughput", "latency", "safe_ops", "detection", "tracing", "from_cold")
+PARTS = (
+    "sweep",
+    "throughput",
+    "latency",
+    "safe_ops",
+    "detection",
+    "tracing",
+    "watching",
+    "from_cold",
+)
 
 
 def main() -> None:

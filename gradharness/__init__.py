@@ -5,19 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gradharness.api import assert_conforms, check
+    from gradharness.diagnosis.calls import diagnose, watch
+    from gradharness.diagnosis.model import NonFiniteGradient
     from gradharness.errors import UsageError
     from gradharness.suite.unittest_cases import ConformanceCase
     from gradharness.version import __version__ as __version__
 
-__all__ = ["ConformanceCase", "UsageError", "assert_conforms", "check"]
+__all__ = [
+    "ConformanceCase",
+    "NonFiniteGradient",
+    "UsageError",
+    "assert_conforms",
+    "check",
+    "diagnose",
+    "watch",
+]
 
 # Imported on first use, since the safe ops and the pytest plugin must not pull in the harness.
 _HOMES = {
     "ConformanceCase": "gradharness.suite.unittest_cases",
+    "NonFiniteGradient": "gradharness.diagnosis.model",
     "UsageError": "gradharness.errors",
     "__version__": "gradharness.version",
     "assert_conforms": "gradharness.api",
     "check": "gradharness.api",
+    "diagnose": "gradharness.diagnosis.calls",
+    "watch": "gradharness.diagnosis.calls",
 }
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
 from gradharness.judge.rule import EXACT
-from gradharness.run.grader import Grader
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import parse_spec
 from gradharness.spec.variants import one_program

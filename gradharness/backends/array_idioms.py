@@ -35,11 +35,14 @@ def acos_rotvec(q: np.ndarray) -> np.ndarray:
 
 
 IDIOMS = {
-    "acos.clamp": Idiom(lambda x: np.acos(np.clip(x, -1, 1)), traps.CLAMP_TO_ONE),
+    "acos.clamp": Idiom(
+        lambda x: np.acos(np.clip(x, -1, 1)), traps.CLAMP_TO_ONE, instead=traps.PAST_THE_END["acos"]
+    ),
     "acos_clamped.eps_1e_8": Idiom(
         lambda x, eps: np.acos(np.clip(x, -1 + eps, 1 - eps)),
         traps.CLAMP_ROUNDS_TO_ONE,
         params={"eps": 1e-8},
+        instead="safe.acos_clamped(x, 1e-8)",
     ),
     "acos_clamped.eps_1e_7": Idiom(
         lambda x, eps: np.acos(np.clip(x, -1 + eps, 1 - eps)),
@@ -48,7 +51,11 @@ IDIOMS = {
     ),
     "sinc.guarded": Idiom(guarded_sinc, traps.SINC_GUARD),
     "hypot.sqrt_squares": Idiom(lambda x, y: np.sqrt(x * x + y * y), traps.ROOT_OF_SQUARES),
-    "entr.where": Idiom(lambda p: np.where(p > 0, -p * np.log(p), 0.0), traps.SINGLE_WHERE),
+    "entr.where": Idiom(
+        lambda p: np.where(p > 0, -p * np.log(p), 0.0),
+        traps.SINGLE_WHERE,
+        instead=traps.PAST_THE_END["entr"],
+    ),
     "softplus.log_exp": Idiom(
         lambda x, beta: np.log(1 + np.exp(x)), traps.EXP_OVERFLOWS, params={"beta": 1.0}
     ),

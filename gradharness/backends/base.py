@@ -29,7 +29,9 @@ class Implementation:
     params: Mapping[str, float] | None = None  # the only parameter values that it computes
     lengths: tuple[int, ...] | None = None  # the only lengths `n` that it takes
     why: str = ""  # for an idiom: why it breaks
-    mend: str = ""  # for an idiom: what to write instead
+    mend: str = (
+        ""  # what to write instead of an idiom, or of a safe op whose input may leave its domain
+    )
 
 
 @dataclass(frozen=True)

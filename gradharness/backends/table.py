@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.traps import PAST_THE_END
 from gradharness.floats import FORMATS
 
 
@@ -32,15 +33,18 @@ class Only:
 
 @dataclass(frozen=True)
 class Idiom:
-    """What people write by hand. `why` says how it breaks; the mend is the safe op by default."""
+    """What people write by hand. `why` says how it breaks; `instead` is code, if not just the safe op."""
 
     function: Callable[..., Any]
     why: str
     params: Mapping[str, float] | None = None
     lengths: tuple[int, ...] | None = None
-    mend: str = ""
+    instead: str = ""
 
 
+_IF_COMPUTED = (
+    "Rounding can carry a computed input out of the domain, where this is NaN too. Then write"
+)
 _PRODUCT = Implementation("product", lambda x, y: x * y, "probe", source="lambda x, y: x * y")
 
 
@@ -69,7 +73,15 @@ class TabledBackend(Backend):
         safe = import_module(f"gradharness.safe.{self.name}")
         preamble = f"import {safe.__name__} as safe"
         found = [
-            Implementation(op, getattr(safe, op), "safe", "safe", f"safe.{op}", preamble)
+            Implementation(
+                op,
+                getattr(safe, op),
+                "safe",
+                "safe",
+                f"safe.{op}",
+                preamble,
+                mend=_advice(_IF_COMPUTED, PAST_THE_END.get(op, ""), self.name),
+            )
             for op in safe.__all__
         ]
         for text, file in self._tables():
@@ -87,6 +99,10 @@ class TabledBackend(Backend):
             for old, new in self.spelling.items():
                 text = text.replace(old, new)
             yield text, file
+
+
+def _advice(opening: str, code: str, backend: str) -> str:
+    return code and f"{opening} `{code}`, after `from gradharness.safe import {backend} as safe`."
 
 
 def _source(module: str) -> tuple[str, str]:
@@ -121,7 +137,8 @@ def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
             op, dot, variant = key.value.partition(".")
             why, mend = "", ""
             if isinstance(entry, Idiom):
-                why, mend = entry.why, entry.mend or f"Use gradharness.safe.{backend}.{op}."
+                why, mend = entry.why, f"Use gradharness.safe.{backend}.{op}."
+                mend = _advice("Write", entry.instead, backend) or mend
             yield Implementation(
                 op=op,
                 function=entry.function,

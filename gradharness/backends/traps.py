@@ -1,4 +1,4 @@
-"""Why each idiom breaks. The reasons are the same in every framework."""
+"""Why each idiom breaks. The reasons, and the code to write instead, are the same in every framework."""
 
 CLAMP_TO_ONE = "The clamp lets ±1 through, where the slope is infinite."
 CLAMP_ROUNDS_TO_ONE = "Below float64, 1 - 1e-8 rounds to 1, so the clamp lets ±1 through."
@@ -22,3 +22,12 @@ DIVIDES_BY_ANGLE = "At the identity the axis is 0 / 0, and near it the derivativ
 AXIS_AND_ANGLE = "The identity has no axis, so the guarded builtins give a Jacobian of 0 there."
 ACOS_OF_W = "Near the identity w rounds to 1, which loses the angle and makes the axis 0 / 0."
 WARP_ACOS_OF_COSINE = "The cosine of a small angle rounds to 1, which loses the angle."
+
+# For each op that is finite at an end of its domain: the same op, finite just beyond that end too.
+PAST_THE_END = {
+    "acos": "safe.acos_clamped(x, 0.0)",
+    "acosh": "safe.acosh(safe.maximum(x, 1.0))",
+    "asin": "safe.asin(safe.clip(x, -1.0, 1.0))",
+    "entr": "safe.entr(safe.relu(x))",
+    "sqrt": "safe.sqrt(safe.relu(x))",
+}

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gradharness.cli import explain, judging, specs, stored
+from gradharness.cli import explain, judging, specs, stored, watch
 from gradharness.errors import UsageError
 from gradharness.results.wording import plain
 from gradharness.version import __version__
@@ -20,6 +20,8 @@ app.command()(judging.run)
 app.command()(judging.check)
 # `explain` takes numbers such as -1, which look like options.
 app.command("explain", context_settings={"ignore_unknown_options": True})(explain.command)
+# What follows the script is the script's own.
+app.command("watch", context_settings={"allow_interspersed_args": False})(watch.command)
 app.command()(judging.opinfo)
 app.command()(judging.sweep)
 app.command()(stored.report)
@@ -52,7 +54,6 @@ def run_app(arguments: Sequence[str] | None = None) -> int:
     try:
         status = app(arguments, prog_name="gradharness", standalone_mode=False)
         sys.stdout.flush()
-        return status if isinstance(status, int) else 0
     except UsageError as error:
         return _refuse(str(error))
     except (KeyboardInterrupt, typer.Abort):
@@ -65,6 +66,9 @@ def run_app(arguments: Sequence[str] | None = None) -> int:
         if hasattr(error, "format_message"):
             return _refuse(error.format_message())
         raise
+    # A watched script runs out here, where its own errors and Ctrl-C reach Python unchanged.
+    status = status() if callable(status) else status
+    return status if isinstance(status, int) else 0
 
 
 def _refuse(message: str) -> int:

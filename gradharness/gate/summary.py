@@ -32,7 +32,7 @@ def summary(results: Results, verdicts: Sequence[Verdict]) -> str:
     broken = _most_telling_first([verdict for verdict in verdicts if verdict.failing])
     lines = []
     for verdict in broken[:_MAX_CELLS]:
-        lines += [*_account(verdict.cell, verdict.failing), ""]
+        lines += [*_account(verdict.cell, verdict.failing), *_advice(results, verdict), ""]
     if len(broken) > _MAX_CELLS:
         ops = list(dict.fromkeys(verdict.cell.op for verdict in broken[_MAX_CELLS:]))
         named = ", ".join(ops[:10]) + ", ..." * (len(ops) > 10)
@@ -70,14 +70,23 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
     for (outcome, *_), alike in grouped(findings, _kind_of_fault).items():
         yield f"  {describe(cell, alike[0])}"
         yield from (f"    {line}" for line in blamed(alike[0], cell.dtype))
+        if alike[0].mend:
+            yield from ("    mend:", *(f"      {line}" for line in alike[0].mend.splitlines()))
         if ranges := _ranges(cell, alike):
             more = "; and more" if len(ranges) > MOST_RANGES else ""
             yield f"    {outcome} for {'; '.join(ranges[:MOST_RANGES])}{more}"
-    has_spec = findings[0].outcome != "error" and not findings[0].culprit
-    if has_spec and (BUILT_IN / f"{cell.op}.toml").is_file():
-        has_safe_op = cell.backend in _SAFE_BACKENDS and cell.kind != "safe"
-        use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
-        yield f"  {use}see: {explain_command(cell, findings[0])}"
+
+
+def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
+    cell, first = verdict.cell, in_order(verdict.failing)[0]
+    if first.outcome == "error" or first.culprit or not (BUILT_IN / f"{cell.op}.toml").is_file():
+        return
+    has_safe_op = cell.backend in _SAFE_BACKENDS and cell.kind != "safe"
+    use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
+    yield f"  {use}see: {explain_command(cell, first)}"
+    for note in results.implementations if has_safe_op else ():
+        if (note.op, note.backend, note.kind) == (cell.op, cell.backend, "safe") and note.mend:
+            yield f"  {note.mend}"
 
 
 def _kind_of_fault(finding: Finding) -> tuple[Any, ...]:

@@ -89,6 +89,7 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
             "foundBy": finding.found_by,
             "message": finding.message,
             "culprit": "".join(blamed(finding, dtype)),
+            "mend": finding.mend or "",
         },
         # Reproducers share most of their lines, which packing then stores once.
         "reproducer": finding.reproducer.rstrip().splitlines(),

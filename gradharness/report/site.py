@@ -67,6 +67,7 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
             note=note,
             formulas=op_data.formulas(note) if note else {},
             imports={name: imports[name] for name in cells.backends_of(own) if name in imports},
+            cautions=[n.mend for n in safe.get(op, [])[:1] if n.mend],
             edges=op_data.edges(note, own),
             certificates=[cell for cell in certificates if cell.op == op],
             choices=data["choices"],

@@ -40,7 +40,9 @@ def traps(results: Results) -> list[dict[str, Any]]:
                 "mend": "" if is_redundant else mend,
                 "levels": _levels(tried, mode),
                 "breaks": _breaks(tried),
-                "safe_import": safe_import(safe_note) if safe_note else "",
+                "safe_import": safe_import(safe_note)
+                if safe_note and (is_redundant or not mend)
+                else "",
                 "safe_levels": _levels(mended, mode),
             }
         found.append({"op": op, "name": name, "mode": mode, "why": why, "attempts": attempts})

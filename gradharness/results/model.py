@@ -75,6 +75,7 @@ class Finding:
     runs: list[list[str]] = field(default_factory=list)
     output: int = 0  # which number of the flattened result is the worst
     culprit: Culprit | None = None  # in a check without a written spec
+    mend: str | None = None  # code to write in place of the culprit, if any passed its trial
 
 
 @dataclass

@@ -13,12 +13,12 @@ from gradharness.backends.base import Backend, Implementation
 from gradharness.baseline.model import Row
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.options import Options
 from gradharness.program.model import Program
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
 from gradharness.results.numbers import to_array
 from gradharness.run.cell import fill_cell
-from gradharness.run.grader import Grader
 from gradharness.run.limits import refuse_large
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params

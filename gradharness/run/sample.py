@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
+from gradharness.grading.grader import Grader
 from gradharness.judge.rule import Tolerance
 from gradharness.options import Options
 from gradharness.program.masks import beyond_ordinary
 from gradharness.program.model import Program
 from gradharness.results.model import Witness
 from gradharness.results.numbers import to_array
-from gradharness.run.grader import Grader
 from gradharness.samples.grid import grid, simplest_first, wanted, without
 from gradharness.samples.search import drawn_points
 from gradharness.spec.model import Spec

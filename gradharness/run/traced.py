@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gradharness.backends.base import Backend, Implementation
+from gradharness.diagnosis.mend.findings import Mender
 from gradharness.errors import UsageError, within
-from gradharness.floats import FORMATS
+from gradharness.floats import FORMATS, Floats
 from gradharness.program.model import Program
 from gradharness.results.findings import is_fault
 from gradharness.results.model import Cell, CellKey, Culprit, Finding
@@ -16,18 +17,15 @@ from gradharness.results.numbers import from_numbers, nested
 from gradharness.run.cell_runner import CellRunner, CellWatch, Job, Plan
 from gradharness.run.quoting import quote
 from gradharness.run.sample import Sample
-from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.model import Argument, Spec
 from gradharness.trace.binding import Binding
 from gradharness.trace.blame import Symptom, blame
 from gradharness.trace.example import Example
 from gradharness.trace.explore import RaisesAtExample, Trace, trace
 from gradharness.trace.limits import NotOffered, Refusal
-from gradharness.trace.places import definition_of
-from gradharness.trace.safe_ops import spec_name
-from gradharness.vocabulary import ORDER
-
-_INPUT_NAMES = {"where": ("condition", "x", "y")}
+from gradharness.trace.places import definition_of, is_users
+from gradharness.trace.safe_ops import input_names
+from gradharness.vocabulary import ORDER, allows
 
 
 class TracedRunner(CellRunner):
@@ -46,6 +44,7 @@ class TracedRunner(CellRunner):
         self._reference = reference[1] if reference else own
         self._trace = cache(self._trace_or_refusal)
         self._repairs: list[Any] = []
+        self._menders: dict[str, Mender] = {}  # by dtype
         self._definition = definition_of(getattr(user.function, "function", user.function))
         super().__init__(
             job, backend, self._bound(user), owner, {user.op: _spec(user.op, example, reference)}
@@ -128,7 +127,20 @@ class TracedRunner(CellRunner):
                 finding.culprit = _culprit(own, cell, finding)
             if finding.culprit is None and finding.outcome != "unspecified":
                 finding.culprit = Culprit(self._op, *self._definition, dict(finding.inputs), "")
+        if isinstance(own, Trace) and key.mode in ("value", "reverse") and not key.compiled:
+            self._add_mends(cell, samples)
         return cell
+
+    def _add_mends(self, cell: Cell, samples: dict[str, Sample]) -> None:
+        for finding in cell.findings:
+            culprit = finding.culprit
+            is_failing = not allows("safe", finding.outcome) and finding.got is not None
+            if is_failing and culprit and is_users(culprit.file) and cell.device == "cpu":
+                if cell.dtype not in self._menders:
+                    (sample,) = samples.values()
+                    function = self.implementations[cell.op, cell.impl].function.function  # type: ignore[attr-defined]
+                    self._menders[cell.dtype] = Mender(cell.backend, function, sample.grader)
+                finding.mend = self._menders[cell.dtype].mend(_witness(finding), culprit)
 
 
 def _spec(op: str, example: Example, reference: tuple[str, Binding] | None) -> Spec:
@@ -139,14 +151,17 @@ def _spec(op: str, example: Example, reference: tuple[str, Binding] | None) -> S
     return Spec(op, tuple(args), value="", summary=summary, family="Traced")
 
 
+def _witness(finding: Finding) -> Floats:
+    return np.array([x for numbers in finding.inputs.values() for x in from_numbers(numbers)])
+
+
 def _culprit(own: Trace, cell: Cell, finding: Finding) -> Culprit | None:
     assert finding.got is not None
-    point = np.array([x for numbers in finding.inputs.values() for x in from_numbers(numbers)])
     got, order = np.array(from_numbers(finding.got)), ORDER[cell.mode]
     if finding.output >= own.program.m:
         return None
     symptom = Symptom(
-        point,
+        _witness(finding),
         order,
         finding.output,
         got,
@@ -155,12 +170,6 @@ def _culprit(own: Trace, cell: Cell, finding: Finding) -> Culprit | None:
     )
     if not (found := blame(own, symptom)):
         return None
-    step, names = found.step, [f"x{k}" for k in range(len(found.inputs))]
-    known = (
-        Catalogue().get(step.op).arg_names
-        if spec_name(step.op)
-        else _INPUT_NAMES.get(step.op, "xyz")
-    )
-    names[: len(known)] = known[: len(names)]
+    step, names = found.step, input_names(found.step.op, len(found.inputs))
     inputs = {name: nested(x.tolist(), repr) for name, x in zip(names, found.inputs, strict=True)}
     return Culprit(step.op, step.place.file, step.place.line, inputs, found.edge)

@@ -13,11 +13,11 @@ from gradharness.backends import tuples
 from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
 from gradharness.errors import describe
 from gradharness.floats import Floats, widen
+from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers, Verdicts
 from gradharness.judge.ways import worst_ways
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_codes
-from gradharness.run.grader import Grader
 from gradharness.run.judged import Judged
 from gradharness.spaces.results import Tuple
 from gradharness.vocabulary import ORDER, Outcome

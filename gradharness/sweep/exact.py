@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats, Format
+from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers, Question, Verdicts
 from gradharness.judge.retries import Reading
 from gradharness.judge.rule import Indices, Outcomes
 from gradharness.oracle.usual import usual_sizes
 from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
-from gradharness.run.grader import Grader
 from gradharness.vocabulary import ORDER
 
 _REMEMBERED = 1 << 17  # inputs

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.program.model import Program
 from gradharness.results.model import CellKey
 from gradharness.run.cell_runner import Job, Plan
-from gradharness.run.grader import Grader
 from gradharness.run.runners import runner_for
 from gradharness.run.selection import own_params
 from gradharness.run.target import find_target, load_target

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -115,6 +115,15 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "isfinite": lambda x: g.negate(g.either(compare("!=", x, x), _is_infinite(x))),
 }
 # fmt: on
+
+
+@cache
+def takes(name: str, count: int) -> bool:
+    """Whether there is a formula of this name, for so many operands."""
+    try:
+        return FORMULAS[name](*map(g.variable, range(count))) is not None
+    except (KeyError, TypeError):
+        return False
 
 
 def each(formula: str | Callable[..., Node], *arrays: Any) -> Array:

@@ -28,6 +28,13 @@ def spec_name(op: str) -> str | None:
     return _spec_names().get(op)
 
 
+def input_names(op: str, count: int) -> list[str]:
+    """Those of its spec, if it has one."""
+    known = ("condition", "x", "y") if op == "where" else "xyz"
+    names = _catalogue().get(op).arg_names if spec_name(op) else known
+    return [*names[:count], *(f"x{k}" for k in range(len(names), count))]
+
+
 def apply_safe_op(path: Path, op: Any, inputs: Sequence[Array]) -> list[Array]:
     """For the inputs and outputs of a safe op's program, as torch and JAX lay them out."""
     spec, rest = _catalogue().get(op.name), list(inputs)

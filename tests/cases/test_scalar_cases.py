@@ -12,11 +12,11 @@ import pytest
 
 from gradharness.backends import registry
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_name
 from gradharness.run.cell_runner import CellRunner, Job
-from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.variants import one_program

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 
 from gradharness.backends import registry
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.run.cell_runner import CellRunner, Job
-from gradharness.run.grader import Grader
 from gradharness.run.trial import Trial
 from gradharness.spec.catalogue import resolve_spec
 from gradharness.spec.variants import one_program

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
-from gradharness.run.grader import Grader
 from gradharness.spec.catalogue import resolve_spec
 from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER, Outcome

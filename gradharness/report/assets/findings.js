@@ -7,13 +7,14 @@ const FOUND_BY = new Map([["grid", "the fixed grid"], ["search", "random search"
 const isFault = (finding) => outcomeRank(finding.outcome) >= outcomeRank("hazard");
 
 function findingBody(cell, finding) {
-  const { entry, way, foundBy, message, culprit } = finding.about;
+  const { entry, way, foundBy, message, culprit, mend } = finding.about;
   const facts = [
     ["witness", finding.at],
     ["got", finding.got],
     ["expected", finding.expected || (finding.got && "no number")],
     ["cause", message],
     ["culprit", culprit],
+    ["mend", mend && html("pre", { tabindex: "0" }, mend)],
   ].filter(([, value]) => value);
   const origin = [entry, way, `found by ${FOUND_BY.get(foundBy) ?? foundBy}`].filter(Boolean).join(" · ");
   return html("div", { class: "finding-body" },

@@ -21,7 +21,8 @@ def amax(v: Node) -> Node:
     return xp.amax(v)
 
 
-def _logsumexp_and_softmax(v: Node) -> tuple[Node, Node]:
+def _shares(v: Node) -> tuple[Node, Node, Node, Node]:
+    """The top entry, the weight of the others, what changes as v - logsumexp(v), and the softmax."""
     top = xp.amax(v)
     leads = v == top
     weights = xp.where(leads, 1, xp.exp(v - top))
@@ -31,20 +32,30 @@ def _logsumexp_and_softmax(v: Node) -> tuple[Node, Node]:
     relative = xp.where(leader, 0, v - xp.sum(xp.where(leader, v, 0)))
     average = xp.with_slopes(top, (relative, lambda: shares))
     value = xp.where(top == -math.inf, 0, weights / (1 + rest))
-    shares: Node = xp.with_slopes(value, (relative - average, lambda: shares))
-    return xp.with_slopes(top + xp.log1p(rest), (v, shares)), shares
+    centred = relative - average
+    shares: Node = xp.with_slopes(value, (centred, lambda: shares))
+    return top, rest, centred, shares
 
 
 @op(v=ANY)
 def logsumexp(v: Node) -> Node:
     """log(sum(exp(v))). Entries may be -inf; if all are, so is the result, with the gradient 0."""
-    return _logsumexp_and_softmax(v)[0]
+    top, rest, _, shares = _shares(v)
+    return xp.with_slopes(top + xp.log1p(rest), (v, shares))
 
 
 @op(v=ANY)
 def softmax(v: Node) -> Node:
     """exp(v) / sum(exp(v)). An entry of -inf gets 0, even if all entries are -inf."""
-    return _logsumexp_and_softmax(v)[1]
+    return _shares(v)[-1]
+
+
+@op(v=ANY)
+def log_softmax(v: Node) -> Node:
+    """v - logsumexp(v). An entry of -inf stays so. If all are, the result is 0, with gradient 0."""
+    top, rest, centred, _ = _shares(v)
+    value = xp.where(top == -math.inf, 0, xp.where(v == top, 0, v - top) - xp.log1p(rest))
+    return xp.with_slopes(value, (centred, xp.indicator(top > -math.inf)))
 
 
 @op(v=ANY)

@@ -74,6 +74,27 @@ def acos_extrapolated(x: Node, *, eps: Operand = 1e-4) -> Node:
     return xp.with_slopes(value, (x, -xp.where(beyond, steepness, _asin_slope(x))))
 
 
+def _squared_angle_term(k: int) -> float:
+    """Of t**k in acos(1 - t)**2 / t."""
+    return 2 ** (k + 2) / ((k + 1) ** 2 * math.comb(2 * k + 2, k + 1))
+
+
+@op()
+def acos_squared(x: Node) -> Node:
+    """acos(x)², whose slope at 1 is -2. Above 1 it follows that tangent; below -1 it is π²."""
+    t = 1 - x
+    # Near 1, the slope is 0 / 0 and its own slope cancels, so use the series.
+    near_one = t < 0.5
+    inside = xp.clamp(t, 0, 0.5)
+    value = xp.where(near_one, t * xp.series(inside, _squared_angle_term, 0.5), 0)
+    slope = -xp.series(inside, lambda k: (k + 1) * _squared_angle_term(k), 0.5)
+    angle = acos(xp.clamp(x, -1, 0.75))
+    return xp.with_slopes(
+        xp.where(near_one, value, angle * angle),
+        (x, xp.where(near_one, slope, -2 * angle * _asin_slope(xp.clamp(x, -1, 0.75)))),
+    )
+
+
 @op()
 def atan(x: Node) -> Node:
     """The inverse tangent."""

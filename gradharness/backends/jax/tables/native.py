@@ -98,6 +98,7 @@ NATIVE = {
     # Reductions
     "logsumexp": lambda v: jax.nn.logsumexp(v, axis=-1),
     "softmax": lambda v: jax.nn.softmax(v, axis=-1),
+    "log_softmax": lambda v: jax.nn.log_softmax(v, axis=-1),
     "prod": lambda v: jnp.prod(v, axis=-1),
     "std": lambda v, correction: jnp.std(v, axis=-1, correction=correction),
     "amax": lambda v: jnp.max(v, axis=-1),

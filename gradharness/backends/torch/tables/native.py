@@ -95,6 +95,7 @@ NATIVE = {
     # Reductions
     "logsumexp": lambda v: torch.logsumexp(v, dim=-1),
     "softmax": lambda v: torch.softmax(v, dim=-1),
+    "log_softmax": lambda v: torch.log_softmax(v, dim=-1),
     "prod": lambda v: torch.prod(v, dim=-1),
     "std": lambda v, correction: torch.std(v, dim=-1, correction=correction),
     "amax": lambda v: torch.amax(v, dim=-1),

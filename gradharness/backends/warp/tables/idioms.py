@@ -53,11 +53,16 @@ def acos_rotvec(q: Any) -> Any:
 
 
 IDIOMS = {
-    "acos.clamp": Idiom(lambda x: wp.acos(wp.clamp(x, real(-1.0), real(1.0))), traps.WARP_CLAMP),
+    "acos.clamp": Idiom(
+        lambda x: wp.acos(wp.clamp(x, real(-1.0), real(1.0))),
+        traps.WARP_CLAMP,
+        instead=traps.PAST_THE_END["acos"],
+    ),
     "acos_clamped.eps_1e_8": Idiom(
         lambda x, eps: wp.acos(wp.clamp(x, eps - real(1.0), real(1.0) - eps)),
         traps.CLAMP_ROUNDS_TO_ONE,
         params={"eps": 1e-8},
+        instead="safe.acos_clamped(x, 1e-8)",
     ),
     "acos_clamped.eps_1e_7": Idiom(
         lambda x, eps: wp.acos(wp.clamp(x, eps - real(1.0), real(1.0) - eps)),
@@ -68,7 +73,9 @@ IDIOMS = {
     "norm.sqrt_dot": Idiom(lambda v: wp.sqrt(wp.dot(v, v)), traps.ROOT_OF_SQUARES),
     "hypot.sqrt_squares": Idiom(lambda x, y: wp.sqrt(x * x + y * y), traps.ROOT_OF_SQUARES),
     "entr.where": Idiom(
-        lambda p: wp.where(p > real(0.0), -p * wp.log(p), real(0.0)), traps.SINGLE_WHERE
+        lambda p: wp.where(p > real(0.0), -p * wp.log(p), real(0.0)),
+        traps.SINGLE_WHERE,
+        instead=traps.PAST_THE_END["entr"],
     ),
     "softplus.log_exp": Idiom(
         lambda x, beta: wp.log(real(1.0) + wp.exp(x)), traps.EXP_OVERFLOWS, params={"beta": 1.0}

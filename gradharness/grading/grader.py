@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gradharness.floats import Floats, Format
+from gradharness.grading.close_calls import CloseCalls
 from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
@@ -14,7 +15,6 @@ from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
-from gradharness.run.close_calls import CloseCalls
 from gradharness.spaces.space import Space
 from gradharness.truth import Claim
 from gradharness.vocabulary import ORDER

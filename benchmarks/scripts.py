@@ -1,0 +1,51 @@
+"""The training scripts of benchmarks/training, each with its guilty line marked."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Script(NamedTuple):
+    path: Path
+    line: int | None  # None if it is sound
+    op: str | None
+
+    @property
+    def backend(self) -> str:
+        return self.path.stem.partition("_")[0]
+
+
+def scripts() -> list[Script]:
+    found = []
+    for path in sorted(Path(__file__).with_name("training").glob("*.py")):
+        marks = (re.search(r"# guilty: (\w+)", text) for text in path.read_text().splitlines())
+        guilty = [(line, mark[1]) for line, mark in enumerate(marks, 1) if mark]
+        found.append(Script(path, *(guilty[0] if guilty else (None, None))))
+    return found
+
+
+def python(*arguments: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+
+
+def watch(path: Path) -> tuple[dict[str, Any], str]:
+    """The diagnosis, and what the script printed."""
+    done = python("-m", "gradharness", "watch", "--json", path)
+    diagnosis = json.loads(done.stdout)
+    if done.returncode != bool(diagnosis["culprit"]):
+        raise RuntimeError(f"{path} exited with {done.returncode}: {done.stderr}")
+    return diagnosis, done.stderr
+
+
+def mended(script: Script, edits: Sequence[dict[str, Any]]) -> str | None:
+    """The script as a user would edit it. None if the mend leaves that to the reader."""
+    lines = script.path.read_text().splitlines(keepends=True)
+    if not edits or not all(edit["old"] for edit in edits):
+        return None
+    for edit in edits:
+        lines[edit["line"] - 1] = lines[edit["line"] - 1].replace(edit["old"], edit["new"])
+    return f"from gradharness.safe import {script.backend} as safe\n" + "".join(lines)

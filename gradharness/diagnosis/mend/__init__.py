@@ -1,0 +1,1 @@
+"""Code to write instead, offered only after it ran."""

@@ -1,0 +1,95 @@
+"""The span of a program that is watched, whichever framework it turns out to use."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn
+
+from wrapt import register_post_import_hook
+
+from gradharness.errors import UsageError, describe
+
+if TYPE_CHECKING:
+    from gradharness.diagnosis.model import Diagnosis
+
+Report = Callable[["Diagnosis"], NoReturn]
+
+_WATCHED = ("torch", "jax")
+
+
+class Session:
+    def __init__(self, report: Report) -> None:
+        self.reports = [report]  # one for each watch that the program is inside
+        self.is_paused = False
+        self.stack = ExitStack()
+        self.at_end: list[Callable[[], None]] = []  # these may still report
+
+    def report(self, diagnosis: "Diagnosis", step: int) -> NoReturn:
+        diagnosis.step = step
+        self.reports[-1](diagnosis)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        before, self.is_paused = self.is_paused, True
+        try:
+            yield
+        finally:
+            self.is_paused = before
+
+    def attach(self, backend: str) -> None:
+        try:
+            watcher = import_module(f"gradharness.diagnosis.{backend}.watcher")
+            self.stack.enter_context(watcher.watching(self))
+        except (ImportError, AttributeError) as error:
+            version = sys.modules[backend].__version__
+            raise UsageError(f"cannot watch {backend} {version} ({describe(error)})") from None
+
+
+_current: list[Session] = []
+_awaited: set[str] = set()
+
+
+def current() -> Session | None:
+    return _current[0] if _current else None
+
+
+def after_import(name: str, action: Callable[[Session], None]) -> None:
+    """A script may set variables before it imports its framework, so we must not do that first."""
+
+    def imported(_: ModuleType) -> None:
+        _awaited.discard(name)
+        if session := current():
+            action(session)
+
+    if name not in _awaited:
+        _awaited.add(name)
+        register_post_import_hook(imported, name)
+
+
+@contextmanager
+def watching(report: Report) -> Iterator[None]:
+    if outer := current():
+        outer.reports.append(report)
+        try:
+            yield
+        finally:
+            outer.reports.pop()
+        return
+    _current.append(session := Session(report))
+    with session.stack:
+        session.stack.callback(_current.clear)
+        for backend in _WATCHED:
+            after_import(backend, lambda own, backend=backend: own.attach(backend))  # type: ignore[misc]
+        try:
+            yield
+        except (Exception, SystemExit):
+            _finish(session)
+            raise
+        _finish(session)
+
+
+def _finish(session: Session) -> None:
+    for action in session.at_end:
+        action()

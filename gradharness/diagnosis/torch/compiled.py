@@ -1,0 +1,50 @@
+"""A graph of `torch.compile` runs as compiled, and is replayed eagerly."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from gradharness.diagnosis.sites import Site
+from gradharness.diagnosis.torch.following import followers, taped
+from gradharness.trace.places import is_users
+
+
+class CompiledGraph:
+    def __init__(self, module: Any, compiled: Callable[..., Any]) -> None:
+        self._module, self._compiled = module, compiled
+
+    def __call__(self, *args: Any) -> Any:
+        if not followers:
+            return self._compiled(*args)
+        with followers[-1].tape.blind():
+            return self._compiled(*args)
+
+    def run_eagerly(self, *args: Any) -> Any:
+        return _Eager(self._module).run(*args)
+
+
+class _Eager(torch.fx.Interpreter):
+    def run_node(self, node: Any) -> Any:
+        frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+        own = [Site(file, int(line)) for file, line in frames if is_users(file)]
+        followers[-1].tape.site = own[-1] if own else None
+        return super().run_node(node)
+
+
+@contextmanager
+def following_graphs() -> Iterator[None]:
+    """Dynamo guards on the stack of modes, so even a function that has run compiles again."""
+    from torch._dynamo.output_graph import OutputGraph
+
+    compile_graph = OutputGraph.call_user_compiler
+
+    def call_user_compiler(self: Any, module: Any, *rest: Any) -> Any:
+        graph = CompiledGraph(module, compile_graph(self, module, *rest))
+        return lambda *args: taped(graph, "graph", args, {})
+
+    with patch.object(OutputGraph, "call_user_compiler", call_user_compiler):
+        yield

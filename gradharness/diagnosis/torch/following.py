@@ -1,0 +1,108 @@
+"""Putting every call of torch on a tape."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch._C._dynamo import eval_frame
+from torch.autograd.function import _SingleLevelFunction
+from torch.overrides import TorchFunctionMode
+
+from gradharness.diagnosis.torch.tape import Tape
+
+Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
+
+# These return no tensor, and are asked for all the time.
+_QUERIES = frozenset(("size", "dim", "numel", "stride", "__len__", "__set__", "is_floating_point"))
+
+
+class CustomFunction:
+    """The `apply` of an autograd function, which is one op."""
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with (
+            nullcontext()
+            if not followers or followers[-1].enters_custom
+            else followers[-1].tape.blind()
+        ):
+            return super(_SingleLevelFunction, self.kind).apply(*args, **kwargs)
+
+
+class Follower(TorchFunctionMode):
+    def __init__(self, tape: Tape, handlers: dict[str, Handler], enters_custom: bool) -> None:
+        """A handler takes the place of the tape for the functions of its name."""
+        super().__init__()
+        self.tape, self._handlers, self.enters_custom = tape, handlers, enters_custom
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_compiling():
+            return func(*args, **kwargs)
+        name = getattr(func, "__name__", "")
+        if name in _QUERIES or self.tape.is_blind:
+            return func(*args, **kwargs)
+        if handler := self._handlers.get(name):
+            return handler(func, args, kwargs)
+        return self.tape.call(func, name, args, kwargs)
+
+
+followers: list[Follower] = []
+
+
+def taped(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """For a call that torch does not announce."""
+    if not followers or followers[-1].tape.is_blind or torch.compiler.is_compiling():
+        return func(*args, **kwargs)
+    with outside_the_mode():
+        return followers[-1].tape.call(func, name, args, kwargs)
+
+
+@contextmanager
+def outside_the_mode() -> Iterator[None]:
+    if isinstance(torch.overrides._get_current_function_mode(), Follower):
+        with torch.overrides._pop_mode_temporarily():
+            yield
+    else:
+        yield
+
+
+def _apply(kind: Any, *args: Any, **kwargs: Any) -> Any:
+    if followers and followers[-1].enters_custom:
+        return CustomFunction(kind)(*args, **kwargs)
+    return taped(CustomFunction(kind), "apply", args, kwargs)
+
+
+def _has_torch_function(tensors: Any) -> bool:
+    """Under any mode, a transformer would leave its fused path, and give other bits."""
+    with outside_the_mode():
+        return bool(torch._C._has_torch_function(tensors))
+
+
+# Where a compiled function falls back to Python, Dynamo must not take these for code to compile.
+for _function in (Follower.__torch_function__, _apply, _has_torch_function):
+    _skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(
+        _function.__code__, eval_frame._FrameExecStrategy(_skip, _skip)
+    )
+
+
+@contextmanager
+def following(
+    tape: Tape, handlers: dict[str, Handler] | None = None, enters_custom: bool = False
+) -> Iterator[None]:
+    with ExitStack() as stack:
+        if followers:
+            stack.enter_context(followers[-1].tape.blind())
+        followers.append(follower := Follower(tape, handlers or {}, enters_custom))
+        stack.callback(followers.pop)
+        stack.enter_context(patch.object(_SingleLevelFunction, "apply", classmethod(_apply)))
+        stack.enter_context(
+            patch.object(torch.overrides, "has_torch_function", _has_torch_function)
+        )
+        stack.enter_context(follower)
+        yield
