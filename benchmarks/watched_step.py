@@ -1,4 +1,4 @@
-"""`python -m benchmarks.watched_step BACKEND WAY...` trains a small transformer, in each way in turn.
+"""`python -m benchmarks.watched_step BACKEND WAY...` trains a small transformer in each way.
 
 It prints the median seconds of a step in each way, and then the peak memory of the process.
 """

@@ -43,7 +43,8 @@ class Idiom:
 
 
 _IF_COMPUTED = (
-    "Rounding can carry a computed input out of the domain, where this is NaN too. Then write"
+    "Rounding can carry a computed input out of the domain, where the safe op is NaN too. "
+    "Then write"
 )
 _PRODUCT = Implementation("product", lambda x, y: x * y, "probe", source="lambda x, y: x * y")
 

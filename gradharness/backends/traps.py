@@ -1,4 +1,4 @@
-"""Why each idiom breaks. The reasons, and the code to write instead, are the same in every framework."""
+"""Why each idiom breaks, and what to write instead. Both are the same in every framework."""
 
 CLAMP_TO_ONE = "The clamp lets ±1 through, where the slope is infinite."
 CLAMP_ROUNDS_TO_ONE = "Below float64, 1 - 1e-8 rounds to 1, so the clamp lets ±1 through."

@@ -91,7 +91,7 @@ def _run_as_main(script: str, source: bytes, arguments: list[str]) -> None:
 def _without_our_frames(
     hook: Callable[..., object], kind: type, error: BaseException, link: TracebackType | None
 ) -> None:
-    links = []
+    links: list[TracebackType] = []
     while link:
         if link.tb_frame.f_code is _run_as_main.__code__:
             links.clear()

@@ -72,7 +72,7 @@ def birth_inside(record: Record, birth: Birth) -> tuple[Record, Birth] | None:
 def _cause(
     arrays: Sequence[Array | None], fails: Callable[[list[Array]], bool]
 ) -> tuple[int, int] | None:
-    """The array and the index of a non-finite entry that the failure needs. None if it needs none."""
+    """The array and the index of a non-finite entry that the failure needs, if there is one."""
     bad = [nonfinite(array) for array in arrays]
     owners = np.repeat(np.arange(len(bad)), [len(indices) for indices in bad])
     if not owners.size:
@@ -124,7 +124,7 @@ def _follow_value(record: Record, entry: Entry, reader: Birth | None) -> Birth:
         # Past the ops that only load or slice the data.
         while len(trail) > 1 and not trail[-1][1].value.moves:
             origin = trail.pop()[1]
-        return Birth(Kind.INPUT, trail[-1][0] if trail else reader and reader.op, origin)
+        return Birth(Kind.INPUT, trail[-1][0] if trail else reader.op if reader else None, origin)
     # A NaN that is written in the code belongs to the first op that puts it among other numbers.
     own = next((step for step in trail[::-1] if not step[1].value.is_literal), trail[0])
     return Birth(Kind.VALUE, *own, is_dropped=reader is not None)

@@ -15,7 +15,7 @@ from gradharness.trace.places import definition_of
 
 
 def watch() -> AbstractContextManager[None]:
-    """Raise `NonFiniteGradient` at the first loss or gradient of torch or JAX that is not finite."""
+    """Raise `NonFiniteGradient` at the first non-finite loss or gradient of torch or JAX."""
     return session.watching(_raise)
 
 

@@ -1,6 +1,6 @@
 """The one element of a guilty op that fails, with the entries of the inputs that it is made of."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from gradharness.diagnosis.record import Array, Op, Record, is_inexact, nonfinit
 Index = tuple[int, ...]
 
 
-class Element(NamedTuple):
-    index: (
-        Index  # in the op's result, or in its input if the op mixes entries and its gradient fails
-    )
+@dataclass(frozen=True)
+class Element:
+    index: Index  # in the op's result; in its input, if it mixes entries and its gradient fails
     boxes: list[tuple[slice, ...]]  # for each input, the least box that holds what it depends on
 
 

@@ -32,7 +32,7 @@ def quietly() -> Iterator[None]:
 
 
 def inquire(backend: str, site: Site, make_record: Callable[[], Record]) -> Diagnosis:
-    """For a step that is known to have failed. It gives a diagnosis, if only to say why it has none."""
+    """For a step that is known to have failed. If it finds no culprit, the diagnosis says why."""
     try:
         with quietly():
             if found := failing_version(make_record()):

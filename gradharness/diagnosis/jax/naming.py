@@ -1,4 +1,4 @@
-"""What a primitive or a function of JAX is named, what mathematics it does, and how it is written."""
+"""What an op of JAX is named, what mathematics it does, and how it is written."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

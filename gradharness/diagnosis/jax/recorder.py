@@ -50,7 +50,7 @@ def _is_frameworks(jaxpr: Any) -> bool:
     return bool(file) and not is_users(file)
 
 
-class _Recorder(core.Trace):  # type: ignore[misc]
+class _Recorder(core.Trace):
     def __init__(self) -> None:
         super().__init__()
         self.record = Record("jax")

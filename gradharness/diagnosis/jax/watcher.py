@@ -27,7 +27,7 @@ from gradharness.diagnosis.record import Record
 from gradharness.diagnosis.session import Session
 from gradharness.diagnosis.sites import Site, here
 
-# With this set, a function that has run before leaves the fast path of C++, but is not traced again.
+# With this set, a function that has run leaves the fast path of C++, but is not traced again.
 _WATCHED = config.config_ext.Config("gradharness_watch", False, include_in_jit_key=True)
 _CALLING_BACK = jax.make_user_context(False)
 
@@ -121,7 +121,8 @@ class _Watcher:
         def watched(*args: Any, **kwargs: Any) -> Any:
             if not self._is_outermost() or self._in_loop is not None:
                 return run_loop(*args, **kwargs)
-            self._in_loop = programs = []
+            programs: list[Gradients] = []
+            self._in_loop = programs
             try:
                 results = run_loop(*args, **kwargs)
             finally:
@@ -144,7 +145,9 @@ class _Watcher:
             jax.block_until_ready(run_again())
             jax.effects_barrier()
         # The second program may round otherwise, and just miss what the first one hit.
-        is_news = not is_finite.all() and not np.array_equal(self._harmless.get(site), is_finite)
+        is_news = not is_finite.all() and not np.array_equal(
+            self._harmless.get(site, ()), is_finite
+        )
         if run.make_record and (run.is_bad or is_news):
             self._report(site, run.make_record, earlier * run.count + run.index, run.is_bad)
             self._harmless[site] = is_finite

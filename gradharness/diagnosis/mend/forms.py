@@ -92,4 +92,5 @@ def all_forms() -> list[Form]:
             forms.append(
                 Form(f"safe.{spec.name}({args}{keywords})", (axes[0] or 0) if axes else None)
             )
-    return forms + [*map(Form, _SCALAR_COMPOSITIONS), *(Form(x, 0) for x in _VECTOR_COMPOSITIONS)]
+    forms += map(Form, _SCALAR_COMPOSITIONS)
+    return forms + [Form(template, 0) for template in _VECTOR_COMPOSITIONS]

@@ -126,7 +126,7 @@ class WindowTrial:
 
 
 def agrees_on_a_row(record: Record, candidate: Candidate) -> bool:
-    """For a mend that mixes entries. The region computes the form, so the form's limit is its own."""
+    """For a mend that mixes entries. The region computes the form, so it has the form's limit."""
     region, form = candidate.region, candidate.form
     fmt, rows = format_of(record, region.result), _failing_rows(record, candidate)
     if len(rows) != form.count:
@@ -140,7 +140,8 @@ def agrees_on_a_row(record: Record, candidate: Candidate) -> bool:
     # The mend may rightly keep a mask.
     weights = np.isfinite(values) * (1 + np.arange(values.size).reshape(values.shape) % 3) / 4
     objective = sum_of(x * w for x, w in zip(results.flat, weights.flat, strict=True) if w)
-    slopes = np.concatenate(kernel.pull(rows, [weights.astype(values.dtype)]), axis=None)
+    shares: list[Array] = kernel.pull(rows, [weights.astype(values.dtype)])
+    slopes = np.concatenate(shares, axis=None)
     value = float(np.sum(np.where(weights, values, 0) * weights))
     point = np.concatenate(rows, axis=None).astype(np.float64)
     return _judged(objective, point, fmt, value, slopes.astype(np.float64))[0]

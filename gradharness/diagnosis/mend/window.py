@@ -105,7 +105,7 @@ class Window:
         return self
 
     def _roundings(self) -> np.ndarray:
-        """A number that lies outside a domain may be what is left of sums as large as its fellows."""
+        """A computed number below 0 may be what is left of terms as large as its fellows."""
         sizes = np.abs(self.point)
         for k, value in enumerate(self.variables):
             if (

@@ -73,7 +73,7 @@ def all_finite(tensors: Iterable[Tensor]) -> bool:
     dense = [x._values() if x.is_sparse else x for x in tensors]
     dense = [x.detach() for x in dense if is_plain(x)]
     # One sum for each, and one wait for the device. A sum can overflow by itself.
-    sums = [x.sum().abs().float().to(dense[0].device) for x in dense]
+    sums = [x.sum().to(dense[0].device) for x in dense]
     if not sums or torch.stack(sums).isfinite().all():
         return True
     return all(bool(x.isfinite().all()) for x in dense)

@@ -1,5 +1,7 @@
 """Putting every call of torch on a tape."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -14,6 +16,7 @@ from gradharness.diagnosis.torch.tape import Tape
 
 Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
 
+_OPTIM = os.path.dirname(torch.optim.__file__)
 # These return no tensor, and are asked for all the time.
 _QUERIES = frozenset(("size", "dim", "numel", "stride", "__len__", "__set__", "is_floating_point"))
 
@@ -30,7 +33,8 @@ class CustomFunction:
             if not followers or followers[-1].enters_custom
             else followers[-1].tape.blind()
         ):
-            return super(_SingleLevelFunction, self.kind).apply(*args, **kwargs)
+            base: Any = super(_SingleLevelFunction, self.kind)
+            return base.apply(*args, **kwargs)
 
 
 class Follower(TorchFunctionMode):
@@ -46,6 +50,8 @@ class Follower(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if name in _QUERIES or self.tape.is_blind:
             return func(*args, **kwargs)
+        if not torch.is_grad_enabled() and sys._getframe(1).f_code.co_filename.startswith(_OPTIM):
+            return func(*args, **kwargs)  # an update is many small calls, and no part of a loss
         if handler := self._handlers.get(name):
             return handler(func, args, kwargs)
         return self.tape.call(func, name, args, kwargs)

@@ -73,14 +73,10 @@ def record(function: Callable[..., Any], arrays: Sequence[Array]) -> Record:
 def reproducer(code: str, inputs: dict[str, Array], moving: Sequence[str], seed: float) -> str:
     lines = ["import torch", ""]
     for name, array in inputs.items():
-        dtype = (
-            ""
-            if array.dtype.name in ("float32", "int64", "bool")
-            else f", dtype=torch.{array.dtype.name}"
-        )
-        lines.append(
-            f"{name} = torch.tensor({literal(array)}{dtype}{', requires_grad=True' if name in moving else ''})"
-        )
+        is_default = array.dtype.name in ("float32", "int64", "bool")
+        words = [literal(array), "" if is_default else f"dtype=torch.{array.dtype.name}"]
+        words.append("requires_grad=True" if name in moving else "")
+        lines.append(f"{name} = torch.tensor({', '.join(filter(None, words))})")
     lines.append(f"result = {code}")
     if moving:
         lines.append(f"result.backward(torch.full_like(result, {seed!r}))")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ from gradharness.diagnosis.torch.tape import (
 )
 from gradharness.safe._wiring.torch_autograd import SafeOp
 
-Known = Source | Tensor
+Known: TypeAlias = Source | Tensor
 
 
 def record_of(seeds: Sequence[tuple[Known, Tensor]], wanted: Sequence[Known] | None) -> Record:

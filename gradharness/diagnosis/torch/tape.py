@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from math import isfinite
 from typing import Any, NamedTuple
 
 import torch
@@ -70,7 +71,7 @@ def is_plain(tensor: Tensor) -> bool:
 
 def may_be_nonfinite(tensor: Tensor) -> bool:
     """A sum is the cheapest screen, though it may overflow by itself."""
-    return tensor.is_floating_point() and tensor.itemsize > 1 and not tensor.sum().isfinite()
+    return tensor.is_floating_point() and tensor.itemsize > 1 and not isfinite(tensor.sum().item())
 
 
 @cache
@@ -111,10 +112,10 @@ class Tape:
         if source := self._current(tensor):
             return source if tensor.requires_grad else source._replace(kept=tensor)
         # A view changes with its base.
-        if tensor.requires_grad and (base := tensor._base) is not None:
-            if source := self._current(base):
-                read = Call(Window(base, tensor).read, (source,), {}, here(), order=next(_ORDER))
-                return Source(read, 0)
+        base = tensor._base if tensor.requires_grad else None
+        if base is not None and (source := self._current(base)):
+            read = Call(Window(base, tensor).read, (source,), {}, here(), order=next(_ORDER))
+            return Source(read, 0)
         return tensor
 
     def call(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -128,7 +129,8 @@ class Tape:
         has_gradient = any(tensor.requires_grad for tensor in tensors)
         if writes and (not has_gradient or (args[0].requires_grad and args[0].is_leaf)):
             return func(*args, **kwargs)
-        call = Call(func, *mapped((args, kwargs), Tensor, self.source_of), Site(), writes)
+        own, keywords = mapped((args, kwargs), Tensor, self.source_of)
+        call = Call(func, own, keywords, Site(), writes)
         call.grad_enabled = torch.is_grad_enabled()
         call.random_state = random_state() if is_random else None
         if writes:

@@ -22,7 +22,7 @@ def amax(v: Node) -> Node:
 
 
 def _shares(v: Node) -> tuple[Node, Node, Node, Node]:
-    """The top entry, the weight of the others, what changes as v - logsumexp(v), and the softmax."""
+    """The top entry, the weight of the rest, what moves as v - logsumexp(v), and the softmax."""
     top = xp.amax(v)
     leads = v == top
     weights = xp.where(leads, 1, xp.exp(v - top))
