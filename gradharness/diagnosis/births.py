@@ -115,9 +115,10 @@ def _follow_value(record: Record, entry: Entry, reader: Birth | None) -> Birth:
         origin = _cause_of_value(record, op, origin)
     first = origin or trail[-1][1]
     number = record.numbers[first.value].flat[first.index]
-    names = [op.name for op, _ in trail] + ([reader.op.name] if reader and reader.op else [])
-    is_written = first.value.is_literal if origin else names[len(trail) - 1] in _FILL
-    is_logit = number == -np.inf and any(name in _TAKE_LOGITS for name in names)
+    is_written = first.value.is_literal if origin else trail[-1][0].name in _FILL
+    values = [first.value, *(own.value for _, own in trail)]
+    takers = (op.name for value in values for op in record.consumers[value])
+    is_logit = number == -np.inf and any(name in _TAKE_LOGITS for name in takers)
     if np.isinf(number) and (is_written or is_logit) and (trail or reader):
         return _misuse_of_mask(record, trail, reader)
     if origin and not (origin.value.is_literal and trail):

@@ -12,7 +12,7 @@ from gradharness.diagnosis.element import Element, element_of
 from gradharness.diagnosis.frameworks import framework_named
 from gradharness.diagnosis.mend.search import mend_for
 from gradharness.diagnosis.model import Diagnosis, shown_place
-from gradharness.diagnosis.record import Op, Record, is_inexact
+from gradharness.diagnosis.record import UNSEEN, Op, Record, is_inexact
 from gradharness.diagnosis.reproducer import reproducer
 from gradharness.diagnosis.sites import Site
 from gradharness.errors import describe
@@ -35,11 +35,13 @@ def inquire(backend: str, site: Site, make_record: Callable[[], Record]) -> Diag
     """For a step that is known to have failed. If it finds no culprit, the diagnosis says why."""
     try:
         with quietly():
-            if found := failing_version(make_record()):
+            if found := failing_version(record := make_record()):
                 diagnosis = _described(*(birth_inside(*found) or found))
                 diagnosis.mend, diagnosis.edits = mend_for(*found)
                 return diagnosis
         reason = "it is finite when replayed op by op, so a compiler, a hook or chance is the cause"
+        for label in (x.label for x in record.wanted if x.label.startswith(UNSEEN)):
+            reason = f"the cause lies before {label}"
     except Exception as error:
         reason = f"it could not be replayed ({describe(error)})"
     edge = f"the loss or a gradient of this step is not finite, but {reason}"

@@ -13,6 +13,8 @@ from gradharness.floats import FORMATS
 # A numpy array of the framework's own dtype. What numpy cannot hold, such as a key, stays as it is.
 Array = Any
 
+UNSEEN = "the result of the unrecorded op"  # begins the label of such an input
+
 
 class Kernel(Protocol):
     """The framework's own op. It changes none of the arrays that it is given."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from io import StringIO
+from itertools import product
 
 import numpy as np
 
@@ -38,11 +39,12 @@ def reproducer(
     cotangents = [1.0, 0.0]
     if birth.kind is Kind.GRADIENT and (own := record.cotangents.get(op.outputs[0])) is not None:
         cotangents.append(float(np.abs(own[np.isfinite(own)]).max(initial=0)))
+    members = [f"[{k}]" for k in range(len(op.outputs))][:4] if op.outputs[1:] else [""]
     for arrays in _small_inputs(record.arrays(op.inputs), element, op.formula is not None):
-        for cotangent in cotangents:
+        for cotangent, member in product(cotangents, members):
             # What cannot be spelled, or does not run on a part of its inputs, has no reproducer.
             with suppress(Exception):
-                code = op.spell(names)
+                code = op.spell(names) + member
                 pairs = zip(names, arrays, strict=True)
                 inputs = {name: x for name, x in pairs if name in re.findall(r"\w+", code)}
                 script = template(code, inputs, moving, cotangent)

@@ -4,6 +4,7 @@ The user's own `jit`, loops and branches are entered. A function of JAX, and one
 derivative, stays one op.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +18,7 @@ from jax._src import core, source_info_util
 from gradharness.diagnosis.jax import naming
 from gradharness.diagnosis.jax.kernels import JaxKernel, to_array
 from gradharness.diagnosis.record import Array, Op, Record, Value, is_inexact
-from gradharness.diagnosis.sites import Frame, site_in
+from gradharness.diagnosis.sites import Frame, frames_from, site_in
 from gradharness.trace.places import is_users
 from gradharness.trace.safe_ops import spec_name
 
@@ -41,6 +42,13 @@ def record_of(function: Callable[..., Any], args: Any, labels: Sequence[str] = (
 
 
 def _frames() -> list[Frame]:
+    """Those of the user's code that is running, or else of the equation that is being evaluated."""
+    running = list(frames_from(sys._getframe()))
+    for code, _ in running:
+        if code.co_name.startswith(("eval_jaxpr", "backward_pass")):
+            break
+        if is_users(code.co_filename):
+            return running
     traceback = source_info_util.current().traceback
     return list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
 

@@ -52,7 +52,16 @@ def _called_back(closed: Any, is_finite: Any, consts: Any, args: Any) -> None:
     _run.count += 1
 
 
+def _is_key(thing: Any) -> bool:
+    return bool(jnp.issubdtype(getattr(thing, "dtype", float), jax.dtypes.prng_key))
+
+
 def _record_of_jaxpr(jaxpr: Any, consts: Any, args: Any) -> Record:
+    pairs = zip(consts, jaxpr.constvars, strict=True)
+    consts = [
+        x if _is_key(v.aval) == _is_key(x) else jax.random.wrap_key_data(x, impl=v.aval.dtype._impl)
+        for x, v in pairs
+    ]
     return record_of(lambda *leaves: core.eval_jaxpr(jaxpr, consts, *leaves), args)
 
 

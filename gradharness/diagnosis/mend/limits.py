@@ -26,6 +26,7 @@ from gradharness.vocabulary import Outcome
 
 _MOST_NEIGHBOURS = 16
 _ULPS = 2
+_SUMS = ("sum", "mean", "var", "dot", "matmul", "einsum", "cumsum")
 
 
 class Agreement(Enum):
@@ -103,6 +104,8 @@ class WindowTrial:
         if not self._weights:  # nothing of this element reaches the loss
             return Agreement.EXACT
         window = at_the_edge
+        if self._has_underflowed(window):
+            return Agreement.NONE
         objective = sum_of(g.as_number(window.node(x)) * w for x, w in self._weights.items())
         value, slopes = self._answers(window)
         is_right, expected = _judged(objective, np.array(window.point), window.fmt, value, slopes)
@@ -111,6 +114,16 @@ class WindowTrial:
         if expected is None or not np.isfinite(expected - slopes).all():
             return Agreement.NONE
         return Agreement.UNSEEN if self._vanishes(window, expected - slopes) else Agreement.NONE
+
+    def _has_underflowed(self, window: Window) -> bool:
+        """A sum of tiny squares rounds to 0, but unlike a true 0 it keeps a tiny gradient."""
+        mended, pairs = self._mended, zip(window.variables, window.point, strict=True)
+        zeros = [x for x, number in pairs if number == 0 and x in mended.producers]
+        seeds = self._filled(window, zeros, np.ones(len(zeros)), np.zeros_like)
+        reaching = pull_back(mended.ops, mended.numbers, seeds) if zeros else {}
+        sizes = [float(np.abs(reaching[x]).max()) for x in mended.wanted if x in reaching]
+        is_squares = any(mended.producers[x].name in _SUMS for x in zeros)
+        return is_squares and 0 < max(sizes, default=0) < 4 * window.fmt.smallest_normal**0.5
 
     def _vanishes(self, window: Window, errors: Floats) -> bool:
         """As on the diagonal of a matrix of distances, which no embedding moves."""

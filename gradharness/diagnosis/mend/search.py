@@ -26,6 +26,7 @@ from gradharness.diagnosis.record import Op, Record, is_inexact, nonfinite, pull
 
 _MOST_EDITS = 4
 _MOST_TRIALS = 24
+_NEAR = 12  # lines
 
 
 def mend_for(record: Record, birth: Birth) -> tuple[str | None, list[Edit]]:
@@ -48,11 +49,13 @@ def candidates_around(record: Record, guilty: Op) -> list[Candidate]:
         for candidate in candidates_for(record, region):
             found.setdefault((candidate.template, region.cuts, region.result), candidate)
 
-    def rank(candidate: Candidate) -> tuple[int, int, int]:
+    def rank(candidate: Candidate) -> tuple[int, ...]:
         region, template = candidate.region, candidate.template
         has_factor = not template.startswith(("safe.", "{"))
         spoiling = sum(_spoils(record, op) for op in region.ops)
-        return len(region.cuts), -spoiling, template.count("safe.") + has_factor
+        file, line = region.root.site[:2]
+        is_spread = any(x.site.file != file or abs(x.site.line - line) > _NEAR for x in region.ops)
+        return len(region.cuts), is_spread, -spoiling, template.count("safe.") + has_factor
 
     return sorted(found.values(), key=rank)[:_MOST_TRIALS]
 

@@ -31,6 +31,9 @@ class Window:
         self.point: list[float] = []
         self.ops: set[Op] = set()
         self._nodes: dict[Value, Node] = {}
+        self._is_closed = False
+        self.node(guilty.outputs[0])
+        self._is_closed = True  # what only the later ops read is held fixed
         made = self._follow_results()
         self.results = [
             value
@@ -48,7 +51,6 @@ class Window:
 
     def _follow_results(self) -> list[Value]:
         record, made = self._record, [self._guilty.outputs[0]]
-        self.node(made[0])
         size = record.numbers[made[0]].size
         for op in record.ops[record.ops.index(self._guilty) + 1 :]:
             is_next = self._formula(op) and not set(op.inputs).isdisjoint(made)
@@ -80,7 +82,7 @@ class Window:
             ]
             return nodes[0] if name == "copy" else FORMULAS[name](*nodes)
         number = array[self.place(value)].item()
-        if not value.moves:
+        if not value.moves or self._is_closed:
             return entries.literal(number)
         self.variables.append(value)
         self.point.append(self._pinned.get(value, number))

@@ -1,7 +1,7 @@
 """A graph of `torch.compile` runs as compiled, and is replayed eagerly."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -9,22 +9,8 @@ from unittest.mock import patch
 import torch
 
 from gradharness.diagnosis.sites import Site
-from gradharness.diagnosis.torch.following import followers, taped
+from gradharness.diagnosis.torch.following import Composite, followers, taped
 from gradharness.trace.places import is_users
-
-
-class CompiledGraph:
-    def __init__(self, module: Any, compiled: Callable[..., Any]) -> None:
-        self._module, self._compiled = module, compiled
-
-    def __call__(self, *args: Any) -> Any:
-        if not followers:
-            return self._compiled(*args)
-        with followers[-1].tape.blind():
-            return self._compiled(*args)
-
-    def run_eagerly(self, *args: Any) -> Any:
-        return _Eager(self._module).run(*args)
 
 
 class _Eager(torch.fx.Interpreter):
@@ -43,7 +29,9 @@ def following_graphs() -> Iterator[None]:
     compile_graph = OutputGraph.call_user_compiler
 
     def call_user_compiler(self: Any, module: Any, *rest: Any) -> Any:
-        graph = CompiledGraph(module, compile_graph(self, module, *rest))
+        graph = Composite(
+            compile_graph(self, module, *rest), lambda *args: _Eager(module).run(*args)
+        )
         return lambda *args: taped(graph, "graph", args, {})
 
     with patch.object(OutputGraph, "call_user_compiler", call_user_compiler):

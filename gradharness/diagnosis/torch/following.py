@@ -37,6 +37,17 @@ class CustomFunction:
             return base.apply(*args, **kwargs)
 
 
+class Composite:
+    """A call that runs as a whole, and is replayed as the ops that it stands for."""
+
+    def __init__(self, whole: Callable[..., Any], op_by_op: Callable[..., Any]) -> None:
+        self._whole, self.op_by_op = whole, op_by_op
+
+    def __call__(self, *args: Any) -> Any:
+        with followers[-1].tape.blind() if followers else nullcontext():
+            return self._whole(*args)
+
+
 class Follower(TorchFunctionMode):
     def __init__(self, tape: Tape, handlers: dict[str, Handler], enters_custom: bool) -> None:
         """A handler takes the place of the tape for the functions of its name."""

@@ -17,6 +17,7 @@ from gradharness.diagnosis.torch.backward import all_finite, follow_inner_gradie
 from gradharness.diagnosis.torch.compiled import following_graphs
 from gradharness.diagnosis.torch.following import following
 from gradharness.diagnosis.torch.kernels import TorchKernel, can_move, to_tensor
+from gradharness.diagnosis.torch.opaque import following_opaque_calls
 from gradharness.diagnosis.torch.replay import record_of
 from gradharness.diagnosis.torch.tape import Tape, among
 from gradharness.errors import UsageError
@@ -29,6 +30,7 @@ def _taped(function: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Tens
         stack.enter_context(torch.enable_grad())
         if "torch._dynamo" in modules:
             stack.enter_context(following_graphs())
+        stack.enter_context(following_opaque_calls())
         stack.enter_context(following(tape, {"grad": partial(follow_inner_gradients, tape)}))
         results = among(function(*args), Tensor)
     if not results or not can_move(results[0]):

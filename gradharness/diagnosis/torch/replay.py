@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gradharness.diagnosis.record import Array, Op, Record, Value, leading_to
+from gradharness.diagnosis.record import UNSEEN, Array, Op, Record, Value, leading_to
 from gradharness.diagnosis.torch import naming
-from gradharness.diagnosis.torch.compiled import CompiledGraph
-from gradharness.diagnosis.torch.following import CustomFunction, following
+from gradharness.diagnosis.torch.following import Composite, CustomFunction, following
 from gradharness.diagnosis.torch.kernels import TorchKernel, to_array, to_tensor
 from gradharness.diagnosis.torch.tape import (
     Call,
@@ -74,7 +73,7 @@ class _Replay:
             is_lost = known.call not in self._outputs and known.kept is not None
             return self.value_of(known.kept) if is_lost else self._outputs[known.call][known.output]
         if id(known) not in self._inputs:
-            label = "" if known.grad_fn is None else f"a result of {known.grad_fn.name()}"
+            label = "" if known.grad_fn is None else f"{UNSEEN} {known.grad_fn.name()}"
             array = np.array(to_array(known), order="K")
             value = self.record.add_input(array, moves=known.requires_grad, label=label)
             self._inputs[id(known)], self._devices[value] = (value, known), known.device
@@ -90,8 +89,8 @@ class _Replay:
 
     def _add(self, call: Call, args: Any, kwargs: dict[str, Any]) -> Sequence[Value]:
         func = call.func
-        if isinstance(func, CompiledGraph):
-            return self._inline(call, func.run_eagerly, args)
+        if isinstance(func, Composite):
+            return self._inline(call, func.op_by_op, args)
         if func is gradient_of:
             return self._add_gradient(*args[:3])
         name, is_custom = getattr(func, "__name__", ""), isinstance(func, CustomFunction)

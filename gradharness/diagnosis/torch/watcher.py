@@ -22,6 +22,7 @@ from gradharness.diagnosis.torch.backward import Backward, all_finite
 from gradharness.diagnosis.torch.compiled import following_graphs
 from gradharness.diagnosis.torch.following import Handler, following, outside_the_mode
 from gradharness.diagnosis.torch.framework import record_call
+from gradharness.diagnosis.torch.opaque import following_opaque_calls
 from gradharness.diagnosis.torch.replay import record_of
 from gradharness.diagnosis.torch.tape import Source, Tape, among, is_whole, mapped, release
 
@@ -39,6 +40,7 @@ def watching(session: Session) -> Iterator[None]:
     session.at_end.append(watcher.report_unused_loss)
     with (
         following(watcher.tape, handlers),
+        following_opaque_calls(),
         patch.object(torch.amp.GradScaler, "scale", scale),
         patch.object(eager_transforms, "grad_and_value_impl", transform),
     ):

@@ -1,0 +1,66 @@
+"""A script under `gradharness watch` behaves as under `python`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.embed.test_guides import follow
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import sys, helper; print(sys.argv, __name__, helper.NAME); sys.exit(7)",
+        "import sys; print('torch' in sys.modules or 'jax' in sys.modules); sys.exit('gave up')",
+        "def f():\n    raise ValueError('mine')\nf()",
+        "def f(:",
+        "import atexit, signal as s; atexit.register(print, 'end')\n"
+        "s.signal(s.SIGINT, s.default_int_handler); s.raise_signal(s.SIGINT)",
+        "import pickle\nclass A: pass\nprint(pickle.loads(pickle.dumps(A())).__module__)",
+    ],
+)
+def test_output_arguments_and_exit_status(folder, source):
+    folder.write("own/helper.py", "NAME = 'beside the script'")
+    folder.write("own/train.py", source)
+    plain, watched = (
+        subprocess.run(
+            [sys.executable, *start, "own/train.py", "--json", "--help", "-x", "--", "a b"],
+            cwd=folder.path,
+            env=folder.env,
+            capture_output=True,
+        )
+        for start in ([], ["-m", "gradharness", "watch"])
+    )
+    assert (watched.returncode, watched.stdout) == (plain.returncode, plain.stdout)
+    assert watched.stderr == plain.stderr
+
+
+def test_with_json_stdout_holds_nothing_else(folder):
+    folder.write("train.py", "import os; print('mine'); os.system('echo child')")
+    done = folder.run("gradharness watch --json train.py")
+    assert json.loads(done.stdout) == {"culprit": None}
+    assert set(done.stderr.split()) == {"mine", "child"}
+
+
+def test_a_script_cannot_swallow_the_alarm(folder):
+    step = "torch.ones(1, requires_grad=True).acos().backward()"
+    folder.write("train.py", f"import torch\ntry:\n    {step}\nexcept Exception:\n    print('on')")
+    found = json.loads(folder.run("gradharness watch --json --out out train.py", 1).stdout)
+    culprit = found["culprit"]
+    assert (culprit["op"], culprit["line"], culprit["inputs"]) == ("acos", 3, {"x": "1.0"})
+    assert json.loads(folder.read("out/diagnosis.json")) == found
+    assert folder.read("out/reproducer.py") == found["reproducer"]
+
+
+@pytest.mark.parametrize("words", ["absent.py", ".", "--out train.py/out train.py"])
+def test_a_wrong_call_is_refused_before_the_script_runs(folder, words):
+    folder.write("train.py", "print('ran')")
+    done = folder.run(f"gradharness watch {words}", 2)
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+
+
+def test_the_guide(folder):
+    outputs = follow("my-loss-is-nan.md", folder)
+    assert "acos at train.py:" in outputs[1]
