@@ -33,7 +33,7 @@ class Only:
 
 @dataclass(frozen=True)
 class Idiom:
-    """What people write by hand. `why` says how it breaks; `instead` is code, if not just the safe op."""
+    """What people write by hand. `why` it breaks, and code for `instead` if a swap will not do."""
 
     function: Callable[..., Any]
     why: str

@@ -27,7 +27,7 @@ def gradient(backend, function, x):
         ("(x / (np.sqrt((x * x).sum()) + 1e-8)).sum()", [0.0, 0.0], [1e8, 1e8]),
         ("np.log(np.exp(x) / np.exp(x).sum())[0]", [-200.0, 0.0], [1, -1]),
         ("np.where(x > 0.01, x**0.4, 13 * x)", 0.0, [13]),
-        ("np.sqrt(x[0] * x[0]) + np.log(1 + np.exp(x[1]))", [1e-30, 200.0], [1, 1]),
+        ("np.sqrt(x[0] ** 2) + np.log(1 + np.exp(x[1]))", [1e-30, 200.0], [1, 1]),
     ],
 )
 def test_the_mended_code_has_the_limit(backend, written, code, x, limit):
