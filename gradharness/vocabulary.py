@@ -6,6 +6,7 @@ from enum import IntEnum
 MODES = ("value", "reverse", "forward", "second", "masked")
 DEVICES = ("cpu", "cuda")
 KINDS = ("native", "safe", "idiom", "user")
+FACTORS = ("stacked", "product", "similarity")
 SIZES = ("ordinary", "all")
 LEVELS = ("strict", "safe", "correct", "failing")
 

@@ -1,14 +1,17 @@
 """Transcendental functions on numbers with error bounds."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
-from mpmath import libmp
+from mpmath import libmp, mp
 from mpmath.libmp import fone, fzero, mpf_add, mpf_sub
 
 from gradharness.arithmetic import bounded as ar
 from gradharness.arithmetic.bounded import NeedsPrecision, NotReal, Number, OutOfReach, Singular
+from gradharness.expr import incomplete
 from gradharness.expr.elementary import Raw, magnitude
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitive import Course, Function, Steepness
 from gradharness.expr.primitives import FUNCTIONS
 
@@ -110,6 +113,36 @@ def _apply_at_both_ends(function: Function, x: Raw, error: int, precision: int) 
         raise NeedsPrecision if ends else NotReal
     rise = mpf_sub(ends[1], ends[0], 16)
     return ar.rounded(ends[0], precision, magnitude(rise) + 1 if rise[1] else None)
+
+
+@lru_cache(maxsize=1 << 12)
+def _tail_at(tail: Tail, args: tuple[Raw, ...], precision: int) -> Number:
+    if any(ar.is_infinite(x) or (x[1] and abs(magnitude(x)) > 4 * MAX_MAGNITUDE) for x in args):
+        raise OutOfReach
+    try:
+        with mp.workprec(precision + _GUARD_BITS):
+            value, error = incomplete.evaluate(tail, [*map(mp.make_mpf, args)])
+    except (ZeroDivisionError, libmp.NoConvergence):
+        raise OutOfReach from None
+    except ValueError:
+        raise NotReal from None
+    return ar.rounded(value._mpf_, precision, error)
+
+
+def tail_at(tail: Tail, args: Sequence[Number], precision: int) -> Number:
+    """The error of each argument adds the rise across its interval."""
+    centre = tuple(x for x, _ in args)
+    value, error = _tail_at(tail, centre, precision)
+    for place, (x, own) in enumerate(args):
+        if own is not None:
+            if not x[1] or own > magnitude(x) - 8:
+                raise NeedsPrecision
+            moved = (*centre[:place], mpf_sub(x, libmp.from_man_exp(1, own)), *centre[place + 1 :])
+            rise = mpf_sub(_tail_at(tail, moved, precision)[0], value, 16)
+            value, error = ar.rounded(
+                value, precision, error, magnitude(rise) + 1 if rise[1] else None
+            )
+    return value, error
 
 
 def pi(precision: int) -> Number:

@@ -8,6 +8,7 @@ import numpy as np
 from gradharness.arithmetic import balls
 from gradharness.arithmetic.balls import Ball
 from gradharness.expr.graph import Node
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.interpreter import Interpreter
 from gradharness.expr.primitive import Function
 from gradharness.expr.primitives import FUNCTIONS
@@ -53,6 +54,9 @@ class Float64:
         if repeats and np.ndim(self._shift) == 0:
             return balls.on_lattice(function.name, self._x, self._spacing, self._shift)
         return balls.call(function, Ball(self._x), self._shift)
+
+    def tail(self, tail: Tail, args: Sequence[Ball]) -> Ball:
+        return Ball(args[-1].mid * np.nan)  # it is left to mpmath
 
     def is_infinite(self, a: Ball) -> Any:
         return 0 * (a.mid + a.radius)

@@ -11,6 +11,7 @@ from gradharness.arithmetic.bounded import NotReal, NoValue, Raw, is_infinite
 from gradharness.arithmetic.bounded_functions import apply
 from gradharness.arithmetic.exact import to_float
 from gradharness.expr.graph import Node
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitive import Course, Function
 from gradharness.expr.primitives import FUNCTIONS
 
@@ -103,6 +104,9 @@ class Intervals:
                 return self._periodic(function.name, a)
             case Course.POLES if not mpf_gt(a[0], fzero):
                 self.floor(a)  # which is unclear at a whole number
+        return _EVERYTHING
+
+    def tail(self, tail: Tail, args: Sequence[Interval]) -> Interval:
         return _EVERYTHING
 
     def _periodic(self, name: str, a: Interval) -> Interval:

@@ -8,6 +8,7 @@ from gradharness.arithmetic import bounded as ar
 from gradharness.arithmetic import bounded_functions as functions
 from gradharness.arithmetic.bounded import Number
 from gradharness.expr.graph import Node
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitive import Function
 
 
@@ -46,6 +47,9 @@ class Mpmath:
 
     def call(self, function: Function, a: Any) -> Any:
         return functions.apply(function, a, self._precision)
+
+    def tail(self, tail: Tail, args: Sequence[Any]) -> Any:
+        return functions.tail_at(tail, args, self._precision)
 
     def order(self, a: Any, b: Any) -> int:
         return ar.compare(a, b, self._precision)

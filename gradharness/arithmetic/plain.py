@@ -5,13 +5,16 @@ It decides no truth. It steers the hunt for edges, and follows a fault to its ca
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
 from mpmath import libmp, mpf
 
 from gradharness.arithmetic.bounded_functions import MAX_MAGNITUDE
+from gradharness.expr import incomplete
 from gradharness.expr.graph import Node
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitive import Function
 from gradharness.expr.primitives import FUNCTIONS
 
@@ -66,6 +69,12 @@ class Plain:
             return self._number(math.inf)
         except ValueError:
             return self._number(math.nan)
+
+    def tail(self, tail: Tail, args: Sequence[Any]) -> Any:
+        if all(map(is_finite, args)):
+            with suppress(ValueError, ZeroDivisionError, libmp.NoConvergence):
+                return self._number(incomplete.evaluate(tail, [*map(mpf, args)])[0])
+        return self._number(math.nan)
 
     def order(self, a: Any, b: Any) -> int:
         return 0 if a == b else 1 if a > b else -1

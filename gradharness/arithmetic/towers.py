@@ -4,6 +4,7 @@ They are kept as a sign and a logarithm, which may be such a number again.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from gradharness.arithmetic.bounded import NeedsPrecision, NotReal, Number, OutO
 from gradharness.arithmetic.bounded_functions import MAX_MAGNITUDE
 from gradharness.arithmetic.multiprecision import Mpmath
 from gradharness.expr.elementary import magnitude
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitive import Function
 from gradharness.expr.primitives import FUNCTIONS
 
@@ -120,6 +122,9 @@ class Towers(Mpmath):
             if isinstance(result, Tower) or _any_tower(a, b):
                 return result
         return super().power(_plain(a), _plain(b))
+
+    def tail(self, tail: Tail, args: Sequence[Any]) -> Any:
+        return super().tail(tail, [*map(_plain, args)])
 
     def call(self, function: Function, a: Any) -> Any:
         if function.name == "exp":

@@ -88,6 +88,10 @@ class Backend(ABC):
         """A user's function as an implementation."""
         return Implementation(op, function, name, "user", source, preamble)
 
+    def adapted(self, implementation: Implementation, form: str) -> Implementation:
+        """For an op that takes complex numbers or gives factors: one on real arrays alone."""
+        return implementation
+
     def prepare(self, calls: Sequence[Call]) -> None:  # noqa: B027
         """A chance to compile together what will be asked next. Each call holds one point."""
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+from gradharness.backends.adapters import adapted
 from gradharness.backends.base import Backend, Call, Implementation, NotRun
 from gradharness.backends.traps import PAST_THE_END
 from gradharness.floats import FORMATS
@@ -65,6 +66,9 @@ class TabledBackend(Backend):
         except NotRun:
             return False
         return any((products.view(f"int{form.bits}") == 0).any() for products in ways.values())
+
+    def adapted(self, implementation: Implementation, form: str) -> Implementation:
+        return adapted(implementation, form, self.name) if self.spelling else implementation
 
     def implementations(self) -> Sequence[Implementation]:
         return self._implementations

@@ -1,6 +1,7 @@
 """The baseline file: a format line, what was recorded, the entries and a closing line."""
 
 import re
+import textwrap
 from itertools import groupby
 from pathlib import Path
 
@@ -62,6 +63,13 @@ def render(baseline: Baseline) -> str:
     lines = [*baseline.heading, _START]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
+    for backend, ops in sorted(baseline.later_ops.items()):
+        lines += textwrap.wrap(
+            " ".join(sorted(ops)),
+            100,
+            initial_indent=(start := f"recorded {backend} ops "),
+            subsequent_indent=start,
+        )
     for row, owner in sorted(baseline.owners.items()):
         lines.append(f"recorded {'-'.join(row)} for {owner}")
     for _, entries in groupby(in_order(baseline.entries), lambda entry: entry.cell.op):
@@ -103,6 +111,12 @@ def _record(baseline: Baseline, words: list[str]) -> None:
     if len(words) == 3 and words[1] == "for" and words[0].count("-") == 2:
         baseline.owners.setdefault(Row(*words[0].split("-")), words[2])
         return
+    if words[1:2] == ["ops"] and words[2:]:
+        baseline.later_ops.setdefault(words[0], set()).update(words[2:])
+        return
     if len(words) != 2:
-        raise UsageError("write 'recorded BACKEND DEVICE' or 'recorded OP-BACKEND-IMPL for OWNER'")
+        raise UsageError(
+            "write 'recorded BACKEND DEVICE', 'recorded BACKEND ops OP...' or "
+            "'recorded OP-BACKEND-IMPL for OWNER'"
+        )
     baseline.devices.setdefault(words[0], set()).add(choose("device", words[1], DEVICES))

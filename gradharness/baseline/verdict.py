@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gradharness.baseline.coverage import was_tried
+from gradharness.baseline.later_ops import is_of_later_op
 from gradharness.baseline.model import Baseline, Entry
 from gradharness.results.model import Cell, CellKey, Finding, Results
 from gradharness.results.wording import backend_facts
@@ -19,7 +20,7 @@ class Verdict:
     failing: list[Finding] = field(default_factory=list)
     known: list[tuple[Entry, Finding]] = field(default_factory=list)
     searched: list[Finding] = field(default_factory=list)  # new, but only random search met them
-    unrecorded: list[Finding] = field(default_factory=list)  # on a device that the baseline lacks
+    unrecorded: list[Finding] = field(default_factory=list)  # of a device or op that it lacks
     gone: list[Entry] = field(default_factory=list)  # entries that no longer occur
 
     def fails(self, strict: bool) -> bool:
@@ -35,7 +36,7 @@ def decide(results: Results, baseline: Baseline | None, level: str | None) -> li
         if baseline is None:
             verdict.failing = forbidden
         elif cell.level:
-            _sort_out(verdict, forbidden, results, entries, baseline.recorded_devices(cell.backend))
+            _sort_out(verdict, forbidden, results, entries, baseline)
         verdicts.append(verdict)
     return verdicts
 
@@ -45,15 +46,22 @@ def _sort_out(
     forbidden: list[Finding],
     results: Results,
     entries: Mapping[CellKey, list[Entry]],
-    devices: set[str],
+    baseline: Baseline,
 ) -> None:
     cell = verdict.cell
+    devices = baseline.recorded_devices(cell.backend)
     version = backend_facts(results, cell.backend).get("version", "")
 
     def in_force(key: CellKey) -> list[Entry]:
         return [entry for entry in entries.get(key, ()) if entry.holds_for(version)]
 
     def awaits_recording(finding: Finding) -> bool:
+        if (
+            devices
+            and is_of_later_op(cell)
+            and cell.op not in baseline.later_ops.get(cell.backend, ())
+        ):
+            return True
         if not devices or cell.device in devices:
             return False
         # Safe ops and users' functions owe the same on every device: only old faults are excused.

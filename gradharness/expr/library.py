@@ -1,21 +1,23 @@
 """The functions of the spec language, on arrays of nodes. A scalar is an array of no axes."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.errors import UsageError
+from gradharness.errors import UsageError, within
 from gradharness.expr import graph as g
+from gradharness.expr import matrices
 from gradharness.expr.graph import ONE, ZERO, Node, as_number
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.primitives import CALLABLE
 
 Array = NDArray[Any]
 
 MAX_LENGTH = 64
-MAX_DETERMINANT = 6  # rows; the formula doubles with each
 
 
 def array(nodes: Any) -> Array:
@@ -121,24 +123,17 @@ def _square(name: str, a: Array) -> Array:
     return a
 
 
-def _determinant(a: Array) -> Array:
-    """By cofactors, which divide by nothing and so hold at a singular matrix too."""
-    size = len(_square("det", a))
-    if size > MAX_DETERMINANT:
-        raise UsageError(f"det of shape {a.shape} is past the limit of {MAX_DETERMINANT} rows")
+def _of_square(name: str, function: Callable[[Array], Any]) -> Callable[[Array], Array]:
+    def apply(a: Array) -> Array:
+        square = entrywise(as_number, _square(name, a))
+        with within(name):
+            return array(function(square))
 
-    @cache
-    def minor(columns: tuple[int, ...]) -> Node:
-        """Of these columns, and as many of the last rows."""
-        row = a[size - len(columns)] if columns else ()
-        terms = [
-            g.mul(as_number(row[column]), minor(columns[:i] + columns[i + 1 :]))
-            for i, column in enumerate(columns)
-        ]
-        terms[1::2] = map(g.neg, terms[1::2])
-        return g.fold(g.add, terms or [ONE])
+    return apply
 
-    return array(minor(tuple(range(size))))
+
+def _running(combine: Callable[[Node, Node], Node]) -> Callable[[Array], Array]:
+    return lambda v: array(list(accumulate(map(as_number, _vector(v)), combine)))
 
 
 def whole_number(a: Array) -> int:
@@ -152,6 +147,17 @@ def _eye(size: int) -> Array:
     return array([[ONE if i == j else ZERO for j in range(size)] for i in range(size)])
 
 
+_OF_A_SQUARE_MATRIX: dict[str, Callable[[Array], Any]] = {
+    "det": matrices.determinant,
+    "adjugate": matrices.adjugate,
+    "cholesky": matrices.cholesky,
+    "eigvalsh": matrices.eigenvalues,
+    "svdvals": matrices.singular_values,
+    "nuclear_norm": matrices.nuclear_norm,
+    "sqrtm": matrices.square_root,
+    "expm": matrices.exponential,
+    "polar": matrices.polar_factor,
+}
 _ONE_ARGUMENT: dict[str, Callable[..., Array]] = {
     **{name: numeric(partial(g.call, name)) for name in CALLABLE},
     "abs": numeric(g.absolute),
@@ -174,13 +180,17 @@ _ONE_ARGUMENT: dict[str, Callable[..., Array]] = {
     "eye": lambda size: _eye(whole_number(size)),
     "diag": lambda v: v.diagonal() if v.ndim == 2 else _times(_eye(len(_vector(v))), v),
     "trace": lambda a: _sum(_square("trace", a).diagonal()),
-    "det": _determinant,
+    "cumsum": _running(g.add),
+    "cumprod": _running(g.mul),
+    **{name: _of_square(name, function) for name, function in _OF_A_SQUARE_MATRIX.items()},
 }
 _TWO_ARGUMENTS: dict[str, Callable[..., Array]] = {
     "pow": numeric(g.power),
     "atan2": numeric(partial(g.make, "atan2")),
     "hypot": numeric(lambda x, y: g.call("sqrt", g.add(g.square(x), g.square(y)))),
     "copysign": numeric(_copysign),
+    "gammainc": numeric(partial(g.make, "tail", payload=Tail("gamma"))),
+    "gammaincc": numeric(partial(g.make, "tail", payload=Tail("gamma", is_upper=True))),
     "dot": matmul,
     "cross": _cross,
     "outer": lambda a, b: _times(_vector(a)[:, None], _vector(b)),
@@ -190,6 +200,7 @@ _TWO_ARGUMENTS: dict[str, Callable[..., Array]] = {
 FUNCTIONS: dict[str, tuple[Callable[..., Array], int | None]] = {
     **{name: (function, 1) for name, function in _ONE_ARGUMENT.items()},
     **{name: (function, 2) for name, function in _TWO_ARGUMENTS.items()},
+    "betainc": (numeric(partial(g.make, "tail", payload=Tail("beta"))), 3),
     "where": (where, 3),
     "min": (_extreme(g.minimum), None),
     "max": (_extreme(g.maximum), None),

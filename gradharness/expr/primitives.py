@@ -53,6 +53,22 @@ def _atan2_slope(d: Derive, node: Node) -> Node:
     return _quotient(sub(mul(x, d(y)), mul(y, d(x))), add(g.square(x), g.square(y)))
 
 
+def _tail_slope(d: Derive, node: Node) -> Node:
+    (a, *others, x), tail = node.args, node.payload
+    if tail.family == "beta":
+        if d(a) is not ZERO or d(others[0]) is not ZERO:
+            raise UsageError("betainc cannot be differentiated by its shapes")
+        (b,) = others
+        scale = call("exp", call("lgamma", a + b) - call("lgamma", a) - call("lgamma", b))
+        return mul(x ** (a - 1) * (1 - x) ** (b - 1) * scale, d(x))
+    if tail.by_shape == 2:
+        raise UsageError("gammainc cannot be differentiated that often")
+    density = call("exp", (a - 1) * call("log", x) - x - call("lgamma", a))
+    by_x = density * (call("log", x) - call("digamma", a)) if tail.by_shape else density
+    by_a = g.make("tail", a, x, payload=tail._replace(by_shape=tail.by_shape + 1))
+    return add(mul(by_a, d(a)), mul(neg(by_x) if tail.is_upper else by_x, d(x)))
+
+
 _OPERATORS = {
     "variable": Operator(lambda run, n: run.point[n.payload], lambda d, n: ONE),
     "constant": Operator(lambda run, n: run.arithmetic.constant(n.payload)),
@@ -67,6 +83,9 @@ _OPERATORS = {
     "pow": _binary("power", _power_slope),
     "intpow": Operator(
         lambda run, n: run.arithmetic.integer_power(run(n.args[0]), n.payload), _integer_power_slope
+    ),
+    "tail": Operator(
+        lambda run, n: run.arithmetic.tail(n.payload, [*map(run, n.args)]), _tail_slope
     ),
     # Their edges are where a test is tied, which the interpreter records.
     "atan2": Operator(lambda run, n: run.atan2(n), _atan2_slope),
@@ -142,6 +161,9 @@ _FUNCTIONS = (
     Function("atan", libmp.mpf_atan, lambda x, y: div(ONE, add(ONE, g.square(x))), LEVELLING,
              float64=np.arctan, any_size=True),
 
+    _special("trisect", lambda x, y: div(ONE, sub(mul(g.constant(12), g.square(y)), g.constant(3))),
+             domain=(-1, inf), limits=(nan, inf)),
+
     Function("sinh", libmp.mpf_sinh, lambda x, y: call("cosh", x), EXPONENTIAL,
              limits=_UNBOUNDED, float64=np.sinh),
     Function("cosh", libmp.mpf_cosh, lambda x, y: call("sinh", x), EXPONENTIAL, Course.EVEN,
@@ -167,7 +189,8 @@ _FUNCTIONS = (
     _gamma("digamma", "trigamma", order=0, limit=inf),
     _gamma("trigamma", "tetragamma", order=1, limit=0),
     _gamma("tetragamma", "pentagamma", order=2, limit=0),
-    _special("pentagamma", None, course=Course.POLES, limits=(nan, 0)),
+    _gamma("pentagamma", "hexagamma", order=3, limit=0),
+    _special("hexagamma", None, course=Course.POLES, limits=(nan, 0)),
 
     _special("i0", lambda x, y: call("i1", x), course=Course.EVEN, limits=(inf, inf)),
     _special("i1", lambda x, y: sub(call("i0", x), div(y, x)), limits=_UNBOUNDED),
@@ -181,8 +204,8 @@ _FUNCTIONS = (
 FUNCTIONS = {function.name: function for function in _FUNCTIONS}
 PRIMITIVES: dict[str, Operator | Function] = {**_OPERATORS, **FUNCTIONS}
 
-# The functions that a formula may call. The other two serve only as derivatives.
-CALLABLE = tuple(name for name in FUNCTIONS if name not in ("tetragamma", "pentagamma"))
+# The functions that a formula may call. The others serve as derivatives, or within matrices.py.
+CALLABLE = tuple(name for name in FUNCTIONS if name not in ("pentagamma", "hexagamma", "trisect"))
 
 
 def differentiator(index: int) -> Derive:

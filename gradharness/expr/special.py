@@ -168,7 +168,8 @@ def _reflection_term(order: int, x: mpf) -> mpf:
     if order == -1:
         return mpmath.log(mp.pi / abs(sine))
     cot = mpmath.cospi(x) / sine
-    factor = (-cot, 1 / sine**2, -2 * cot / sine**2, (2 + 6 * cot**2) / sine**2)[order]
+    numerators = (1, -2 * cot, 2 + 6 * cot**2, -16 * cot - 24 * cot**3)
+    factor = numerators[order - 1] / sine**2 if order else -cot
     return mp.pi ** (order + 1) * factor
 
 
@@ -220,6 +221,13 @@ def _bessel(order: int, scaled: bool, x: mpf) -> mpf:
     return -result if order and x < 0 else result
 
 
+def _trisect(x: mpf) -> mpf:
+    """cos(acos(x) / 3), the largest root of 4y³ - 3y = x. Unlike acos, it is smooth at 1."""
+    if x < -1:
+        raise ValueError("outside the domain")
+    return mpmath.cos(mpmath.acos(x) / 3) if x <= 1 else mpmath.cosh(mpmath.acosh(x) / 3)
+
+
 def _guarded(function: Function) -> Function:
     def rounded(x: mpf) -> mpf:
         with mp.extraprec(GUARD_BITS):
@@ -240,6 +248,8 @@ _UNGUARDED: dict[str, Function] = {
     "trigamma": partial(_polygamma, 1),
     "tetragamma": partial(_polygamma, 2),
     "pentagamma": partial(_polygamma, 3),
+    "hexagamma": partial(_polygamma, 4),
+    "trisect": _trisect,
     "i0": partial(_bessel, 0, False),
     "i1": partial(_bessel, 1, False),
     "i0e": partial(_bessel, 0, True),

@@ -37,7 +37,9 @@ def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:
     effect = "which fails a strict baseline" if strict else "not failed"
     return [
         *_section("New from random search, not failed", searched),
-        *_section("On a device that the baseline never recorded, not failed", unrecorded),
+        *_section(
+            "On a device, or of an op, that the baseline never recorded, not failed", unrecorded
+        ),
         *_section(f"No longer occurring, {effect}", gone),
     ]
 

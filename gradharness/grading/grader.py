@@ -10,14 +10,16 @@ from gradharness.grading.close_calls import CloseCalls
 from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
-from gradharness.oracle.close_calls import is_at_end_of_domain, may_jump
+from gradharness.oracle.close_calls import is_at_end_of_domain, is_nearly_singular, may_jump
 from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.spaces.space import Space
 from gradharness.truth import Claim
-from gradharness.vocabulary import ORDER
+from gradharness.vocabulary import ORDER, Outcome
+
+_FAULTS = (Outcome.HAZARD, Outcome.NONFINITE, Outcome.WRONG)
 
 
 class Grader:
@@ -67,6 +69,10 @@ class Grader:
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if question.order and answers.values is not None and not terms.result.either_sign:
             self._close_calls.hold_to_the_side_taken(verdicts, question)
+        # Beside a singular matrix the truth takes every size within 2 ULP, and then has none.
+        for index in np.flatnonzero(np.isin(verdicts.outcomes, _FAULTS)):
+            if is_nearly_singular(self.program, self.fmt, points[index]):
+                verdicts.outcomes[index] = Outcome.IMPRECISE
         return verdicts
 
     def is_input(self, points: Floats) -> np.ndarray:
@@ -79,7 +85,8 @@ class Grader:
         is_void = (claims == Claim.UNDEFINED) & is_masked(self.program, points)
         allowed = np.asarray((claims == Claim.OUTSIDE) | is_void)
         for index in np.flatnonzero(~allowed):
-            allowed[index] = is_at_end_of_domain(self.program, self.fmt, points[index])
+            tests = is_at_end_of_domain, is_nearly_singular
+            allowed[index] = any(test(self.program, self.fmt, points[index]) for test in tests)
         return allowed
 
     def under(self, reading: Reading, question: Question) -> Outcomes:

@@ -75,6 +75,8 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
             return undefined if isinstance(reason, Singular) else None
         value = np.where(_all_agree(values), values[0], np.nan)
         if unbounded.any():
+            if not isinstance(reason, Singular):
+                return None  # the value is merely beyond float64, and beyond reach
             gradients = _gradients(program, point, sides)
             return DerivedEdge("pole", ["pole"] * program.n, value, sides, gradients)
     gradients = _gradients(program, point, sides)

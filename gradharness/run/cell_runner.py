@@ -23,6 +23,7 @@ from gradharness.run.limits import refuse_large
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, own_params
 from gradharness.run.trial import Trial
+from gradharness.spaces.complex import Complex
 from gradharness.spec.model import USUAL_LENGTH, Spec
 from gradharness.spec.variants import programs
 from gradharness.vocabulary import DEVICES, MODES, ORDER
@@ -78,7 +79,12 @@ class CellRunner:
         self._claims = {Row(user.op, backend.name, user.name): owner} if user and owner else {}
         self.specs = specs or chosen_specs(job.options)
         offered = [user] if user else backend.implementations()
-        self.implementations = {(each.op, each.name): each for each in offered}
+        self.implementations = {(each.op, each.name): self._adapted(each) for each in offered}
+
+    def _adapted(self, implementation: Implementation) -> Implementation:
+        spec = self.specs.get(implementation.op)
+        form = spec and ("complex" if spec.args[0].kind is Complex else spec.factors)
+        return self.backend.adapted(implementation, form) if form else implementation
 
     def plan(self) -> Plan:
         options, backend = self._options, self.backend
@@ -183,7 +189,8 @@ class CellRunner:
             lengths = lengths or list(implementation.lengths)
         if key.mode == "second" and not self._is_users:
             # A Hessian compiles anew for each length, and over the catalogue that costs too much.
-            lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths else lengths[:1]
+            has_matrix = any(len(arg.axes) > 1 for arg in spec.args)
+            lengths = [USUAL_LENGTH] if USUAL_LENGTH in lengths and not has_matrix else lengths[:1]
         found = programs(spec, chosen | dict(pinned), lengths)
         return [program for program in found if ORDER[key.mode] <= program.max_order]
 

@@ -25,6 +25,8 @@ _ADMISSIBLE = {
 
 def admissible_in_words(edge: StatedEdge) -> str:
     corners = [corner.replace("[", "(").replace("]", ")") for corner in edge.corners]
+    if edge.derived:
+        return "what the limits from all sides allow"
     if edge.kind == "jump":
         return "either side's derivative: " + " or ".join(corners)
     if edge.kind != "kink":

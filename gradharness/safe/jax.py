@@ -5,6 +5,7 @@ from collections.abc import Callable as _Callable
 import jax as _jax
 
 from gradharness.safe._formulas import ops_for as _ops_for
+from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.jax_call import call as _call
 from gradharness.safe._wiring.signatures import define as _define
 
@@ -24,6 +25,9 @@ _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")
     for name, op in _ops_for("jax").items()
 }
+_OPS |= _compositions(
+    _OPS, _jax.numpy.where, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__
+)
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable as _Callable
 import torch as _torch
 
 from gradharness.safe._formulas import ops_for as _ops_for
+from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.signatures import define as _define
 from gradharness.safe._wiring.torch_call import call as _call
 
@@ -23,6 +24,9 @@ _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "dim", "keepdim")
     for name, op in _ops_for("torch").items()
 }
+_OPS |= _compositions(
+    _OPS, _torch.where, lambda v: v.new_ones(v.shape[-1:] * 2, dtype=_torch.bool).tril(), __name__
+)
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gradharness.arithmetic.exact import try_condition
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
@@ -18,6 +19,7 @@ from gradharness.spaces.space import Coverage
 
 _MAX_AXES = 4
 _MAX_PAIRS = 3
+_SHARES = (0.25, 0.625)  # anchors for a number whose domain holds no usual one
 _IN_A_RANGE = 160  # about so many points are spread over a range that the user names
 
 
@@ -45,6 +47,17 @@ class _Builder:
         self._anchor = np.concatenate(
             [s.anchor(streams.get(name, 0)) for name, s in spaces.items()]
         )
+        self._beside = ANCHORS if self._has_value_with(ANCHORS) else _SHARES
+        for name in self._numbers:
+            self._anchor[self._args.columns[name]] = self._beside[0]
+
+    def _has_value_with(self, numbers: tuple[float, ...]) -> bool:
+        rows = (
+            self._rows({name: np.array(numbers) for name in self._numbers}) if self._numbers else ()
+        )
+        return not len(rows) or any(
+            try_condition(self._program.domain, row.tolist()) for row in rows
+        )
 
     def _rows(self, blocks: dict[str, Floats]) -> Floats:
         """With the other arguments at the anchor."""
@@ -61,7 +74,7 @@ class _Builder:
         stride = self._stride * (1 if len(self._arrays) == 1 else 4 * len(self._arrays))
         for stream, (name, space) in enumerate(self._arrays.items()):
             block = space.grid(self._fmt, self._coverage(stride, stream))
-            beside = {other: np.resize(ANCHORS, len(block)) for other in self._numbers}
+            beside = {other: np.resize(self._beside, len(block)) for other in self._numbers}
             yield self._rows({name: block} | beside)
         zeros = {name: np.zeros((6, space.size)) for name, space in self._arrays.items()}
         for name, space in self._numbers.items():

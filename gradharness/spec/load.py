@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,16 @@ from gradharness.errors import UsageError, choose, within
 from gradharness.expr.library import MAX_LENGTH
 from gradharness.files import read_text
 from gradharness.program.model import EDGE_KINDS
+from gradharness.spaces.complex import Complex
 from gradharness.spaces.results import space_of
+from gradharness.spaces.space import Space
+from gradharness.spaces.surfaces import PositiveDefinite, Rotation, Symmetric
 from gradharness.spaces.vector import UnitVector
 from gradharness.spec import fields
 from gradharness.spec.fields import expression, several, table, text
 from gradharness.spec.lowering import make_program
 from gradharness.spec.model import Argument, Spec, StatedEdge
+from gradharness.vocabulary import FACTORS
 
 MAX_BYTES = 65_536
 MAX_ARGUMENTS = 8
@@ -28,13 +33,21 @@ DEFAULT_LENGTHS = (2, 3, 4)
 _KEYS = (
     *("name", "args", "value", "domain", "summary", "family", "aliases", "params", "lengths"),
     *("negative_zero", "invariants", "unit", "either_sign", "define", "gradient", "scale", "edges"),
+    *("spaces", "factors"),
 )
-_EDGE_KEYS = ("name", "at", "kind", "why", "args", "value")
+_EDGE_KEYS = ("name", "at", "kind", "why", "args", "value", "derived")
 _KIND_KEYS = {
     "kink": ("hull", "admissible", "gradient"),
     "removable": ("gradient", "has_hessian"),
     "jump": ("sides", "gradient"),
     "at_infinity": ("gradient", "has_hessian"),
+}
+_SPACES: dict[str, type[Space]] = {
+    "unit": UnitVector,
+    "symmetric": Symmetric,
+    "positive_definite": PositiveDefinite,
+    "rotation": Rotation,
+    "complex": Complex,
 }
 _REQUIRED = object()
 
@@ -97,12 +110,14 @@ def _spec(document: dict[str, Any], origin: str) -> Spec:
     unit = read(
         "unit", _among(tuple(a.name for a in args if len(a.axes) == 1), "vector argument"), ()
     )
+    args = tuple(replace(arg, kind=UnitVector) if arg.name in unit else arg for arg in args)
     any_length = any(None in arg.axes for arg in args)
     if "lengths" in document and not any_length:
         raise UsageError('lengths: no argument has an axis of any length, as in "v[n]" or "A[n,n]"')
     spec = Spec(
         name=name,
-        args=tuple(replace(arg, kind=UnitVector) if arg.name in unit else arg for arg in args),
+        args=read("spaces", partial(_in_spaces, args), args),
+        factors=read("factors", lambda word: choose("kind", text(word), FACTORS), None),
         value=read("value", expression),
         domain=read("domain", expression, None),
         define=read("define", _definitions, {}),
@@ -143,6 +158,27 @@ def _argument(value: Any) -> Argument:
         )
     axes = tuple(None if word == "n" else _length(int(word)) for word in words)
     return Argument(fields.identifier(name.strip()), type(space_of((1,) * len(axes))), axes)
+
+
+def _in_spaces(args: tuple[Argument, ...], value: Any) -> tuple[Argument, ...]:
+    names = {k: text(v) for k, v in table(value, [arg.name for arg in args], "argument").items()}
+    placed = tuple(_in_space(arg, names[arg.name]) if arg.name in names else arg for arg in args)
+    if len({arg.kind is Complex for arg in placed}) > 1:
+        raise UsageError("either every argument is complex, or none is")
+    return placed
+
+
+def _in_space(arg: Argument, name: str) -> Argument:
+    kind = _SPACES[choose("space", name, _SPACES)]
+    is_square = len(arg.axes) == 2 and arg.axes[0] == arg.axes[1]
+    wanted, fits = {
+        Complex: ("z[2]", arg.axes == (2,)),
+        UnitVector: ("v[n]", len(arg.axes) == 1),
+        Rotation: ("R[3,3]", arg.axes == (3, 3)),
+    }.get(kind, ("A[n,n]", is_square))
+    if not fits:
+        raise UsageError(f'{arg.name} must be written like "{wanted}" to be {name}')
+    return replace(arg, kind=kind)
 
 
 def _length(value: Any) -> int:
@@ -203,7 +239,12 @@ def _edge(value: Any, names: tuple[str, ...]) -> StatedEdge:
         corners=read("sides" if kind == "jump" else "hull", _each(expression), ()),
         admissible=read("admissible", _each(expression), ()),
         has_hessian=read("has_hessian", fields.flag, True),
+        derived=read("derived", fields.flag, False),
     )
+    if edge.derived:
+        if edge.name != kind or document.keys() - {"name", "at", "kind", "why", "derived"}:
+            raise UsageError("a derived edge is named by its kind, and has only `at` and `why`")
+        return edge
     if not args:
         raise UsageError("args: name at least one argument")
     if kind == "kink" and bool(edge.corners) == bool(edge.admissible):

@@ -44,7 +44,7 @@ def make_program(
                 for name, formula in spec.scale.items()
             },
             invariant=lowering.constraint("invariants", spec.invariants),
-            edges=[lowering.edge(edge) for edge in spec.edges],
+            edges=[lowering.edge(edge) for edge in spec.edges if not edge.derived],
             names=lowering.scope.names,
             params=dict(params),
             length=length,

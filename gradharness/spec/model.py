@@ -38,6 +38,7 @@ class StatedEdge:
     corners: tuple[str, ...] = ()  # a kink's `hull`, or a jump's `sides`
     admissible: tuple[str, ...] = ()
     has_hessian: bool = True
+    derived: bool = False  # it only says where and why, and leaves the truth to limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ class Spec:
     invariants: tuple[str, ...] = ()
     negative_zero: str | None = None
     either_sign: str | None = None
+    factors: str | None = None  # how an implementation's tuple becomes the value
     params: tuple[Mapping[str, float], ...] = ({},)
     lengths: tuple[int | None, ...] = (None,)
     summary: str = ""

@@ -1,14 +1,16 @@
 """Linear algebra in closed form, on one small matrix of nodes."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradharness.expr import graph as g
+from gradharness.expr import matrices
 from gradharness.expr.graph import Node
-from gradharness.expr.library import MAX_DETERMINANT, Array
+from gradharness.expr.library import Array
+from gradharness.expr.matrices import adjugate
 from gradharness.trace import arrays, entries
 from gradharness.trace.arrays import constants, matmul, norm_of, sum_of
 from gradharness.trace.elementwise import cos, each, sqrt
@@ -17,10 +19,10 @@ from gradharness.trace.limits import too_large
 MAX_EIGENVALUES = 3
 
 
-def batched(function: Callable[..., Any], *matrices: Array) -> list[Array]:
+def batched(function: Callable[..., Any], *stacks: Array) -> list[Array]:
     """Each result of a function of matrices, over their leading axes."""
-    batch = np.broadcast_shapes(*(a.shape[:-2] for a in matrices))
-    whole = [np.broadcast_to(a, (*batch, *a.shape[-2:])) for a in matrices]
+    batch = np.broadcast_shapes(*(a.shape[:-2] for a in stacks))
+    whole = [np.broadcast_to(a, (*batch, *a.shape[-2:])) for a in stacks]
     found = [function(*(a[index] for a in whole)) for index in np.ndindex(batch)]
     parts = zip(*(one if isinstance(one, tuple) else (one,) for one in found), strict=True)
     return [np.array(part, object).reshape((*batch, *np.shape(part[0]))) for part in parts]
@@ -44,37 +46,10 @@ def symmetric(a: Array, lower: bool) -> Array:
     return np.where(a == mirrored, a, each(g.detach, read, (a + mirrored) / 2))
 
 
-def _minors(a: Array) -> Callable[[tuple[int, ...], tuple[int, ...]], Node]:
-    if len(a) > MAX_DETERMINANT:
-        raise too_large("the number of rows in a determinant or a solve", MAX_DETERMINANT)
-
-    @cache
-    def minor(rows: tuple[int, ...], columns: tuple[int, ...]) -> Node:
-        terms = [
-            (-1) ** k * g.mul(a[rows[0], column], minor(rows[1:], _without(columns, k)))
-            for k, column in enumerate(columns)
-        ]
-        return sum_of(terms) if terms else g.ONE
-
-    return minor
-
-
-def _without(indices: tuple[int, ...], place: int) -> tuple[int, ...]:
-    return indices[:place] + indices[place + 1 :]
-
-
 def determinant(a: Array) -> Node:
-    every = tuple(range(len(a)))
-    return _minors(a)(every, every)
-
-
-def adjugate(a: Array) -> Array:
-    minor, every = _minors(a), tuple(range(len(a)))
-    rows = [
-        [(-1) ** (i + j) * minor(_without(every, j), _without(every, i)) for j in every]
-        for i in every
-    ]
-    return np.array(rows, object)
+    if len(a) > matrices.MAX_DETERMINANT:
+        raise too_large("the number of rows in a determinant or a solve", matrices.MAX_DETERMINANT)
+    return matrices.determinant(a)
 
 
 def solve(require: Callable[[Node], None], a: Array, b: Array) -> Array:

@@ -1,5 +1,6 @@
 """A safe op in a traced function. Its truth is its spec's, so that none of its own code counts."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -40,10 +41,10 @@ def apply_safe_op(path: Path, op: Any, inputs: Sequence[Array]) -> list[Array]:
     spec, rest = _catalogue().get(op.name), list(inputs)
     args = []
     for arg in spec.args:
-        count = (arg.axes[0] if arg.axes else None) or 0
-        args.append(np.stack(np.broadcast_arrays(*rest[:count]), -1) if count else rest[0])
-        rest = rest[max(count, 1) :]
-    any_length = any(None in arg.axes for arg in spec.args)
+        shape = () if arg.axes == (None,) and not op.size else tuple(k or op.size for k in arg.axes)
+        parts, rest = np.broadcast_arrays(*rest[: math.prod(shape)]), rest[math.prod(shape) :]
+        args.append(np.stack(parts, -1).reshape(parts[0].shape + shape))
+    any_length = any(None in arg.axes for arg in spec.args) and not op.size
     params = [
         (rest.pop(0)[..., 0] if any_length and rest[0].ndim else rest.pop(0))
         if isinstance(value, str)
@@ -54,7 +55,7 @@ def apply_safe_op(path: Path, op: Any, inputs: Sequence[Array]) -> list[Array]:
         *(x.shape[: x.ndim - len(arg.axes)] for x, arg in zip(args, spec.args, strict=True)),
         *(x.shape for x in params),
     )
-    cores = [x.shape[-1:] if arg.axes else () for x, arg in zip(args, spec.args, strict=True)]
+    cores = [x.shape[x.ndim - len(arg.axes) :] for x, arg in zip(args, spec.args, strict=True)]
     cores += [()] * len(params)
     whole = [np.broadcast_to(x, batch + core) for x, core in zip(args + params, cores, strict=True)]
     rows = [value_of(spec, [x[index] for x in whole]).ravel() for index in np.ndindex(batch)]

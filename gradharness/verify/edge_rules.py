@@ -160,7 +160,8 @@ class EdgePoint:
         if not len(limits) or len(limits) < len(self.around.sides):
             return
         if np.isinf(self.point).any():
-            ends = ([side.value for side in self.around.sides], limits)
+            together = self.around.value_along(np.zeros(len(self.point)))
+            ends = ([*(side.value for side in self.around.sides), together], limits)
             if all(agree(row, rows[0], self.tolerance) for rows in ends for row in rows):
                 yield f"the gradient has the limit {show(limits[0])}"
         elif np.isfinite(limits).all():

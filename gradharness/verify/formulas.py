@@ -8,12 +8,13 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache, reduce
-from itertools import combinations, pairwise, permutations
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from flint import arb
 
+from gradharness.verify import incomplete, matrices
 from gradharness.verify.jets import ONE, SMOOTH, Imprecise, Jet, constant, exp, sqrt
 
 _ARITHMETIC = {
@@ -228,25 +229,12 @@ _ON_ENTRIES: dict[str, Callable[..., Any]] = {
     "isinf": lambda r, x: abs(x.value) == arb.pos_inf(),
     "pow": lambda r, x, y: x**y,
     "hypot": lambda r, x, y: sqrt(x * x + y * y),
+    "gammainc": lambda r, a, x: incomplete.gammainc(a, x),
+    "gammaincc": lambda r, a, x: incomplete.gammaincc(a, x),
+    "betainc": lambda r, a, b, x: incomplete.betainc(a, b, x),
     "i0e": lambda r, x: exp(-r.absolute(x)) * SMOOTH["i0"](x),
     "i1e": lambda r, x: exp(-r.absolute(x)) * SMOOTH["i1"](x),
 }
-
-
-def _diagonal(v: Any) -> Any:
-    return (
-        v.diagonal() if v.ndim == 2 else np.where(np.eye(len(v), dtype=bool), v, np.array(_NAUGHT))
-    )
-
-
-def _determinant(a: Any) -> Jet:
-    """Leibniz's sum over the permutations."""
-    total = _NAUGHT
-    for columns in permutations(range(len(a))):
-        term = reduce(operator.mul, a[range(len(a)), columns])
-        inversions = sum(first > second for first, second in combinations(columns, 2))
-        total = total - term if inversions % 2 else total + term
-    return total
 
 
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {
@@ -258,10 +246,12 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "cross": lambda a, b: a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]],
     "norm": lambda v: sqrt(_total(v * v)),
     "outer": np.multiply.outer,
-    "eye": lambda n: _diagonal(np.full(int(n.value.unique_fmpz()), ONE)),
-    "diag": _diagonal,
+    "eye": lambda n: matrices.diagonal(np.full(int(n.value.unique_fmpz()), ONE)),
+    "diag": matrices.diagonal,
     "count": _total,
     "matmul": operator.matmul,
     "trace": lambda a: _total(a.diagonal()),
-    "det": _determinant,
+    "cumsum": np.cumsum,
+    "cumprod": np.cumprod,
+    **matrices.FUNCTIONS,
 }

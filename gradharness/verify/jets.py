@@ -188,6 +188,7 @@ SMOOTH: dict[str, Callable[[Jet], Jet]] = {
     "lgamma": _log_gamma(0),
     "digamma": _log_gamma(1),
     "trigamma": _log_gamma(2),
+    "tetragamma": _log_gamma(3),
     "i0": _bessel(0),
     "i1": _bessel(1),
 }

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Singular
-from gradharness.arithmetic.exact import escalate, exact_point, resolve, to_float
-from gradharness.expr.graph import Node
+from gradharness.arithmetic.exact import escalate, exact_point, resolve, to_float, try_condition
+from gradharness.expr.graph import TRUE, Node
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import FORMATS, Floats
 from gradharness.oracle.admissible import satisfies
@@ -38,7 +38,7 @@ def check_spec(spec: Spec) -> list[str]:
         for program in programs(spec):
             audit.check(program, grid(program, FORMATS["float32"]))
         # Some edges, such as x == 0.3 of a parameter, lie on a float64 only.
-        if len(audit.reached) < len(spec.edges):
+        if len(audit.reached) < len(audit.stated):
             for program in programs(spec):
                 audit.check(program, grid(program, FORMATS["float64"]))
     return audit.report()
@@ -90,16 +90,20 @@ def _in_turn(groups: Iterable[list[Floats]], total: int) -> list[Floats]:
     return [point for point in rounds if point is not None][:total]
 
 
-def _moderate(points: list[Floats]) -> list[Floats]:
+def _moderate(points: list[Floats], owners: Owners) -> list[Floats]:
     """Two probes can mistake a limit where a coordinate is extreme, as x**1e-40 looks constant."""
     sizes = np.abs(np.nan_to_num(points, posinf=0, neginf=0))
-    keep = ((sizes == 0) | ((sizes > 2.0**-12) & (sizes < 2.0**12))).all(axis=1)
+    is_steep = any(edge and edge.kind == "infinite_slope" for edge in owners)
+    least = 2.0**-4 if is_steep else 2.0**-12  # 1 - x**0.003 is still far from 1 at both probes
+    keep = ((sizes == 0) | ((sizes > least) & (sizes < 2.0**12))).all(axis=1)
     return list(itertools.compress(points, keep)) or points[:2]
 
 
 class _Audit:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+        self.stated = [edge for edge in spec.edges if not edge.derived]
+        self.unmet = {edge.name for edge in spec.edges if edge.derived}
         self.found: dict[Hashable, str] = {}  # the first program of each subject
         self.reached: set[int] = set()
         self.decided: set[int] = set()
@@ -108,7 +112,7 @@ class _Audit:
 
     def report(self) -> list[str]:
         lines = list(self.found.values())
-        for index, edge in enumerate(self.spec.edges):
+        for index, edge in enumerate(self.stated):
             if index not in self.reached:
                 fault = "no sample lies on it, or earlier edges take all that do"
             elif index not in self.decided:
@@ -118,6 +122,7 @@ class _Audit:
             else:
                 continue
             lines.append(f"edge {edge.name!r}: {fault}")
+        lines += [f"edge {name!r}: no sample shows one" for name in sorted(self.unmet)]
         return lines if self.has_values else ["value: no sample of the domain has one", *lines]
 
     def note(self, subject: str, program: Program, point: Floats, fault: str) -> None:
@@ -139,7 +144,7 @@ class _Audit:
         tried: dict[Edge | None, int] = defaultdict(int)
         for owners, group_points in on_edges.items():
             if any(tried[owner] < 3 * share for owner in owners):
-                for point in _spread(_moderate(group_points), share):
+                for point in _spread(_moderate(group_points, owners), share):
                     for owner in dict.fromkeys(owners):
                         tried[owner] += 1
                         self._check_edge(program, point, owner, owners)
@@ -171,11 +176,17 @@ class _Audit:
 
     def _check_undeclared(self, program: Program, point: Floats, location: str) -> None:
         kind = location.removeprefix("edge:")
-        if location == UNDECIDED and _is_irregular(program, point):
+        if self._is_foretold(program, point, kind):
+            self.unmet.discard(kind)
+        elif location == UNDECIDED and _is_irregular(program, point):
             self.note("edges", program, point, "the limits decide nothing; declare an edge there")
         # A spec of a value alone leaves its edges to the oracle.
         elif kind not in (UNDECIDED, "removable") and (self.spec.gradient or self.spec.edges):
             self.note(f"edges: {kind}", program, point, "there is one that no edge declares")
+
+    def _is_foretold(self, program: Program, point: Floats, kind: str) -> bool:
+        tests = (edge.at for edge in self.spec.edges if edge.derived and edge.name == kind)
+        return any(try_condition(program.precondition(at) or TRUE, point.tolist()) for at in tests)
 
     def _check_invariants(self, program: Program, point: Floats) -> None:
         if program.invariant is None:

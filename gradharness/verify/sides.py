@@ -82,9 +82,12 @@ class Surroundings:
             tilt = np.array([self._draw.uniform(-1, 1) for _ in line]) / 4096
             direction = np.zeros(self.program.n)
             direction[self.columns] = sense * line / np.abs(line).max() + tilt
-            value = _limit(*map(self._value, self._probes(direction)))
+            value = self.value_along(direction)
             if not np.isnan(value).all():
                 self.sides.append(Side(direction, value, self.own_part(self.limit(direction, 1))))
+
+    def value_along(self, direction: Floats) -> Floats:
+        return _limit(*map(self._value, self._probes(direction)))
 
     def limit(self, direction: Floats, order: int) -> Floats:
         return _limit(*(stated(self.program, probe, order) for probe in self._probes(direction)))

@@ -25,6 +25,7 @@ from gradharness.errors import describe
 _NOT_OFFERED = re.compile(
     r"can't apply forward-mode autodiff|Reverse-mode differentiation does not work"
     r"|callbacks do not support (JVP|transpose)|x\.dtype=.* is not supported"
+    r"|[Uu]nsupported (input )?dtype|complex does not accept dtype"
 )
 
 # Each holds its compiled programs, if it has any.

@@ -65,12 +65,14 @@ def _annotations(call: Call) -> dict[str, Any]:
 
 
 def argument_types(call: Call) -> list[str]:
-    """Four numbers are a quaternion if annotated so or, failing that, if they are named `q`."""
+    """Four numbers are a quaternion if annotated so or, failing that, if they are named `p` or `q`."""
     annotations = list(_annotations(call).values())
     types = []
     for place, (name, shape) in enumerate(zip(call.args, running.point_shapes(call), strict=True)):
         annotation = annotations[place] if place < len(annotations) else None
-        quaternion = wp.types.type_is_quaternion(annotation) if _shape(annotation) else name == "q"
+        quaternion = (
+            wp.types.type_is_quaternion(annotation) if _shape(annotation) else name in ("p", "q")
+        )
         if all(written := _shape(annotation)) and written not in ((), shape):
             raise NotRun(f"wrong shape: the function takes {name} of shape {written}, not {shape}")
         kind = ("real", "vec", "mat")[len(shape)] + "x".join(map(str, shape))

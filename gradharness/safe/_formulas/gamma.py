@@ -4,10 +4,12 @@ import math
 from fractions import Fraction
 from functools import cache
 
+import numpy as np
+
 from gradharness.safe._formulas import fits
 from gradharness.safe._formulas.trigonometric import sin_and_cos_pi
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import Node, Operand, lift
 from gradharness.safe._graph.registry import op
 
 ROOT = fits.DIGAMMA_ROOT.nearest
@@ -101,3 +103,95 @@ def lgamma(x: Node) -> Node:
     positive = _positive_lgamma(size)
     value = xp.where(_is_pole(x), math.inf, xp.where(x < 0, -product - positive, positive))
     return xp.with_slopes(value, (x, xp.flat_at(_is_pole(x), digamma(x))))
+
+
+def stirling_rest(inverse: Node, derivatives: int = 0) -> Node:
+    """What lgamma(1 / inverse), or with 1 its derivative, has beyond Stirling's formula."""
+    orders = _even_orders(inverse)
+    coefficients = [float(_bernoulli(n) / n / (-1 if derivatives else n - 1)) for n in orders]
+    series = inverse * xp.polynomial(inverse * inverse, coefficients)
+    return series * inverse if derivatives else series
+
+
+def _log_of_sum_over(x: Node, y: Node) -> Node:
+    """log((x + y) / x), where the ratio may overflow."""
+    ratio = y / x
+    value = xp.where(ratio < math.inf, xp.log1p(ratio), xp.log(y) - xp.log(x))
+    return xp.with_slopes(value, (x, -_share(y, x) / x), (y, _share(x, y) / x))
+
+
+def _share(x: Node, y: Node) -> Node:
+    """x / (x + y), where the sum may overflow."""
+    shrink = xp.detach(xp.where(xp.maximum(x, y) > 1, 0.5, 1))
+    whole = x * shrink + y * shrink
+    own, other = x * shrink / whole, y * shrink / whole
+    return xp.with_slopes(own, (x, other * shrink / whole), (y, -own * shrink / whole))
+
+
+def _digamma_gap(a: Node, b: Node) -> Node:
+    """digamma(a) - digamma(a + b), in terms of one sign."""
+    count = _shift(a)
+    far = a + count
+    rests = stirling_rest(1 / far, 1) - stirling_rest(1 / (far + b), 1)
+    total = rests - _log_of_sum_over(far, b) - 0.5 * _share(b, far) / far
+    for k in reversed(range(count)):
+        total = total - _share(b, a + k) / (a + k)
+    return total
+
+
+@op(skip=("warp",))
+def betaln(a: Node, b: Node) -> Node:
+    """lgamma(a) + lgamma(b) - lgamma(a + b), for positive arguments, without the cancellation."""
+    small, large, count = xp.minimum(a, b), xp.maximum(a, b), _shift(a)
+    far = large + count
+    gap = stirling_rest(1 / far) - stirling_rest(1 / (far + small))
+    ratio = small / far
+    # (far - 1/2) log(1 + ratio), which is nearly `small` and must not underflow with the ratio.
+    spread = xp.where(ratio < a.precision.eps, small - 0.5 * ratio, (far - 0.5) * xp.log1p(ratio))
+    for k in reversed(range(count)):
+        gap = gap + xp.log1p(small / (large + k))
+    logarithm = xp.log(far) + xp.log1p(ratio)
+    one_large = _positive_lgamma(small) + (gap - small * logarithm + (small - spread))
+    rest = stirling_rest(1 / small) + 0.5 * (math.log(2 * math.pi) - logarithm)
+    both_large = (gap + rest) - spread - (small - 0.5) * _log_of_sum_over(small, far)
+    value = xp.where(small < count, one_large, both_large)
+    is_outside = (a <= 0) | (b <= 0)
+    slopes = ((x, xp.nan_at(is_outside, _digamma_gap(x, y))) for x, y in ((a, b), (b, a)))
+    return xp.with_slopes(xp.where(is_outside, math.nan, value), *slopes)
+
+
+@op(skip=("warp",))
+def polygamma(x: Node, *, n: Operand = 1.0) -> Node:
+    """The nth derivative of digamma, for n of 0, 1 or 2."""
+    if (order := lift(n).constant) not in (0, 1, 2):
+        raise ValueError("polygamma: n must be the Python number 0, 1 or 2")
+    return _polygamma(x, int(order)) if order else digamma(x)
+
+
+def _polygamma(x: Node, order: int) -> Node:
+    """From order 1 up: the recurrence and the asymptotic series, reflected below 0."""
+
+    def over_power(factor: float, y: Node) -> Node:
+        inverse = 1 / y
+        return math.prod([inverse] * order, start=factor * inverse)  # type: ignore
+
+    is_reflected, sign, scale = x <= 0, (-1) ** (order + 1), math.factorial(order)
+    y, count = xp.where(is_reflected, 1 - x, x), _shift(x) + 2 * order
+    inverse = 1 / (y + count)
+    terms = [float(_bernoulli(k) * math.perm(k + order - 1, order - 1)) for k in _even_orders(x)]
+    total = scale / order + inverse * (
+        scale / 2 + inverse * xp.polynomial(inverse * inverse, terms)
+    )
+    total = math.prod([inverse] * order, start=total)  # type: ignore
+    for k in reversed(range(count)):
+        total = total + over_power(scale, y + k)
+    # The derivatives of -π cot(πx) are polynomials in the cotangent.
+    polynomial = np.polynomial.Polynomial([0, -math.pi])
+    for _ in range(order):
+        polynomial = polynomial.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
+    sine, cosine = sin_and_cos_pi(x)
+    cotangent, coefficients = cosine / sine, polynomial.coef.tolist()
+    even = xp.polynomial(cotangent * cotangent, coefficients[(order + 1) % 2 :: 2])
+    reflected = (even if order % 2 else even * cotangent) - total
+    value = xp.where(is_reflected, reflected, sign * total)
+    return xp.with_slopes(value, (x, lambda: xp.flat_at(_is_pole(x), _polygamma(x, order + 1))))

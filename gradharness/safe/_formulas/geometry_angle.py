@@ -3,31 +3,17 @@
 import math
 
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp, length_of, polar
+from gradharness.safe._formulas.wide import NO_EXPONENT, exact_product
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import ANY, op
-
-_NO_EXPONENT = -10_000  # below that of any product of two numbers
-
-
-def _exact_product(x: Node, y: Node) -> tuple[Node, Node]:
-    """Of two mantissas: nearly their product, and exactly the rest.
-
-    Every multiplication here is exact, so a compiler that fuses it with an addition changes no bit.
-    """
-    grid = 2.0 ** ((x.precision.digits - 1) // 2)
-    x_high, y_high = xp.rint(x * grid) / grid, xp.rint(y * grid) / grid
-    x_low, y_low = x - x_high, y - y_high
-    high, one, other, low = x_high * y_high, x_high * y_low, x_low * y_high, x_low * y_low
-    product = high + ((one + other) + low)
-    return product, (((high - product) + one) + other) + low
 
 
 def _term(pivot: Node, v: Node) -> tuple[Node, Node, Node]:
     """pivot × v as two mantissas to add, and their exponent."""
     (x, x_exponent), (y, y_exponent) = frexp(pivot), frexp(v)
-    exponent = xp.where((x == 0) | (y == 0), _NO_EXPONENT, x_exponent + y_exponent)
-    return *_exact_product(x, y), exponent
+    exponent = xp.where((x == 0) | (y == 0), NO_EXPONENT, x_exponent + y_exponent)
+    return *exact_product(x, y), exponent
 
 
 def _elimination(a: Node, b: Node) -> tuple[Node, Node]:
@@ -41,7 +27,7 @@ def _elimination(a: Node, b: Node) -> tuple[Node, Node]:
     exponents = xp.maximum(p_exponent, q_exponent)
     p_weight, q_weight = xp.exp2(p_exponent - exponents), xp.exp2(q_exponent - exponents)
     minors = (p * p_weight - q * q_weight) + (p_rest * p_weight - q_rest * q_weight)
-    common = xp.amax(xp.where(minors == 0, _NO_EXPONENT, exponents))
+    common = xp.amax(xp.where(minors == 0, NO_EXPONENT, exponents))
     mantissa, exponent = frexp(pivot)
     return xp.detach(ldexp(minors, exponents - common) / mantissa), xp.detach(common - exponent)
 
@@ -82,3 +68,9 @@ def angle_between(a: Node, b: Node) -> Node:
     tilt = xp.where(flat | (length_of(a) < 3), 0, 1 / sine)
     normal: Node = xp.with_slopes(across.direction, (leaving, tilt), (turning, -u))
     return angle
+
+
+@op(p=ANY, q=ANY)
+def rotation_distance(p: Node, q: Node) -> Node:
+    """The angle of the turn between two quaternions. The gradient at equal rotations is 0."""
+    return 2 * angle_between(p, xp.where(xp.sum(p * q) < 0, -q, q))

@@ -58,13 +58,27 @@ def log_softmax(v: Node) -> Node:
     return xp.with_slopes(value, (centred, xp.indicator(top > -math.inf)))
 
 
+def deviations(v: Node, least: Operand = 0) -> tuple[Node, Node]:
+    """From the mean, as `scaled_difference` gives them."""
+    # Differences from one entry are exact where those from the rounded mean are all error.
+    offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)), least)
+    return offsets - xp.sum(offsets) / length_of(v), scale
+
+
+@op(v=ANY)
+def var(v: Node, *, correction: Operand = 0.0) -> Node:
+    """The variance, with the divisor n - correction. It is exactly 0 for equal entries."""
+    (scaled, scale), count = deviations(v), length_of(v)
+    divisor = xp.nan_at(count <= correction, count - correction)
+    slope = xp.with_slopes(2 * scaled / divisor / scale, (v - xp.sum(v) / count, 2 / divisor))
+    return xp.with_slopes(xp.sum(scaled * scaled) / divisor / scale / scale, (v, slope))
+
+
 @op(v=ANY)
 def std(v: Node, *, correction: Operand = 0.0) -> Node:
     """The standard deviation, with the divisor n - correction. Equal entries give gradient 0."""
     count = length_of(v)
-    # Differences from one entry are exact where those from the rounded mean are all error.
-    offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)))
-    root, _, direction = polar_of_scaled(offsets - xp.sum(offsets) / count, scale)
+    root, scale, direction = polar_of_scaled(*deviations(v))
     divisor = xp.nan_at(count <= correction, xp.sqrt(count - correction))
     return xp.with_slopes(root / divisor / scale, (v, direction / divisor))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from gradharness.safe._formulas.trigonometric import acos_squared
 from gradharness.safe._graph import calculus, xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import op
@@ -53,7 +54,7 @@ def _quaternion(v: list[Node]) -> list[Node]:
     return [*xyz, w]
 
 
-@op(v=3, gives_quaternion=True)
+@op(v=3, gives="quaternion")
 def rotvec_to_quat(v: list[Node]) -> list[Node]:
     """The unit quaternion, as xyzw, of a turn about v by the angle |v|."""
     return _quaternion(v)
@@ -87,3 +88,43 @@ def quat_to_rotvec(q: list[Node]) -> list[Node]:
     root = xp.sqrt(square)
     factor = inverse * _of(square, 4 * xp.where(root < _TANGENT, series, xp.atan(root) / root))
     return [factor * x for x in xyz]
+
+
+@op(R=(3, 3), gives="quaternion")
+def matrix_to_quat(R: list[list[Node]]) -> list[Node]:
+    """The unit quaternion, as xyzw and with w at least 0, of a rotation matrix."""
+    trace = R[0][0] + R[1][1] + R[2][2]
+    xyz = [R[2][1] - R[1][2], R[0][2] - R[2][0], R[1][0] - R[0][1]]
+    # Each row of 4 q qᵀ is a multiple of q. That with the largest diagonal entry is far from 0.
+    best, size = [*xyz, 1 + trace], 1 + trace
+    for i in range(3):
+        row = [R[i][j] + R[j][i] + (1 - trace if i == j else 0) for j in range(3)] + [xyz[i]]
+        best = [xp.where(row[i] > size, new, old) for new, old in zip(row, best, strict=True)]
+        size = xp.maximum(row[i], size)
+    length = xp.where(best[3] < 0, -1, 1) * xp.sqrt(_squares(best))
+    return [x / length for x in best]
+
+
+@op(R=(3, 3))
+def matrix_to_rotvec(R: list[list[Node]]) -> list[Node]:
+    """The rotation vector, of length at most π, of a rotation matrix."""
+    return quat_to_rotvec(matrix_to_quat(R))
+
+
+@op(p=4, q=4, gives="quaternion")
+def slerp(p: list[Node], q: list[Node], t: Node) -> list[Node]:
+    """A share t, from 0 to 1, of the shorter way from p to q. It is smooth at equal rotations."""
+    products = [x * y for x, y in zip(p, q, strict=True)]
+    cosine = sum(products[1:], products[0])
+    side = xp.detach(xp.where(cosine < 0, -1, 1))
+    square = acos_squared(side * cosine)
+
+    def sinc(of_square: Node) -> Node:
+        series = xp.series(of_square, lambda k: (-1) ** k / math.factorial(2 * k + 1), 2.5)
+        return _of(of_square, series)
+
+    first, second = (share * sinc(share * share * square) / sinc(square) for share in (1 - t, t))
+    return [
+        xp.nan_at((t < 0) | (t > 1), first * x + side * second * y)
+        for x, y in zip(p, q, strict=True)
+    ]

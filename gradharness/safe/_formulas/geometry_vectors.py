@@ -39,9 +39,13 @@ def polar(v: Node) -> Polar:
     return polar_of_scaled(v * scale, scale)
 
 
-def scaled_difference(a: Node, b: Node) -> tuple[Node, Node]:
-    """(a - b) × scale, and the scale. It is right even where a - b overflows or is flushed."""
-    scale = xp.rescaling(xp.amax(abs(a - b)))
+def scaled_difference(a: Node, b: Node, least: Operand = 0) -> tuple[Node, Node]:
+    """(a - b) × scale, and the scale. It is right even where a - b overflows or is flushed.
+
+    The scale also suits a number of the size `least`.
+    """
+    size = xp.amax(abs(a - b))
+    scale = xp.rescaling(size if lift(least).constant == 0 else xp.maximum(size, least))
     # Equal entries may be too large to enlarge.
     value = xp.where((a == b) & (scale > 1), 0, a * scale - b * scale)
     return xp.with_slopes(value, (a, scale), (b, -scale)), scale
@@ -127,3 +131,28 @@ def cosine_similarity(a: Node, b: Node, *, eps: Operand = 0.0) -> Node:
         (a, xp.flat_at(undefined, by_a)),
         (b, xp.flat_at(undefined, by_b)),
     )
+
+
+@op(v=ANY)
+def norm_p(v: Node, *, p: Operand = 3.0) -> Node:
+    """sum(|v|**p)**(1 / p), for a positive p. The gradient by a zero entry is 0."""
+    size, top = abs(v), xp.amax(abs(v))
+    # By logarithms of mantissas, since a ratio of two entries may be out of range.
+    (mantissa, exponent), (top_mantissa, top_exponent) = frexp(size), frexp(top)
+
+    def power(order: Operand) -> Node:
+        """(size / top)**order."""
+        whole = (exponent - top_exponent) * order
+        rest = xp.pow(mantissa / top_mantissa, order) * xp.exp2(whole - xp.floor(whole))
+        return xp.where(size == 0, 0, ldexp(rest, xp.floor(whole)))
+
+    total = xp.where(top == 0, 1, xp.sum(power(p)))
+    ratio = xp.pow(total, 1 / p)
+    value: Node = xp.with_slopes(top * ratio, (v, lambda: slope))
+    relative = xp.with_slopes(
+        v, (v, xp.where(v == 0, 0, 1 / v)), (value, xp.where(top == 0, 0, -1 / value))
+    )
+    slope: Node = xp.with_slopes(
+        xp.sign(v) * power(p - 1) * (ratio / total), (relative, lambda: (p - 1) * slope)
+    )
+    return value

@@ -2,8 +2,9 @@
 
 import math
 
+from gradharness.safe._formulas import geometry_vectors
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.node import Node, Operand, rounded
 from gradharness.safe._graph.registry import op
 
 
@@ -157,3 +158,9 @@ def remainder(x: Node, y: Node) -> Node:
     wraps = rest * xp.sign(y) < 0
     value = xp.copysign(xp.where(wraps, rest + y * scale, rest) / scale, y)
     return _modulo(value, x, y, whole - xp.indicator(wraps))
+
+
+@op()
+def ldexp(x: Node, *, n: Operand = -1.0) -> Node:
+    """x × 2**n, for a whole number n, also where the power alone is out of range."""
+    return geometry_vectors.ldexp(x, rounded(n, x.precision))

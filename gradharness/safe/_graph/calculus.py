@@ -71,7 +71,7 @@ _SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
     "spread": lambda y, a: (1,),
     "amax": lambda y, v: (_share_of_largest(y, v),),
 }
-_FLAT = CONDITIONS | {"input", "constant", "narrow", "sign", "floor", "rint"}
+_FLAT = CONDITIONS | {"input", "constant", "narrow", "sign", "floor", "rint", "position"}
 
 
 def _links(node: Node) -> Iterator[Link]:

@@ -21,8 +21,9 @@ class Program:
         outputs: Sequence[Operand | None],
         vector_outputs: Sequence[bool] | None = None,
         params: Sequence[float | str] = (),
+        size: int = 0,
     ) -> None:
-        self.name, self.params = name, params  # by which a tracer finds its spec
+        self.name, self.params, self.size = name, params, size  # by which a tracer finds its spec
         self.inputs = tuple(inputs)
         self.precision = inputs[0].precision
         self.has_vectors = any(node.is_vector for node in inputs)

@@ -41,6 +41,7 @@ ndtri = partial(apply, "ndtri")
 sum = partial(apply, "sum")
 prod = partial(apply, "prod")
 amax = partial(apply, "amax")
+position = partial(apply, "position")  # of each entry, from 0
 
 Slope = Operand | Callable[[], Operand]
 

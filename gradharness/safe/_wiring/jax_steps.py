@@ -42,6 +42,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "sum": lambda v: v.sum(-1, keepdims=True),
     "prod": lambda v: v.prod(-1, keepdims=True),
     "amax": lambda v: v.max(-1, keepdims=True) if v.shape[-1] else v.sum(-1, keepdims=True),
+    "position": lambda v: jnp.arange(v.shape[-1], dtype=v.dtype),
     "spread": _same,
 }
 

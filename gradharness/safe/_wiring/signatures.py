@@ -1,11 +1,11 @@
 """The public functions of the array frameworks, each with its op's own signature."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
-from gradharness.safe._graph.registry import Op
+from gradharness.safe._graph.registry import COMPLEX, Op
 
 
 def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) -> Any:
@@ -41,9 +41,21 @@ def check_axis(op: Op, axis: Any) -> None:
         raise TypeError(f"{op.name} works along one axis, given as an integer, not {axis!r}")
 
 
-def check_length(op: Op, name: str, shape: tuple[int, ...]) -> None:
-    length = op.args[name]
-    if length is not None and not shape:
-        raise ValueError(f"{op.name}: {name} must be a vector, not a single number")
-    if isinstance(length, int) and shape[-1] != length:
-        raise ValueError(f"{op.name}: the last axis of {name} must have {length} entries: {shape}")
+def checked_size(op: Op, shapes: Sequence[tuple[int, ...]]) -> int:
+    """The size that N stands for in an op's shapes, or else 0."""
+    size = shapes[0][-1] if op.most and shapes[0] else 0
+    if op.most and not 0 < size <= op.most:
+        raise ValueError(f"{op.name} takes matrices of 1 to {op.most} rows, not shape {shapes[0]}")
+    for (name, length), shape in zip(op.args.items(), shapes, strict=True):
+        wanted = () if length == COMPLEX else op.shape_of(name, size)
+        if length not in (None, COMPLEX) and not shape:
+            raise ValueError(f"{op.name}: {name} must be a vector, not a single number")
+        if len(wanted) == 1 and shape[-1:] != wanted:
+            raise ValueError(
+                f"{op.name}: the last axis of {name} must have {wanted[0]} entries: {shape}"
+            )
+        if len(wanted) == 2 and shape[-2:] != wanted:
+            raise ValueError(
+                f"{op.name}: the last axes of {name} must have shape {wanted}: {shape}"
+            )
+    return int(size)

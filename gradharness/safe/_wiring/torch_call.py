@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gradharness.safe._graph.node import precision_for
-from gradharness.safe._graph.registry import ARRAY, OPS, Op, trace
+from gradharness.safe._graph.registry import ARRAY, COMPLEX, OPS, Op, trace
 from gradharness.safe._wiring import torch_autograd
-from gradharness.safe._wiring.signatures import check_axis, check_length
+from gradharness.safe._wiring.signatures import check_axis, checked_size
 
 
 def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
@@ -26,6 +26,8 @@ def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool)
 def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
     op = OPS[name]
     check_axis(op, dim)
+    if COMPLEX in op.args.values():
+        args = [_parts(op, arg) for arg in args]
     tensors = _tensors_among(op, args, params)
     dtype = _result_dtype(op, [arg for arg in args if isinstance(arg, Tensor)])
     working = torch.float64 if dtype == torch.float64 else torch.float32
@@ -40,23 +42,35 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
         return value if value.dtype == working else value.to(working)
 
     inputs: list[Tensor] = []
-    for (arg_name, length), arg in zip(op.args.items(), map(prepared, args), strict=True):
-        check_length(op, arg_name, tuple(arg.shape))
-        inputs += arg.unbind(-1) if isinstance(length, int) else [arg]
+    arrays = [*map(prepared, args)]
+    size = checked_size(op, [tuple(array.shape) for array in arrays])
+    for arg_name, array in zip(op.args, arrays, strict=True):
+        axes = len(op.shape_of(arg_name, size))
+        inputs += array.flatten(-axes).unbind(-1) if axes else [array]
     if op.takes_any_length:
         inputs = list(torch.broadcast_tensors(*inputs)) if inputs[1:] else inputs
         inputs = inputs if dim == -1 else [vector.movedim(dim, -1) for vector in inputs]
     inputs += [prepared(value) for value in params if isinstance(value, Tensor)]
     values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
-    program, shape = trace(op, precision_for(str(dtype).removeprefix("torch.")), values)
+    program, shape = trace(op, precision_for(str(dtype).removeprefix("torch.")), values, size)
 
     outputs = torch_autograd.call(program, inputs)
+    if op.gives == "complex":
+        return torch.complex(*outputs)
+    if op.gives == "tuple":
+        return tuple(output.to(dtype) for output in outputs)
     result = torch.stack(outputs, -1).unflatten(-1, shape) if shape else outputs[0]
     if op.takes_any_length and not (keepdim or program.outputs[0].is_vector):
         result = result.squeeze(-1)
     elif dim != -1:
         result = result.movedim(-1, dim)
     return result if dtype == working else result.to(dtype)
+
+
+def _parts(op: Op, z: Any) -> Tensor:
+    if not isinstance(z, Tensor) or not z.is_complex():
+        raise TypeError(f"{op.name} takes complex tensors")
+    return torch.view_as_real(z.resolve_conj())
 
 
 def _tensors_among(op: Op, args: Sequence[Any], params: Sequence[Any]) -> list[Tensor]:

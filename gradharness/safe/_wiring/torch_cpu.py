@@ -49,7 +49,7 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "where": _where,
     "times": _times,
 }
-_WITHOUT_OUT = REDUCTIONS | {"fmod"}
+_WITHOUT_OUT = REDUCTIONS | {"fmod", "position"}
 
 
 def applies(inputs: Sequence[Tensor]) -> bool:

@@ -36,6 +36,7 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "sum": lambda v: v.sum(-1, keepdim=True),
     "prod": lambda v: v.prod(-1, keepdim=True),
     "amax": _amax,
+    "position": lambda v: torch.arange(v.shape[-1], dtype=v.dtype, device=v.device),
     "spread": lambda x: x,
 }
 

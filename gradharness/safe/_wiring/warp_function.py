@@ -16,6 +16,7 @@ import warp as wp
 
 from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ANY, FLOAT64, Op, trace
+from gradharness.safe._wiring.signatures import checked_size
 from gradharness.safe._wiring.warp_snippets import snippets
 from gradharness.safe._wiring.warp_types import Layout, layout_of
 
@@ -97,12 +98,13 @@ def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
     for param in params:
         _check_parameter(op, param, types[param], leading)
 
+    size = checked_size(op, [layout.shape for layout in args.values()])
     values = tuple(FLOAT64 if param in types else value for param, value in op.params.items())
-    program, shape = trace(op, precision_for(leading.dtype.__name__), values)
+    program, shape = trace(op, precision_for(leading.dtype.__name__), values, size)
     if program.outputs[0].is_vector:
         result = leading
     else:
-        result = replace(leading, shape=shape, is_quaternion=op.gives_quaternion)
+        result = replace(leading, shape=shape, is_quaternion=op.gives == "quaternion")
 
     # Overloads have a module of their own, so that adding one does not unload anybody's kernels.
     scope = {"__name__": "gradharness.safe.warp.overloads", "Result": result.warp_type()}
@@ -119,6 +121,9 @@ def _layout(op: Op, name: str, kind: Any) -> Layout:
         fits, wanted = layout and not layout.shape, "a float"
     elif length == ANY:
         fits, wanted = layout and bool(layout.shape), "a vector of floats"
+    elif isinstance(length, tuple):
+        fits = layout and len(layout.shape) == len(length)
+        wanted = f"a {'matrix' if length[1:] else 'vector'} of floats"
     else:
         fits, wanted = layout and layout.shape == (length,), f"a vector of {length} floats"
     if layout is None or not fits:

@@ -27,7 +27,7 @@ _TEMPLATES = {
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     **dict.fromkeys(("narrow", "widen", "spread"), "{0}"),
-    **dict.fromkeys(REDUCTIONS, ""),
+    **dict.fromkeys((*REDUCTIONS, "position"), ""),
 }
 _COMBINING = {"sum": "add", "prod": "mul", "amax": "maximum"}
 
@@ -65,6 +65,8 @@ def statements(
         sources = [names[i] for i in step.operands]
         if step.op == "input":
             names[place] = [declare(step, "narrow", [entry]) for entry in inputs[step.detail]]
+        elif step.op == "position":
+            names[place] = [declare(step, "narrow", [str(entry)]) for entry in range(length)]
         elif step.op in REDUCTIONS:
             # In pairs, so that rounding errors grow with the logarithm of the length.
             pending = list(sources[0])

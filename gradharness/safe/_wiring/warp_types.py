@@ -67,6 +67,9 @@ def layout_of(kind: Any) -> Layout | None:
     if wp.types.type_is_vector(kind) or wp.types.type_is_quaternion(kind):
         entry = layout_of(kind._wp_scalar_type_)
         return entry and Layout(entry.dtype, (kind._length_,), wp.types.type_is_quaternion(kind))
+    if wp.types.type_is_matrix(kind):
+        entry = layout_of(kind._wp_scalar_type_)
+        return entry and Layout(entry.dtype, tuple(kind._shape_))
     if not wp.types.type_is_struct(kind) or not kind.cls.__name__.startswith("Jet"):
         return None
     fields = {name: field.type for name, field in kind.vars.items()}

@@ -8,6 +8,16 @@ from jax.scipy.spatial.transform import Rotation
 
 from gradharness.backends.table import Only
 
+
+def attention(scores: jax.Array, values: jax.Array) -> jax.Array:
+    """With a query of 0, the bias is the whole score."""
+    column = values[..., None, None]
+    keys = jnp.zeros_like(column)
+    return jax.nn.dot_product_attention(keys[:, :1], keys, column, scores[:, None, None])[
+        :, 0, 0, 0
+    ]
+
+
 NATIVE = {
     # Powers
     "sqrt": jnp.sqrt,
@@ -85,6 +95,12 @@ NATIVE = {
     "ndtr": special.ndtr,
     "ndtri": special.ndtri,
     "log_ndtr": special.log_ndtr,
+    "ldexp": lambda x, n: jnp.ldexp(x, int(n)),
+    "betaln": special.betaln,
+    "gammainc": special.gammainc,
+    "gammaincc": special.gammaincc,
+    "betainc": lambda x, a, b: special.betainc(a, b, x),
+    "polygamma": lambda x, n: special.polygamma(int(n), x),
     "lgamma": special.gammaln,
     "digamma": special.digamma,
     "i0": jnp.i0,
@@ -102,8 +118,44 @@ NATIVE = {
     "prod": lambda v: jnp.prod(v, axis=-1),
     "std": lambda v, correction: jnp.std(v, axis=-1, correction=correction),
     "amax": lambda v: jnp.max(v, axis=-1),
+    "var": lambda v, correction: jnp.var(v, axis=-1, correction=correction),
+    "norm_p": lambda v, p: jnp.linalg.norm(v, ord=p, axis=-1),
+    "cumprod": lambda v: jnp.cumprod(v, axis=-1),
+    "logcumsumexp": lambda v: lax.cumlogsumexp(v, axis=v.ndim - 1),
     # Rotations
     "rotvec_to_quat": lambda v: Rotation.from_rotvec(v).as_quat(),
     "rotvec_to_matrix": lambda v: Rotation.from_rotvec(v).as_matrix(),
     "quat_to_rotvec": lambda q: Rotation.from_quat(q).as_rotvec(),
+    "matrix_to_quat": lambda R: Rotation.from_matrix(R).as_quat(),
+    "matrix_to_rotvec": lambda R: Rotation.from_matrix(R).as_rotvec(),
+    "rotation_distance": lambda p, q: (
+        Rotation.from_quat(p).inv() * Rotation.from_quat(q)
+    ).magnitude(),
+    # Layers
+    "layer_norm": lambda v, eps: jax.nn.standardize(v, epsilon=eps),
+    "attention": attention,
+    # Linear algebra
+    "det": jnp.linalg.det,
+    "slogdet": jnp.linalg.slogdet,
+    "inv": jnp.linalg.inv,
+    "solve": lambda A, b: jnp.linalg.solve(A, b[..., None])[..., 0],
+    "cholesky": jnp.linalg.cholesky,
+    "eigvalsh": jnp.linalg.eigvalsh,
+    "svdvals": jnp.linalg.svdvals,
+    "matrix_exp": jax.scipy.linalg.expm,
+    "eigh": jnp.linalg.eigh,
+    "svd": lambda A: jnp.linalg.svd(A, full_matrices=False),
+    "qr": jnp.linalg.qr,
+    "polar": jax.vmap(lambda A: jax.scipy.linalg.polar(A, method="svd")[0]),
+    "nuclear_norm": lambda A: jnp.linalg.matrix_norm(A, ord="nuc"),
+    "spectral_norm": lambda A: jnp.linalg.matrix_norm(A, ord=2),
+    # Complex numbers
+    "complex_abs": jnp.abs,
+    "complex_angle": jnp.angle,
+    "complex_sign": jnp.sign,
+    "complex_sqrt": jnp.sqrt,
+    "complex_log": jnp.log,
+    "complex_exp": jnp.exp,
+    "complex_pow": jnp.pow,
+    "complex_divide": jnp.divide,
 }

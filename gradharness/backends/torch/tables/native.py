@@ -3,6 +3,18 @@
 import torch
 import torch.nn.functional as F
 
+from gradharness.backends.table import Only
+
+
+def attention(scores: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """With a query of 0, the mask that is added is the whole score."""
+    column = values[..., None]
+    keys = torch.zeros_like(column)
+    return F.scaled_dot_product_attention(keys[..., :1, :], keys, column, scores[..., None, :])[
+        ..., 0, 0
+    ]
+
+
 NATIVE = {
     # Powers
     "sqrt": torch.sqrt,
@@ -79,6 +91,10 @@ NATIVE = {
     "ndtr": torch.special.ndtr,
     "ndtri": torch.special.ndtri,
     "log_ndtr": torch.special.log_ndtr,
+    "ldexp": lambda x, n: torch.ldexp(x, torch.tensor(int(n), device=x.device)),
+    "gammainc": torch.special.gammainc,
+    "gammaincc": torch.special.gammaincc,
+    "polygamma": lambda x, n: torch.polygamma(int(n), x),
     "lgamma": torch.lgamma,
     "digamma": torch.digamma,
     "i0": torch.special.i0,
@@ -100,4 +116,47 @@ NATIVE = {
     "std": lambda v, correction: torch.std(v, dim=-1, correction=correction),
     "amax": lambda v: torch.amax(v, dim=-1),
     "amax.max": lambda v: torch.max(v, dim=-1).values,
+    "var": lambda v, correction: torch.var(v, dim=-1, correction=correction),
+    "norm_p": lambda v, p: torch.linalg.vector_norm(v, ord=p, dim=-1),
+    "cdist": torch.cdist,
+    "cumprod": lambda v: torch.cumprod(v, dim=-1),
+    "logcumsumexp": lambda v: torch.logcumsumexp(v, dim=-1),
+    # Losses and layers
+    "cross_entropy": lambda v, label: F.cross_entropy(
+        v, torch.full(v.shape[:-1], int(label), device=v.device), reduction="none"
+    ),
+    "entropy": lambda v: torch.distributions.Categorical(logits=v, validate_args=False).entropy(),
+    "kl_div": lambda x, y: F.kl_div(x, y, reduction="none"),
+    "binary_cross_entropy": Only(
+        lambda p, y, floor: F.binary_cross_entropy(p, y, reduction="none"), params={"floor": -100.0}
+    ),
+    "binary_cross_entropy_with_logits": lambda x, y: F.binary_cross_entropy_with_logits(
+        x, y, reduction="none"
+    ),
+    "layer_norm": lambda v, eps: F.layer_norm(v, v.shape[-1:], eps=eps),
+    "rms_norm": lambda v, eps: F.rms_norm(v, v.shape[-1:], eps=eps),
+    "attention": attention,
+    # Linear algebra
+    "det": torch.linalg.det,
+    "slogdet": torch.linalg.slogdet,
+    "inv": lambda A: torch.linalg.inv_ex(A).inverse,
+    "solve": lambda A, b: torch.linalg.solve_ex(A, b[..., None]).result[..., 0],
+    "cholesky": lambda A: torch.linalg.cholesky_ex(A).L,
+    "eigvalsh": torch.linalg.eigvalsh,
+    "svdvals": torch.linalg.svdvals,
+    "matrix_exp": torch.linalg.matrix_exp,
+    "eigh": torch.linalg.eigh,
+    "svd": torch.linalg.svd,
+    "qr": torch.linalg.qr,
+    "nuclear_norm": lambda A: torch.linalg.matrix_norm(A, "nuc"),
+    "spectral_norm": lambda A: torch.linalg.matrix_norm(A, 2),
+    # Complex numbers
+    "complex_abs": torch.abs,
+    "complex_angle": torch.angle,
+    "complex_sign": torch.sgn,
+    "complex_sqrt": torch.sqrt,
+    "complex_log": torch.log,
+    "complex_exp": torch.exp,
+    "complex_pow": torch.pow,
+    "complex_divide": torch.divide,
 }

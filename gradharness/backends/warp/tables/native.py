@@ -3,9 +3,36 @@
 A lambda here becomes a generic @wp.func. `wp.sign` is not bound: it is documented as 1 at 0.
 """
 
+from typing import Any
+
 import warp as wp
 
 from gradharness.backends.table import Only
+
+
+@wp.func
+def eig3_product(A: Any) -> Any:
+    vectors, values = wp.eig3(A)
+    return vectors @ wp.diag(values) @ wp.transpose(vectors)
+
+
+@wp.func
+def svd3_product(A: Any) -> Any:
+    u, values, v = wp.svd3(A)
+    return u @ wp.diag(values) @ wp.transpose(v)
+
+
+@wp.func
+def svd2_product(A: Any) -> Any:
+    u, values, v = wp.svd2(A)
+    return u @ wp.diag(values) @ wp.transpose(v)
+
+
+@wp.func
+def qr3_product(A: Any) -> Any:
+    q, r = wp.qr3(A)
+    return q @ r
+
 
 NATIVE = {
     # Powers
@@ -53,4 +80,14 @@ NATIVE = {
     ),
     # Reductions
     "amax": lambda v: wp.max(v),
+    # Rotations
+    "matrix_to_quat": lambda R: wp.quat_from_matrix(R),
+    "slerp": wp.quat_slerp,
+    # Linear algebra
+    "det": wp.determinant,
+    "inv": wp.inverse,
+    "eigh": Only(eig3_product, lengths=(3,)),
+    "svd": Only(svd3_product, lengths=(3,)),
+    "svd.svd2": Only(svd2_product, lengths=(2,)),
+    "qr": Only(qr3_product, lengths=(3,)),
 }

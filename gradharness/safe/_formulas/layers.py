@@ -1,0 +1,45 @@
+"""Normalisations and attention, along one axis."""
+
+import math
+
+from gradharness.safe._formulas.geometry_reductions import deviations, softmax
+from gradharness.safe._formulas.geometry_vectors import length_of
+from gradharness.safe._graph import xp
+from gradharness.safe._graph.node import Node, Operand, rounded
+from gradharness.safe._graph.registry import ANY, op
+
+
+def _over_root_mean_square(scaled: Node, scale: Node, eps: Operand) -> Node:
+    """Of scaled / scale. With eps = 0, the zero vector gives 0 and has the Jacobian 0."""
+    floor, count = rounded(xp.sqrt(eps), scaled.precision) * scale, length_of(scaled)
+    value = xp.sqrt(xp.sum(scaled * scaled) / count + floor * floor)
+    root = xp.with_slopes(value, (scaled, lambda: result / count))
+    divisor = xp.where(root == 0, math.inf, root)
+    sideways = xp.with_slopes(scaled, (scaled, 1), (root, lambda: -result))
+    result: Node = xp.with_slopes(scaled / divisor, (sideways, 1 / divisor))
+    return result
+
+
+@op(v=ANY)
+def rms_norm(v: Node, *, eps: Operand = 1e-6) -> Node:
+    """v / sqrt(mean(v²) + eps), with squares that neither overflow nor underflow."""
+    scale = xp.rescaling(xp.maximum(xp.amax(abs(v)), xp.sqrt(eps)))
+    return _over_root_mean_square(v * scale, scale, eps)
+
+
+@op(v=ANY)
+def layer_norm(v: Node, *, eps: Operand = 1e-5) -> Node:
+    """(v - mean(v)) / sqrt(var(v) + eps). It is exactly 0 for equal entries."""
+    return _over_root_mean_square(*deviations(v, xp.sqrt(eps)), eps)
+
+
+@op(scores=ANY, values=ANY)
+def attention(scores: Node, values: Node) -> Node:
+    """The mean of the values, weighted by softmax(scores). With every score masked it is 0."""
+    weights = softmax(scores)
+    # From the value that weighs most, so that equal values give no gradient at all.
+    leading = xp.amax(xp.where(scores == xp.amax(scores), values, -math.inf))
+    halved = values / 2 - xp.detach(leading) / 2
+    by_scores = 2 * (weights * (halved - xp.sum(weights * halved)))
+    value = xp.finite(xp.sum(weights * values))
+    return xp.with_slopes(value, (scores, by_scores), (values, weights))

@@ -1,0 +1,250 @@
+"""Eigenvalues, singular values, and the matrix functions that stay smooth where those repeat."""
+
+import math
+from functools import cache, partial
+from itertools import pairwise
+
+import numpy as np
+
+from gradharness.safe._formulas.determinants import Minors
+from gradharness.safe._formulas.geometry_vectors import ldexp
+from gradharness.safe._formulas.matrices import (
+    Matrix,
+    each,
+    eigenpairs,
+    identity,
+    largest,
+    near_one,
+    symmetric_part,
+    times,
+)
+from gradharness.safe._formulas.wide import Wide, greatest_exponent
+from gradharness.safe._graph import calculus, xp
+from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.registry import SQUARE, op
+
+Rows = list[list[Node]]
+
+
+def _reciprocal_or_zero(x: Node) -> Node:
+    """Where two values meet no Hessian exists, and what stands for it must be finite."""
+    return xp.where(abs(x) < x.precision.eps**2, 0, 1 / x)
+
+
+def _perturbed(
+    a: Matrix, value: Node, index: int, spectrum: Matrix, u: Matrix, v: Matrix, exponent: Node
+) -> Node:
+    """A value of `spectrum` times 2**exponent, with its first two derivatives by `a`.
+
+    For eigenvalues, `v` is `u` itself.
+    """
+    others = [k for k in range(len(a)) if k != index]
+    couplings = [(np.outer(u[:, index], v[:, k]), np.outer(u[:, k], v[:, index])) for k in others]
+    terms = [
+        (x + y, spectrum[index] - spectrum[k]) for (x, y), k in zip(couplings, others, strict=True)
+    ]
+    if u is not v:
+        terms += [
+            (x - y, spectrum[index] + spectrum[k])
+            for (x, y), k in zip(couplings, others, strict=True)
+        ]
+    limit = a[0, 0].precision.largest_result
+
+    def curvature(first: tuple[int, ...], second: tuple[int, ...]) -> Node:
+        parts = (m[first] * m[second] * _reciprocal_or_zero(2 * gap) for m, gap in terms)
+        return xp.detach(xp.clamp(ldexp(sum(parts, 0 * spectrum[0]), -exponent), -limit, limit))
+
+    def slope(place: tuple[int, ...]) -> Node:
+        further = ((a[other], partial(curvature, place, other)) for other in np.ndindex(a.shape))
+        return xp.with_slopes(u[place[0], index] * v[place[1], index], *further)
+
+    return xp.with_slopes(value, *((a[place], slope(place)) for place in np.ndindex(a.shape)))
+
+
+@op(A=SQUARE, most=3)
+def eigvalsh(A: Rows) -> list[Node]:
+    """The eigenvalues of the symmetric part, ascending. Where they repeat, a subgradient."""
+    a = np.array(A, object)
+    scaled, exponent = near_one(a)
+    values, vectors = eigenpairs(symmetric_part(scaled))
+    return [
+        _perturbed(a, ldexp(value, exponent), k, values, vectors, vectors, exponent)
+        for k, value in enumerate(values)
+    ]
+
+
+@op(A=SQUARE, most=4)
+def cholesky(A: Rows) -> Matrix:
+    """The lower factor of the symmetric part. It is NaN unless that is positive definite."""
+    scaled, exponent = near_one(np.array(A, object))
+    a, lower = symmetric_part(scaled), identity(scaled)
+    for i, j in zip(*np.tril_indices(len(a)), strict=True):
+        rest = a[i, j] - lower[i, :j] @ lower[j, :j] if j else a[i, j]
+        lower[i, j] = xp.sqrt(rest) if i == j else rest / lower[j, j]
+    return _rescaled_root(A, scaled, lower, exponent)
+
+
+def _rescaled_root(a: Rows, scaled: Matrix, root: Matrix, exponent: Node) -> Rows:
+    """From the root of the scaled matrix. Its slopes are scaled in one step, so they stay in range."""
+
+    def lifted(node: Node, order: int) -> Node:
+        def slope(place: tuple[int, ...]) -> Node:
+            (own,) = calculus.partials([node], scaled[place])
+            return 0 * exponent if own is None else lifted(own, order + 1)
+
+        slopes = ((a[i][j], partial(slope, (i, j))) for i, j in np.ndindex(scaled.shape))
+        return xp.with_slopes(ldexp(node, exponent * (0.5 - order)), *slopes)
+
+    return [[lifted(x, 0) for x in row] for row in root]
+
+
+@op(A=SQUARE, most=3)
+def sqrtm(A: Rows) -> Matrix:
+    """The positive definite root of the symmetric part, smooth where eigenvalues repeat."""
+    scaled, exponent = near_one(np.array(A, object))
+    a = symmetric_part(scaled)
+    values, vectors = eigenpairs(a)
+    roots = each(xp.sqrt, values)
+    sums = np.add.outer(roots, roots)
+    # In the basis of eigenvectors a change solves R X + X R = dA, entry by entry.
+    change = each(lambda x: xp.with_slopes(0 * exponent, (x, 1)), vectors.T @ a @ vectors)
+    first = change / sums
+    near = identity(a) * roots + first - first @ first / sums
+    return _rescaled_root(A, scaled, vectors @ near @ vectors.T, exponent)
+
+
+def _length(a: Matrix) -> Node:
+    return xp.sqrt((a * a).sum())
+
+
+def _cofactors(a: Matrix) -> Matrix:
+    once, twice = [1, 2, 0], [2, 0, 1]
+    return a[once][:, once] * a[twice][:, twice] - a[once][:, twice] * a[twice][:, once]
+
+
+def _normalized(a: Matrix) -> Matrix:
+    length = _length(a)
+    return times(xp.where(length == 0, 0, 1 / length), a)
+
+
+class _Polar:
+    """A = Q H. For a matrix of lower rank, Q is a subgradient of the nuclear norm."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.a, minors = np.array(rows, object), Minors(rows)
+        scaled, self.exponent = near_one(self.a)
+        self.scaled, self.determinant = each(xp.detach, scaled), minors.determinant
+        wide = [minors.cofactor(*place) for place in np.ndindex(self.a.shape)]
+        # A minor that cancels has a small mantissa.
+        wide = [
+            Wide(x.mantissa, x.exponent + y.exponent) for y in wide for x in [Wide.of(y.mantissa)]
+        ]
+        self.cofactor_exponent = greatest_exponent(wide)
+        self.cofactors = np.array([x.over(self.cofactor_exponent) for x in wide], object).reshape(
+            self.a.shape
+        )
+        self.sign = xp.detach(xp.where(self.determinant.mantissa < 0, -1, 1))
+        self.q = each(xp.detach, self._orthogonal())
+
+    def _orthogonal(self) -> Matrix:
+        """Newton's iteration on X + X⁻ᵀ, with both terms of one length."""
+        size, start = len(self.a), _normalized(self.scaled)
+        x = start + times(self.sign, _normalized(self.cofactors))
+        for _ in range(0 if size < 3 else int(xp.by_precision(self.sign, 5, 6))):
+            x = _normalized(x) + times(self.sign, _normalized(_cofactors(x)))
+        whole = _normalized(x) * math.sqrt(size)
+        return each(xp.where, largest(self.cofactors.flat) == 0, start, whole)
+
+    @property
+    def nuclear_norm(self) -> Node:
+        """Of the scaled matrix."""
+        return (self.q * self.scaled).sum()
+
+    def factor(self) -> Matrix:
+        """Q with its slopes. It turns by (tr(H) - H)⁻¹ times the skew part of Qᵀ dA."""
+        a, size = self.a, len(self.a)
+
+        def slope(i: int, j: int, k: int, m: int) -> Node:
+            return ldexp(turns()[k, m][i, j], -self.exponent)
+
+        def entry(i: int, j: int) -> Node:
+            slopes = ((a[k, m], partial(slope, i, j, k, m)) for k, m in np.ndindex(a.shape))
+            return xp.with_slopes(self.q[i, j], *slopes)
+
+        q = np.array([[entry(i, j) for j in range(size)] for i in range(size)], object)
+        turns = cache(partial(self._turns, q))
+        return q
+
+    def _turns(self, q: Matrix) -> dict[tuple[int, ...], Matrix]:
+        scaled = near_one(self.a)[0]
+        first = (q * scaled).sum()
+        if len(q) < 3:
+            spin = q @ np.array([[0.0, -1.0], [1.0, 0.0]])[: len(q), : len(q)]
+            return {
+                place: times(spin[place] * _reciprocal_or_zero(first), spin)
+                for place in np.ndindex(q.shape)
+            }
+        # The invariants of H, with values from minors that have kept their digits.
+        h = q.T @ scaled
+        exact = ldexp(
+            self.sign * (self.cofactors * self.q).sum(), self.cofactor_exponent - 2 * self.exponent
+        )
+        second = xp.with_slopes(exact, (_cofactors(h).trace(), 1))
+        volume = ldexp(
+            abs(self.determinant.mantissa), self.determinant.exponent - 3 * self.exponent
+        )
+        third = xp.with_slopes(volume, ((_cofactors(h)[0] * h[0]).sum(), 1))
+        divisor = first * second - third
+        inverse = times(
+            xp.where(divisor == 0, 0, 1 / divisor), scaled.T @ scaled + times(second, identity(q))
+        )
+        axes = [np.cross(np.eye(3), axis) for axis in np.eye(3)]
+        spins = [q @ axis for axis in axes]
+        turned = [sum(times(inverse[r, s], spins[s]) for s in range(3)) for r in range(3)]
+        return {p: sum(times(spins[r][p], turned[r]) for r in range(3)) for p in np.ndindex(3, 3)}
+
+
+@op(A=SQUARE, most=3)
+def polar(A: Rows) -> Matrix:
+    """The nearest orthogonal matrix, smooth where singular values repeat."""
+    return _Polar(A).factor()
+
+
+@op(A=SQUARE, most=3)
+def nuclear_norm(A: Rows) -> Node:
+    """The sum of the singular values. At a singular matrix, a subgradient."""
+    parts = _Polar(A)
+    slopes = zip(parts.a.flat, parts.factor().flat, strict=True)
+    return xp.with_slopes(ldexp(parts.nuclear_norm, parts.exponent), *slopes)
+
+
+@op(A=SQUARE, most=3)
+def svdvals(A: Rows) -> list[Node]:
+    """The singular values, descending. Where they repeat or vanish, a subgradient."""
+    parts, size = _Polar(A), len(A)
+    v = eigenpairs(parts.scaled.T @ parts.scaled)[1][:, ::-1]
+    tops = [Wide(_length(parts.scaled @ v[:, 0]), parts.exponent)]
+    if size == 3:
+        # Beside a large first one, the last direction is only clear as the first of the cofactors.
+        within = parts.cofactors @ v[:, 1:]
+        v[:, 1:] = v[:, 1:] @ eigenpairs(within.T @ within)[1]
+        tops.append(Wide(_length(parts.cofactors @ v[:, 2]), parts.cofactor_exponent))
+    tops = [*tops, Wide(abs(parts.determinant.mantissa), parts.determinant.exponent)][:size]
+    wide = [tops[0], *(later / earlier for earlier, later in pairwise(tops))]
+    values = [
+        Wide(xp.where(top.mantissa == 0, 0, x.mantissa), x.exponent)
+        for x, top in zip(wide, tops, strict=True)
+    ]
+    spectrum = [xp.detach(ldexp(x.mantissa, x.exponent - parts.exponent)) for x in values]
+    u = parts.q @ v
+    u[:, 0] = _normalized(parts.scaled @ v[:, 0])
+    return [
+        _perturbed(parts.a, x.number, k, spectrum, u, v, parts.exponent)
+        for k, x in enumerate(values)
+    ]
+
+
+@op(A=SQUARE, most=3)
+def spectral_norm(A: Rows) -> Node:
+    """The largest singular value. Where it repeats, a subgradient."""
+    return svdvals(A)[0]
