@@ -7,19 +7,18 @@ import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.grading.close_calls import CloseCalls
+from gradharness.grading.conditioning import excuse_ill_conditioning, is_nearly_singular
 from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
-from gradharness.oracle.close_calls import is_at_end_of_domain, is_nearly_singular, may_jump
+from gradharness.oracle.close_calls import is_at_end_of_domain, may_jump
 from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_masked
 from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.spaces.space import Space
 from gradharness.truth import Claim
-from gradharness.vocabulary import ORDER, Outcome
-
-_FAULTS = (Outcome.HAZARD, Outcome.NONFINITE, Outcome.WRONG)
+from gradharness.vocabulary import ORDER
 
 
 class Grader:
@@ -69,10 +68,7 @@ class Grader:
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if question.order and answers.values is not None and not terms.result.either_sign:
             self._close_calls.hold_to_the_side_taken(verdicts, question)
-        # Beside a singular matrix the truth takes every size within 2 ULP, and then has none.
-        for index in np.flatnonzero(np.isin(verdicts.outcomes, _FAULTS)):
-            if is_nearly_singular(self.program, self.fmt, points[index]):
-                verdicts.outcomes[index] = Outcome.IMPRECISE
+        excuse_ill_conditioning(self.program, self.fmt, points, question.order, verdicts)
         return verdicts
 
     def is_input(self, points: Floats) -> np.ndarray:

@@ -8,15 +8,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from mpmath import libmp, mpf
+from mpmath import libmp
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, OutOfReach, Singular
 from gradharness.arithmetic.exact import Point, escalate, exact_point
-from gradharness.arithmetic.plain import Plain
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.interpreter import Interpreter
-from gradharness.expr.primitives import differentiator
 from gradharness.floats import Floats, Format
 from gradharness.program.model import Program
 from gradharness.program.pieces import decided, piece
@@ -83,7 +81,8 @@ def sides_at(program: Program, fmt: Format, point: Floats) -> Sides:
 
 def is_at_end_of_domain(program: Program, fmt: Format, point: Floats) -> bool:
     """Whether rounding may decide a test of the domain, as it does a pivot that is nearly 0."""
-    tests = [test.args for test in _tests_of_domain(program)]
+    compared = (node.args for node in g.walk([program.domain]) if node.op == "compare")
+    tests = [(left, right) for left, right in compared if left.args or right.args]
 
     def attempt(run: Interpreter) -> bool:
         errors = RoundingErrors.at_point(run, fmt)
@@ -98,34 +97,6 @@ def is_at_end_of_domain(program: Program, fmt: Format, point: Floats) -> bool:
     with np.errstate(all="ignore"), suppress(NoValue):
         return escalate(_nudged(exact_point(point.tolist())), attempt)
     return False
-
-
-def is_nearly_singular(program: Program, fmt: Format, point: Floats) -> bool:
-    """Whether 2 ULP of the inputs reach a set that the domain leaves out by `!=`."""
-    tests = [test for test in _tests_of_domain(program) if test.payload == "!="]
-    if program.args.entrywise or not tests or not np.isfinite(point).all():
-        return False
-    # In mpmath, since a determinant easily leaves the range of float64.
-    run = Interpreter(Plain(mpf), [mpf(x) for x in point.tolist()])
-    for gap in (g.sub(*test.args) for test in tests):
-        slopes = (run(slope) for slope in _slopes(gap, program.n))
-        reach = sum(
-            abs(slope) * ulp for slope, ulp in zip(slopes, fmt.ulp(point).tolist(), strict=True)
-        )
-        if abs(run(gap)) <= INPUT_EPS * reach:
-            return True
-    return False
-
-
-@lru_cache(maxsize=256)
-def _slopes(node: Node, count: int) -> list[Node]:
-    return [differentiator(column)(node) for column in range(count)]
-
-
-@lru_cache(maxsize=256)
-def _tests_of_domain(program: Program) -> list[Node]:
-    tests = (node for node in g.walk([program.domain]) if node.op == "compare")
-    return [test for test in tests if any(side.args for side in test.args)]
 
 
 def _nudged(point: Point) -> Point:

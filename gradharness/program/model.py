@@ -75,6 +75,7 @@ class Program:
     formulas: Formulas
     domain: Node = g.TRUE
     edges: Sequence[Edge] = ()  # the oracle derives those that are left out
+    kinks: Node = g.FALSE  # where a spec says that the oracle will derive one
     invariant: Node | None = None  # over a point followed by a gradient
     negative_zero: Node | None = None  # where a zero value must be -0
     scales: Mapping[str, Node] = field(default_factory=dict)  # the least usual size, by argument

@@ -32,6 +32,11 @@ def make_program(
 
     with within(spec.origin):
         lowering = _Lowering(spec, params, length)
+        derived = {
+            e.kind: lowering.condition(f"edge {e.name!r}: at", e.at)
+            for e in spec.edges
+            if e.derived
+        }
         return Program(
             spec.name,
             lowering.args,
@@ -45,6 +50,7 @@ def make_program(
             },
             invariant=lowering.constraint("invariants", spec.invariants),
             edges=[lowering.edge(edge) for edge in spec.edges if not edge.derived],
+            kinks=derived.get("kink") or g.FALSE,
             names=lowering.scope.names,
             params=dict(params),
             length=length,
