@@ -12,9 +12,6 @@ import mpmath
 from mpmath import mp, mpf
 from mpmath.libmp import NoConvergence
 
-from gradharness.expr import special
-
-_lgamma = special.FUNCTIONS["lgamma"]
 _MOST_TERMS = 3_000
 _GUARD_BITS = 24
 
@@ -41,7 +38,7 @@ def _fraction(first: mpf, terms: Iterator[tuple[mpf, mpf]]) -> mpf:
 def _gamma(a: mpf, x: mpf) -> tuple[mpf, bool]:
     """One tail, and whether it is the upper."""
     with mp.extraprec(max(mpmath.mag(a), mpmath.mag(x), 0) + 12):
-        factor = mpmath.exp(a * mpmath.log(x) - x - _lgamma(a))
+        factor = mpmath.exp(a * mpmath.log(x) - x - mpmath.loggamma(a))
     if x > a + mp.prec / 8:
         gap = x - a
         return factor / _fraction(gap + 1, ((k * (a - k), gap + 2 * k + 1) for k in count(1))), True
@@ -57,7 +54,7 @@ def _beta(a: mpf, b: mpf, x: mpf) -> tuple[mpf, bool]:
             yield -(a + k) * (a + b + k) * x / ((a + 2 * k) * (a + 2 * k + 1)), mpf(1)
             yield (k + 1) * (b - k - 1) * x / ((a + 2 * k + 1) * (a + 2 * k + 2)), mpf(1)
 
-    log_beta = _lgamma(a) + _lgamma(b) - _lgamma(a + b)
+    log_beta = mpmath.loggamma(a) + mpmath.loggamma(b) - mpmath.loggamma(a + b)
     factor = mpmath.exp(a * mpmath.log(x) + b * mpmath.log1p(-x) - log_beta) / a
     return factor / _fraction(mpf(1), terms()), is_upper
 

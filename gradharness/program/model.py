@@ -22,6 +22,7 @@ from gradharness.floats import Floats, Format
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.space import Space
 
+_DEAR = 600
 EDGE_KINDS = ("kink", "removable", "infinite_slope", "undefined", "jump", "pole", "at_infinity")
 
 
@@ -104,6 +105,11 @@ class Program:
     def cost(self) -> int:
         """The operations in its value and its Jacobian."""
         return sum(1 for _ in g.walk(self.formulas.nodes(0) + self.formulas.nodes(1)))
+
+    @property
+    def is_dear(self) -> bool:
+        """As a spec with the eigenvalues of three rows is. An envelope then takes a second or so."""
+        return self.example is None and self.cost > _DEAR
 
     @cached_property
     def depends(self) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ from gradharness.vocabulary import Outcome
 
 # Each try is a call of the implementation, and most need the envelope, which is dear for arrays.
 _TRIES_TO_SHRINK = 12
+_TRIES_IF_DEAR = 8
 
 
 def hunted_points(trial: Trial, sample: Sample, judged: Judged, fixed: int) -> Floats:
@@ -88,6 +89,7 @@ def _hunt(
     found = [judged.points[:0]]
     if len(starts):
         nearby, count = drawing.around(args, fmt, judged.points[starts]), sample.examples
+        count = min(count, _TRIES_IF_DEAR) if sample.program.is_dear else count
         found.append(
             hypothesis_runs.climb(nearby, strain, str(sample.seed), min(count, MOST_EXAMPLES))
         )

@@ -31,6 +31,7 @@ class Sample:
         self._spec, self.program, self.fmt, self.seed = spec, program, fmt, options.seed
         self.where, self.is_one_point = program.precondition(options.where), point is not None
         self.examples = 0 if point else -(-options.examples // len(spec.lengths))  # they share them
+        self.examples = -(-self.examples // 4) if program.is_dear else self.examples
         tolerance = Tolerance(options.rtol, options.atol)
         self.grader = Grader(program, fmt, tolerance, persistent=not point)
         self._only_ordinary = options.sizes == "ordinary"

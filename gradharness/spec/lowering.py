@@ -1,6 +1,7 @@
 """A spec, at one parameter set and length, to a program."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -37,7 +38,7 @@ def make_program(
             for e in spec.edges
             if e.derived
         }
-        return Program(
+        program = Program(
             spec.name,
             lowering.args,
             lowering.result,
@@ -57,6 +58,8 @@ def make_program(
             stride=_stride(spec, length),
             with_rounded_edges=with_rounded_edges,
         )
+        has_matrix = any(len(arg.axes) > 1 for arg in spec.args)
+        return replace(program, stride=4) if has_matrix and program.is_dear else program
 
 
 def _stride(spec: Spec, length: int | None) -> int:

@@ -9,10 +9,12 @@ import numpy as np
 
 from gradharness.expr import graph as g
 from gradharness.expr.graph import PI, Node, as_number
+from gradharness.expr.incomplete import Tail
 from gradharness.expr.library import Array
 from gradharness.expr.primitives import CALLABLE
 from gradharness.trace import entries
 from gradharness.trace.entries import compare, maximum, minimum, truth, where
+from gradharness.trace.limits import Refusal, unknown_op
 
 
 def _function(name: str) -> Callable[[Any], Node]:
@@ -78,6 +80,21 @@ def _ndtr(x: Node) -> Node:
     return erfc(-x / sqrt(2)) / 2
 
 
+def _tail(tail: Tail, a: Any, x: Any) -> Node:
+    return g.make("tail", as_number(a), as_number(x), payload=tail)
+
+
+def _incomplete_beta(a: Any, b: Any, x: Any) -> Node:
+    return g.make("tail", *map(as_number, (a, b, x)), payload=Tail("beta"))
+
+
+def _polygamma(order: Any, x: Any) -> Node:
+    names = {g.ZERO: "digamma", g.ONE: "trigamma", g.TWO: "tetragamma"}
+    if (name := names.get(as_number(order))) is None:
+        raise unknown_op("polygamma", "its order is not a fixed 0, 1 or 2")
+    return g.call(name, as_number(x))
+
+
 def _either_but_not_both(a: Node, b: Node) -> Node:
     return where(a, g.negate(truth(b)), truth(b))
 
@@ -98,6 +115,8 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "entr": lambda x: -x * log(x),
     "xlogy": lambda x, y: _times_log(x, log(y)), "xlog1py": lambda x, y: _times_log(x, log1p(y)),
     "ndtr": _ndtr, "log_ndtr": lambda x: log(_ndtr(x)),
+    "gammainc": partial(_tail, Tail("gamma")), "gammaincc": partial(_tail, Tail("gamma", True)),
+    "betainc": _incomplete_beta, "polygamma": _polygamma, "ldexp": lambda x, n: x * g.power(g.TWO, as_number(n)),
     "erfcinv": lambda x: g.call("erfinv", 1 - x),
 
     "abs": absolute, "sign": _sign, "signbit": _signbit,
@@ -122,7 +141,7 @@ def takes(name: str, count: int) -> bool:
     """Whether there is a formula of this name, for so many operands."""
     try:
         return FORMULAS[name](*map(g.variable, range(count))) is not None
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, Refusal):
         return False
 
 

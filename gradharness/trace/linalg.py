@@ -13,10 +13,8 @@ from gradharness.expr.library import Array
 from gradharness.expr.matrices import adjugate
 from gradharness.trace import arrays, entries
 from gradharness.trace.arrays import constants, matmul, norm_of, sum_of
-from gradharness.trace.elementwise import cos, each, sqrt
+from gradharness.trace.elementwise import each, sqrt
 from gradharness.trace.limits import too_large
-
-MAX_EIGENVALUES = 3
 
 
 def batched(function: Callable[..., Any], *stacks: Array) -> list[Array]:
@@ -97,17 +95,18 @@ def qr(sign: Callable[[], int], a: Array) -> tuple[Array, Array]:
 
 def eigenvalues(a: Array) -> Array:
     """Of a symmetric matrix, ascending."""
-    size = len(a)
-    if size > MAX_EIGENVALUES:
-        raise too_large("the number of eigenvalues or singular values", MAX_EIGENVALUES)
-    mean = sum_of(a.diagonal()) / size
-    centred = a - identity(size) * mean
-    if size < 3:
-        radius = norm_of(list(centred[0]))
-        return np.array([mean - radius, mean + radius] if size == 2 else [mean], object)
-    radius = sqrt(sum_of((centred**2).flat) / 6)
-    angle = g.call("acos", determinant(centred) / (2 * radius**3)) / 3
-    return np.array([mean + 2 * radius * cos(angle + g.PI * k / 3) for k in (2, 4, 0)], object)
+    _refuse_large_spectrum(a)
+    return matrices.eigenvalues(a)
+
+
+def exponential(a: Array) -> Array:
+    _refuse_large_spectrum(a)
+    return matrices.exponential(a)
+
+
+def _refuse_large_spectrum(a: Array) -> None:
+    if len(a) > matrices.MAX_SPECTRUM:
+        raise too_large("the number of eigenvalues or singular values", matrices.MAX_SPECTRUM)
 
 
 def eigh(sign: Callable[[], int], a: Array) -> tuple[Array, Array]:

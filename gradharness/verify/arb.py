@@ -91,7 +91,7 @@ class Site:
         return _decided(lambda: bool(np.all(self._reader({}, False).read(condition))), False)
 
     def edges(self) -> list[StatedEdge]:
-        return [edge for edge in self.spec.edges if self.holds(edge.at)]
+        return [edge for edge in self.spec.edges if not edge.derived and self.holds(edge.at)]
 
     def piece(self) -> list[int] | None:
         """The branches taken, which are the same throughout one smooth piece."""
@@ -99,7 +99,7 @@ class Site:
         def branches() -> list[int]:
             reader = self._reader({})
             self._evaluate(reader)
-            for edge in self.spec.edges:
+            for edge in (edge for edge in self.spec.edges if not edge.derived):
                 reader.read(edge.at)
             return reader.branches
 

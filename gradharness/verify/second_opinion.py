@@ -16,6 +16,7 @@ from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
 from gradharness.results.numbers import from_numbers, to_array
+from gradharness.spaces.surfaces import Rotation
 from gradharness.spaces.vector import UnitVector
 from gradharness.spec.model import Spec
 from gradharness.verify.arb import Site
@@ -57,7 +58,7 @@ class _Witness:
 
     def __init__(self, spec: Spec, fmt: Format, order: int, finding: Finding) -> None:
         inputs = {name: to_array(finding.inputs[name]) for name in spec.arg_names}
-        self.unit = [arg.name for arg in spec.args if arg.kind is UnitVector]
+        self.curved = {arg.name: arg.kind for arg in spec.args if arg.kind.curved}
         self.site = Site(spec, inputs, {name: float(x) for name, x in finding.params.items()})
         self.spec, self.fmt, self.order = spec, fmt, order
         self.got = np.array(from_numbers(finding.got or []))
@@ -76,7 +77,7 @@ class _Witness:
         truth = self._truth()
         if self.spec.either_sign and self.site.holds(self.spec.either_sign):
             self.sign = -1.0 if np.nansum(truth * self.expected) < 0 else 1.0
-        got, truth = self._on_sphere(self.got), self._on_sphere(self.sign * truth)
+        got, truth = self._along_surfaces(self.got), self._along_surfaces(self.sign * truth)
         spacing = self.fmt.ulp(self._sizes(truth))
         right = np.abs(self.expected - truth) <= 2 * spacing
         right |= self.fmt.round(self.expected) == self.fmt.round(truth)
@@ -94,7 +95,7 @@ class _Witness:
 
     @property
     def _needs_the_gradient(self) -> bool:
-        return self.order == 2 and bool(self.unit)
+        return self.order == 2 and bool(self.curved)
 
     def _numbers(self, site: Site) -> Floats:
         if self.order == 0:
@@ -172,12 +173,11 @@ class _Witness:
                     return True
         return False
 
-    def _on_sphere(self, numbers: Floats) -> Floats:
+    def _along_surfaces(self, numbers: Floats) -> Floats:
         numbers = numbers.copy()
-        for name in self.unit if self.order == 1 else ():
-            own = np.array(self.site.arguments) == name
-            normal = self.site.point[own] / np.linalg.norm(self.site.point[own])
-            numbers[own] -= normal * (numbers[own] @ normal)
+        for name, kind in self.curved.items() if self.order == 1 else ():
+            own, element = np.array(self.site.arguments) == name, self.site.inputs[name]
+            numbers[own] = _tangent(kind, element, numbers[own].reshape(element.shape)).ravel()
         return numbers
 
     @cached_property
@@ -221,7 +221,7 @@ class _Witness:
         far &= (error > 8 * tiny) | flipped
         if not far.any():
             return False
-        nearby = [truth, *(self._on_sphere(self.sign * row) for row in self._neighbours())]
+        nearby = [truth, *(self._along_surfaces(self.sign * row) for row in self._neighbours())]
         low, high = (self.fmt.round(end.reduce(nearby)) for end in (np.fmin, np.fmax))
         return bool((far & ((got < low) | (got > high))).any())
 
@@ -278,6 +278,15 @@ class _Witness:
                     if np.maximum(too_high, too_low).max() > self.fmt.eps**0.5:
                         return True
         return False
+
+
+def _tangent(kind: type, element: Floats, direction: Floats) -> Floats:
+    if kind is UnitVector:
+        return direction - element * (direction @ element) / (element @ element)
+    if kind is Rotation:
+        spin = element.T @ direction
+        return element @ (spin - spin.T) / 2
+    return direction / 2 + direction.T / 2
 
 
 def _words(numbers: Floats) -> str:

@@ -15,9 +15,12 @@ import numpy as np
 
 from gradharness.expr import graph as g
 from gradharness.expr.library import Array, array
+from gradharness.spaces.complex import Complex
 from gradharness.spec.catalogue import Catalogue
 from gradharness.trace.safe_ops import value_of
 
+# The first is part of other forms, and the rest work along the last axis alone.
+_NO_FORMS = ("clip", "cumprod", "logcumsumexp")
 _SCALAR_COMPOSITIONS = (
     "safe.acos_clamped({0}, eps=0)",
     "safe.acosh(safe.clip({0}, 1, None))",
@@ -86,7 +89,8 @@ def all_forms() -> list[Form]:
     catalogue, forms = Catalogue(), [Form("{0}")]
     for spec in map(catalogue.get, catalogue.names()):
         axes = spec.args[0].axes
-        if len(spec.args) <= 2 and len(axes) <= 1 and spec.name != "clip":
+        is_alike = all(arg.axes == axes and arg.kind is not Complex for arg in spec.args)
+        if len(spec.args) <= 2 and len(axes) <= 1 and is_alike and spec.name not in _NO_FORMS:
             args = "{0}, {1}" if spec.args[1:] else "{0}"
             keywords = "{axis}" if axes == (None,) else ""
             forms.append(

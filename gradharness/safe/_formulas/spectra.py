@@ -19,7 +19,7 @@ from gradharness.safe._formulas.matrices import (
     times,
 )
 from gradharness.safe._formulas.wide import Wide, greatest_exponent
-from gradharness.safe._graph import calculus, xp
+from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.registry import SQUARE, op
 
@@ -76,41 +76,32 @@ def eigvalsh(A: Rows) -> list[Node]:
 @op(A=SQUARE, most=4)
 def cholesky(A: Rows) -> Matrix:
     """The lower factor of the symmetric part. It is NaN unless that is positive definite."""
-    scaled, exponent = near_one(np.array(A, object))
-    a, lower = symmetric_part(scaled), identity(scaled)
+    whole = np.array(A, object)
+    # Only what would lose digits or overflow is scaled, and by so little that slopes stay in range.
+    size = largest(whole.flat)
+    scale = xp.where(size < 2.0**-64, 2.0**26, xp.where(size > 2.0**64, 0.5, 1))
+    a, lower = symmetric_part(times(scale * scale, whole)), identity(whole)
     for i, j in zip(*np.tril_indices(len(a)), strict=True):
         rest = a[i, j] - lower[i, :j] @ lower[j, :j] if j else a[i, j]
         lower[i, j] = xp.sqrt(rest) if i == j else rest / lower[j, j]
-    return _rescaled_root(A, scaled, lower, exponent)
-
-
-def _rescaled_root(a: Rows, scaled: Matrix, root: Matrix, exponent: Node) -> Rows:
-    """From the root of the scaled matrix. Its slopes are scaled in one step, so they stay in range."""
-
-    def lifted(node: Node, order: int) -> Node:
-        def slope(place: tuple[int, ...]) -> Node:
-            (own,) = calculus.partials([node], scaled[place])
-            return 0 * exponent if own is None else lifted(own, order + 1)
-
-        slopes = ((a[i][j], partial(slope, (i, j))) for i, j in np.ndindex(scaled.shape))
-        return xp.with_slopes(ldexp(node, exponent * (0.5 - order)), *slopes)
-
-    return [[lifted(x, 0) for x in row] for row in root]
+    return times(1 / scale, lower)
 
 
 @op(A=SQUARE, most=3)
 def sqrtm(A: Rows) -> Matrix:
     """The positive definite root of the symmetric part, smooth where eigenvalues repeat."""
-    scaled, exponent = near_one(np.array(A, object))
-    a = symmetric_part(scaled)
-    values, vectors = eigenpairs(a)
-    roots = each(xp.sqrt, values)
-    sums = np.add.outer(roots, roots)
-    # In the basis of eigenvectors a change solves R X + X R = dA, entry by entry.
-    change = each(lambda x: xp.with_slopes(0 * exponent, (x, 1)), vectors.T @ a @ vectors)
-    first = change / sums
-    near = identity(a) * roots + first - first @ first / sums
-    return _rescaled_root(A, scaled, vectors @ near @ vectors.T, exponent)
+    a = np.array(A, object)
+    scaled, exponent = near_one(a)
+    values, vectors = eigenpairs(symmetric_part(scaled))
+    roots = each(lambda x: ldexp(xp.sqrt(x), exponent / 2), values)
+    rates = each(lambda x: 1 / x, np.add.outer(roots, roots))
+    # In the basis of eigenvectors, a change solves R X + X R + X X = dA entry by entry.
+    changes = each(lambda x: xp.with_slopes(0 * exponent, (x, 1)), a)
+    first = vectors.T @ symmetric_part(changes) @ vectors * rates
+    moving = vectors @ (first - first @ first * rates) @ vectors.T
+    return each(
+        lambda x, change: xp.with_slopes(x, (change, 1)), vectors * roots @ vectors.T, moving
+    )
 
 
 def _length(a: Matrix) -> Node:

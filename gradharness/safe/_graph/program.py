@@ -22,11 +22,13 @@ class Program:
         vector_outputs: Sequence[bool] | None = None,
         params: Sequence[float | str] = (),
         size: int = 0,
+        by_partials: bool = True,
     ) -> None:
         self.name, self.params, self.size = name, params, size  # by which a tracer finds its spec
         self.inputs = tuple(inputs)
         self.precision = inputs[0].precision
         self.has_vectors = any(node.is_vector for node in inputs)
+        self._by_partials = by_partials and not self.has_vectors  # else no Jacobian is built
         nodes = [rounded(0 if node is None else node, self.precision) for node in outputs]
         self.outputs = tuple(
             apply("spread", node) if is_vector and not node.is_vector else node
@@ -43,7 +45,7 @@ class Program:
         key = ("forward", moving)
         if key not in self.memo:
             tangents = {self.inputs[i]: self._like(self.inputs[i]) for i in moving}
-            if self.has_vectors:
+            if not self._by_partials:
                 results = calculus.forward(self.outputs, tangents)
             else:
                 rows = zip(*(self._partials(i) for i in moving), strict=True)
@@ -57,7 +59,7 @@ class Program:
         if key not in self.memo:
             cotangents = [self._like(self.outputs[j]) for j in given]
             targets = [self.inputs[i] for i in wanted]
-            if self.has_vectors:
+            if not self._by_partials:
                 seeds = list(zip((self.outputs[j] for j in given), cotangents, strict=True))
                 results = calculus.reverse(seeds, targets)
             else:
@@ -80,7 +82,13 @@ class Program:
         self, how: str, changes: list[Node], results: list[Node | None], like: Sequence[Node]
     ) -> Program:
         vectors = [node.is_vector for node in like]
-        return Program(f"{self.name}_{how}", [*self.inputs, *changes], results, vectors)
+        return Program(
+            f"{self.name}_{how}",
+            [*self.inputs, *changes],
+            results,
+            vectors,
+            by_partials=self._by_partials,
+        )
 
 
 def _combine(changes: Sequence[Node], slopes: Sequence[Node | None]) -> Node | None:

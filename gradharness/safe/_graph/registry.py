@@ -94,4 +94,6 @@ def trace(
             inputs.append(Node("input", exact=True) if value == FLOAT64 else new_input(precision))
         keywords[name] = inputs[-1] if isinstance(value, str) else lift(value)
     result = np.array(op.formula(*args, **keywords), dtype=object)
-    return Program(op.name, inputs, list(result.flat), params=params, size=size), result.shape
+    return Program(
+        op.name, inputs, list(result.flat), params=params, size=size, by_partials=not size
+    ), result.shape

@@ -24,6 +24,7 @@ OF_BITS = ("signbit", "copysign")
 _FORMULA_NAMES = {
     **{"div": "divide", "rem": "fmod", "max": "maximum", "min": "minimum", "add_any": "add"},
     **{"logistic": "sigmoid", "erf_inv": "erfinv", "is_finite": "isfinite"},
+    **{"igamma": "gammainc", "igammac": "gammaincc", "regularized_incomplete_beta": "betainc"},
     **{"bessel_i0e": "i0e", "bessel_i1e": "i1e", "lt_to": "lt", "le_to": "le", "eq_to": "eq"},
 }
 _PUBLIC_NAMES = {"select_n": "where", "integer_pow": "pow", "dot_general": "matmul"}

@@ -129,6 +129,7 @@ RULES: dict[str, Any] = {
     ),
     "_linalg_eigh": _eigh,
     "_linalg_svd": _svd,
+    "linalg_matrix_exp": lambda self: batched(linalg.exponential, self),
     "linalg_qr": _qr,
     "linalg_lu_factor_ex": _lu_factor,
     "linalg_lu": _lu,

@@ -9,7 +9,6 @@ import numpy as np
 
 from gradharness.expr.library import Array
 from gradharness.trace.elementwise import FORMULAS, each
-from gradharness.trace.limits import unknown_op
 from gradharness.trace.safe_ops import spec_name
 from gradharness.trace.torch import indexing, layers, matrices, movement, reductions
 from gradharness.trace.torch.call import Call
@@ -19,9 +18,17 @@ _FORMULA_NAMES = {
     **{f"logical_{name}": name for name in ("and", "or", "not", "xor")},
     **{f"bitwise_{name}": name for name in ("and", "or", "not", "xor")},
     **{"div": "divide", "sgn": "sign", "round": "rint", "log_sigmoid_forward": "log_sigmoid"},
+    **{"igamma": "gammainc", "igammac": "gammaincc"},
     **{"clamp_min": "maximum", "clamp_max": "minimum", "fmax": "maximum", "fmin": "minimum"},
 }
-_PUBLIC_NAMES = {"clamp_min": "clip", "clamp_max": "clip", "max": "amax", "masked_fill": "where"}
+_PUBLIC_NAMES = {
+    "igamma": "gammainc",
+    "igammac": "gammaincc",
+    "clamp_min": "clip",
+    "clamp_max": "clip",
+    "max": "amax",
+    "masked_fill": "where",
+}
 
 
 def _add(call: Call, alpha: float = 1) -> Array:
@@ -51,12 +58,6 @@ def _copy(call: Call, self: Array, src: Array | None = None, dtype: Any = None) 
     return each("trunc", array) if is_whole and source.is_floating_point() else array
 
 
-def _polygamma(self: Array, n: int) -> Array:
-    if n > 1:
-        raise unknown_op("polygamma", "its order is above 1")
-    return each(("digamma", "trigamma")[n], self)
-
-
 def _assert(call: Call, self: Array) -> Sequence[Array]:
     call.path.require(FORMULAS["ne"](self.item(), 0))
     return []
@@ -69,7 +70,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("copy", "_to_copy"), _copy),
     "clamp": _clamp,
     "round": lambda self, decimals=0: each("rint", self * 10**decimals) / 10**decimals,
-    "polygamma": _polygamma,
+    "polygamma": lambda self, n: each("polygamma", n, self),
     "lerp": lambda call, self, end: self + (end - self) * call.array(call.named["weight"]),
     "masked_fill": lambda call, self, mask: each("where", mask, call.array(call.args[2]), self),
     "fill": lambda call: call.array(call.named["value"]),
