@@ -1,7 +1,10 @@
 """What an edge lets the oracle claim, and how accurate a claim must be."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gradharness.expr.graph import Node
 from gradharness.floats import Floats, Format
@@ -44,6 +47,12 @@ class Accuracy:
     @classmethod
     def of(cls, fmt: Format) -> "Accuracy":
         return cls(fmt.precision + 24, fmt.min_exponent - fmt.precision - 12)
+
+    def beside(self, numbers: Floats) -> "Accuracy":
+        """For numbers whose errors are measured against the largest of these."""
+        largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0)
+        floor = math.frexp(largest)[1] - self.bits if largest else self.floor
+        return Accuracy(self.bits, max(self.floor, floor))
 
 
 FINEST = Accuracy(80, -1100)

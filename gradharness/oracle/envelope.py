@@ -60,6 +60,8 @@ class Neighbourhood:
 
     def envelope(self, centre: Floats) -> tuple[Floats, Floats]:
         """The least and greatest of each number, given the numbers at the centre."""
+        if self._program.is_dear and len(self._program.args.spaces) == 1:
+            self._accuracy = self._accuracy.beside(centre)
         low, high = self._range(centre)
         # The edge of one result does not hem in another.
         if self._met and any(free := results_apart_from(self._program, self._met)):

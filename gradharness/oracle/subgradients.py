@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,30 +42,35 @@ class Subgradients:
     def holds(self, jacobian: Floats, tolerance: float) -> bool:
         """False only if a plane parts its row from every limit that can be found."""
         gradient = jacobian[self.row]
-        corners, slack = self.corners, tolerance * np.abs(gradient).max()
+        corners = np.vstack([self.corners, *self._along_ramps(jacobian)])
+        slack = tolerance * np.abs(gradient).max()
+        if (np.abs(corners / 2 - gradient / 2).max(axis=1) <= slack / 2).any():
+            return True
         for _ in range(_ROUNDS):
             # Halved, so that no difference overflows.
             gap = least_norm(corners / 2 - gradient / 2)
             if np.abs(gap).max() <= slack / 2:
                 break
             toward = _scaled(-gap)
-            found = self._candidates(toward, jacobian)
+            found = self._candidates(toward)
             corner = next((x for x in found if (gradient / 2 - x / 2) @ toward <= slack / 2), None)
             if corner is None:
                 return False
             corners = np.vstack([corners, corner])
         return True
 
-    def _candidates(self, toward: Floats, jacobian: Floats) -> Iterator[Floats]:
+    def _candidates(self, toward: Floats) -> Iterator[Floats]:
         """Limits that may lie far along a direction, the cheapest first."""
         yield self._farthest(toward)
         yield self._farthest(toward, thorough=True)
-        # Results that are sorted, as eigenvalues are, take the answer's own order along a ramp.
+        yield from self._between_the_others(toward)
+
+    def _along_ramps(self, jacobian: Floats) -> Iterator[Floats]:
+        """Results that are sorted, as eigenvalues are, take the answer's own order along a ramp."""
         ranks = np.arange(1, len(jacobian) + 1) / len(jacobian)
         for ramp in (ranks @ (jacobian / 2), ranks[::-1] @ (jacobian / 2)):
-            if len(jacobian) > 1 and np.isfinite(ramp).all() and ramp.any():
+            if np.isfinite(ramp).all() and ramp.any():
                 yield self._limit(_scaled(ramp), self.corners[0])
-        yield from self._between_the_others(toward)
 
     def _between_the_others(self, toward: Floats) -> Iterator[Floats]:
         """A median moves with some entries only where those lie at one place among the rest."""
@@ -99,11 +105,17 @@ class Subgradients:
         whole = 2.0**-20 * np.array(directions(self.program.n)[0])  # off any edge along an axis
         whole[self.columns] += direction
         try:
-            limits = limit_along(self.program, self.point, whole.tolist(), 1)
+            limits = _jacobian_along(self.program, tuple(self.point), tuple(whole.tolist()))
         except NoValue:
             return otherwise
         own = limits.reshape(self.program.shape(1))[self.row, self.columns]
         return own if np.isfinite(own).all() else otherwise
+
+
+@lru_cache(maxsize=1024)
+def _jacobian_along(program: Program, point: Point, direction: tuple[float, ...]) -> Floats:
+    """Every row asks for some of the same."""
+    return limit_along(program, point, direction, 1)
 
 
 def _scaled(vector: Floats) -> Floats:

@@ -58,8 +58,7 @@ def make_program(
             stride=_stride(spec, length),
             with_rounded_edges=with_rounded_edges,
         )
-        has_matrix = any(len(arg.axes) > 1 for arg in spec.args)
-        return replace(program, stride=4) if has_matrix and program.is_dear else program
+        return replace(program, stride=6) if program.is_dear else program
 
 
 def _stride(spec: Spec, length: int | None) -> int:

@@ -117,7 +117,8 @@ def slerp(p: list[Node], q: list[Node], t: Node) -> list[Node]:
     products = [x * y for x, y in zip(p, q, strict=True)]
     cosine = sum(products[1:], products[0])
     side = xp.detach(xp.where(cosine < 0, -1, 1))
-    square = acos_squared(side * cosine)
+    near = side * cosine
+    square = _of(near, acos_squared(near))
 
     def sinc(of_square: Node) -> Node:
         series = xp.series(of_square, lambda k: (-1) ** k / math.factorial(2 * k + 1), 2.5)

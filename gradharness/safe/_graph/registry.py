@@ -95,5 +95,10 @@ def trace(
         keywords[name] = inputs[-1] if isinstance(value, str) else lift(value)
     result = np.array(op.formula(*args, **keywords), dtype=object)
     return Program(
-        op.name, inputs, list(result.flat), params=params, size=size, by_partials=not size
+        op.name,
+        inputs,
+        list(result.flat),
+        params=params,
+        size=size,
+        by_partials=not size and len(inputs) < 9,
     ), result.shape
