@@ -32,7 +32,7 @@ def is_nearly_singular(program: Program, fmt: Format, point: Floats) -> bool:
 def excuse_ill_conditioning(
     program: Program, fmt: Format, points: Floats, order: int, verdicts: Verdicts
 ) -> None:
-    """Beside a singular matrix any answer is `imprecise`; beside a kink, a slope of the usual size."""
+    """Beside a singular matrix any answer is `imprecise`; beside a kink, a usual slope is."""
     if not _has_matrix(program):
         return
     for index in np.flatnonzero(np.isin(verdicts.outcomes, _FAULTS)):

@@ -108,7 +108,7 @@ class Program:
 
     @property
     def is_dear(self) -> bool:
-        """As a spec with the eigenvalues of three rows is. An envelope then takes a second or so."""
+        """As a spec with the eigenvalues of three rows is. An envelope then takes a second."""
         has_matrix = any(len(space.shape) > 1 for space in self.args.spaces.values())
         is_geometric = has_matrix or (self.args.curved and self.n > 8)
         return is_geometric and self.example is None and self.cost > _DEAR

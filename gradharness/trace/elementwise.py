@@ -116,7 +116,8 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "xlogy": lambda x, y: _times_log(x, log(y)), "xlog1py": lambda x, y: _times_log(x, log1p(y)),
     "ndtr": _ndtr, "log_ndtr": lambda x: log(_ndtr(x)),
     "gammainc": partial(_tail, Tail("gamma")), "gammaincc": partial(_tail, Tail("gamma", True)),
-    "betainc": _incomplete_beta, "polygamma": _polygamma, "ldexp": lambda x, n: x * g.power(g.TWO, as_number(n)),
+    "betainc": _incomplete_beta, "polygamma": _polygamma,
+    "ldexp": lambda x, n: x * g.power(g.TWO, as_number(n)),
     "erfcinv": lambda x: g.call("erfinv", 1 - x),
 
     "abs": absolute, "sign": _sign, "signbit": _signbit,

@@ -8,7 +8,7 @@ from gradharness.verify.jets import Ball, Jet
 
 
 def _by_differences(function: Callable[..., Ball], *args: Jet) -> Jet:
-    """Arb has no series in a shape. The step's error is far below the precision, but not bounded."""
+    """Arb has no series in a shape. The step's error is far below the precision, but unbounded."""
     value = function(*(x.value for x in args))
     if not any(x.moves for x in args):
         return Jet(value)

@@ -1,6 +1,6 @@
 """Recording a run."""
 
-from gradharness.baseline.file import render
+from gradharness.baseline.file import parse, render
 from gradharness.baseline.update import record
 from gradharness.baseline.verdict import decide
 
@@ -67,3 +67,10 @@ def test_a_recorded_run_matches_and_recording_it_again_changes_nothing(make):
     first = record(results, make.baseline(), None).baseline
     assert [len(verdict.known) for verdict in decide(results, first, None)] == [1, 1]
     assert record(results, first, None).baseline == first
+
+
+def test_an_update_records_the_later_ops_that_ran(make):
+    results = make.results(make.cell(op="det"), make.cell(op="abs"))
+    text = render(record(results, make.baseline(), None).baseline)
+    assert "\nrecorded jax ops det\n" in text
+    assert parse(text).later_ops == {"jax": {"det"}}

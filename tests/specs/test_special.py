@@ -37,7 +37,12 @@ def scaled_bessel(order):
     return lambda x: abs(x).bessel_i(order, scaled=True) * (-1 if order and x < 0 else 1)
 
 
+def trisect(x):
+    return (flint.acb(x).acos() / 3).cos().real
+
+
 REFERENCE = {
+    "trisect": trisect,
     "erf": lambda x: x.erf(),
     "erfc": lambda x: x.erfc(),
     "erfcx": lambda x: x.erfc() * (x * x).exp(),
@@ -48,6 +53,7 @@ REFERENCE = {
     "trigamma": polygamma(1),
     "tetragamma": polygamma(2),
     "pentagamma": polygamma(3),
+    "hexagamma": polygamma(4),
     "i0": lambda x: x.bessel_i(0),
     "i1": lambda x: x.bessel_i(1),
     "i0e": scaled_bessel(0),
@@ -77,6 +83,8 @@ def arguments(name, seed):
         if name in ("erfinv", "ndtri"):
             inside = [size / (1 + size) for size in sizes if size < 1e40]
             return inside + ([-x for x in inside] if name == "erfinv" else [0.5 + mpf(2) ** -200])
+        if name == "trisect":
+            return sizes + [-x for x in sizes if x < 1]
         return sizes + [-x for x in sizes if not ("gamma" in name and mpmath.isint(x))]
 
 

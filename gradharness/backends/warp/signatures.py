@@ -65,7 +65,7 @@ def _annotations(call: Call) -> dict[str, Any]:
 
 
 def argument_types(call: Call) -> list[str]:
-    """Four numbers are a quaternion if annotated so or, failing that, if they are named `p` or `q`."""
+    """Four numbers are a quaternion if annotated so or, failing that, if named `p` or `q`."""
     annotations = list(_annotations(call).values())
     types = []
     for place, (name, shape) in enumerate(zip(call.args, running.point_shapes(call), strict=True)):

@@ -67,7 +67,7 @@ class Minors:
 
 
 class _Inverse:
-    """Its entries, and sums of their products, each with the slopes that d(A⁻¹) = -A⁻¹ dA A⁻¹ gives."""
+    """Its entries, and sums of their products, with the slopes of d(A⁻¹) = -A⁻¹ dA A⁻¹."""
 
     def __init__(self, a: Matrix) -> None:
         self._a, self.minors = a, Minors(a)
@@ -108,7 +108,7 @@ def det(A: Matrix) -> Node:
 
 @op(A=SQUARE, most=4, gives="tuple")
 def slogdet(A: Matrix) -> list[Node]:
-    """The sign of the determinant, and the logarithm of its size. They are 0 and -inf if it is 0."""
+    """The sign of the determinant, and the logarithm of its size: 0 and -inf if it is 0."""
     inverse = _Inverse(A)
     mantissa, exponent = inverse.minors.determinant.mantissa, inverse.minors.determinant.exponent
     size, shift = frexp(abs(mantissa))

@@ -29,7 +29,7 @@ class _Gamma:
         self._is_large = a >= _LARGE_SHAPE
         ratio = (x - a) / a
         self._log_ratio = xp.where(abs(ratio) < 0.5, xp.log1p(ratio), xp.log(x) - xp.log(a))
-        # Of x**a exp(-x) / gamma(a + 1). For a large shape its terms cancel, so Stirling's are used.
+        # Of x**a exp(-x) / gamma(a + 1). A large shape cancels its terms, so use Stirling's.
         excess = xp.where(
             abs(ratio) < 0.5, a * _beyond_tangent(self._log_ratio), x - a - a * self._log_ratio
         )

@@ -43,7 +43,7 @@ def identity(like: Matrix) -> Matrix:
 
 
 def eigenpairs(a: Matrix) -> tuple[Matrix, Matrix]:
-    """Of a symmetric matrix near 1 in size, ascending, by Jacobi's rotations. They have no slopes."""
+    """Of a symmetric matrix near 1 in size, ascending, by Jacobi's rotations. No slopes."""
     a, vectors, size = a.copy(), identity(a), len(a)
     sweeps = 1 if size < 3 else int(xp.by_precision(a[0, 0], 4, 5))
     for _ in range(sweeps):

@@ -57,7 +57,8 @@ def op(
 
     Its keyword-only arguments are the parameters. `v=ANY` makes `v` one node that stands for a
     vector of any length (then every argument must be one), and `q=4` makes `q` a list of four
-    nodes, and `A=SQUARE` a list of rows. It returns a node, or a list of them for a vector, or a list of rows for a matrix.
+    nodes, and `A=SQUARE` a list of rows. It returns a node, or a list of them for a vector, or a
+    list of rows for a matrix.
     """
 
     def register(formula: Formula) -> Formula:

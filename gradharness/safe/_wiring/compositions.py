@@ -13,11 +13,11 @@ def compositions(
     """`triangle` gives the square mask of a vector's beginnings."""
 
     def cumprod(v: Any) -> Any:
-        """The running product along the last axis. It takes memory in the square of the length."""
+        """The running product along the last axis. """
         return safe["prod"](where(triangle(v), v[..., None, :], 1))
 
     def logcumsumexp(v: Any) -> Any:
-        """The running logsumexp along the last axis. It takes memory in the square of the length."""
+        """The running logsumexp along the last axis. Memory grows as the length squared."""
         sums = safe["logsumexp"](where(triangle(v), v[..., None, :], -math.inf))
         return where(triangle(v)[:1].reshape(-1), v, sums)  # the first has slope 1, even if masked
 
