@@ -50,7 +50,8 @@ class Case:
     @property
     def program(self):
         spec = Catalogue().get(self.op)
-        return one_program(spec, self.params, len(self.at) if spec.args[0].axes else None)
+        axes = len(spec.args[0].axes)
+        return one_program(spec, self.params, round(len(self.at) ** (1 / axes)) if axes else None)
 
     @property
     def point(self):
@@ -114,6 +115,14 @@ LIVE_FAULTS = [
     Case("jax", "asinh", [1e22], "lost", [0], [1e-22]),
     Case("warp", "pow", [0, 2], "nonfinite", [0, NAN], [0, 0]),
     Case("warp", "fmod", [5.5, 2], "wrong", [1, 0], [1, -2]),
+]
+
+IN_MODELS = [
+    Case("torch", "det", [1, 2, 2, 4], "wrong", [0, 0, 0, 0], [4, -2, -2, 1], F64),
+    Case("torch", "ldexp", [0.5], "wrong", [0], [0.5], params={"n": -1}),
+    Case("jax", "gammainc", [1, 0], "nonfinite", [0, NAN], [0, 1], F64),
+    Case("jax", "complex_abs", [INF, 0], "nonfinite", [NAN, 0], [1, 0], F64),
+    Case("warp", "svd", np.eye(3).ravel().tolist(), "wrong", None, np.eye(9).ravel().tolist(), F64),
 ]
 
 NOT_FAULTS = [
@@ -182,9 +191,8 @@ def certified(key, params):
 def judged(case):
     """The verdict on the case's own input, and that input's region."""
     backend, program = backend_of(case.key), case.program
-    implementation = next(
-        each for each in backend.implementations() if (each.op, each.name) == (case.op, case.impl)
-    )
+    runner = CellRunner(Job(Options(ops=(case.op,))), backend, None)
+    implementation = runner.implementations[case.op, case.impl]
     grader = Grader(program, FORMATS[case.dtype], persistent=False)
     trial = Trial(backend, implementation, case.key, grader)
     if case.way:
@@ -213,7 +221,7 @@ def needs_vector_units(case):
             pytest.skip("the fault is in torch's AVX code")
 
 
-@each(FIRST_FIVE + LIVE_FAULTS + NOT_FAULTS + RIGHT_ANSWERS + SAFE_ANSWERS)
+@each(FIRST_FIVE + LIVE_FAULTS + IN_MODELS + NOT_FAULTS + RIGHT_ANSWERS + SAFE_ANSWERS)
 def test_the_listed_input_gets_the_listed_outcome(case):
     needs_vector_units(case)
     result, _ = judged(case)
@@ -224,7 +232,7 @@ def test_the_listed_input_gets_the_listed_outcome(case):
         np.testing.assert_allclose(result.verdicts.expected.ravel(), case.right, rtol=3e-6)
 
 
-@each(FIRST_FIVE + LIVE_FAULTS + NOT_FAULTS)
+@each(FIRST_FIVE + LIVE_FAULTS + IN_MODELS + NOT_FAULTS)
 def test_the_grid_finds_it_unaided(case):
     needs_vector_units(case)
     _, region = judged(case)

@@ -8,7 +8,21 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FRAMEWORKS = ("torch", "jax", "warp")
-NOT_IN_WARP = {"erfcx", "ndtr", "ndtri", "log_ndtr", "lgamma", "digamma", "i0", "i0e", "i1", "i1e"}
+NOWHERE = {"eigh", "svd", "qr", "matrix_exp"}
+NOT_IN_WARP = {
+    *("erfcx", "ndtr", "ndtri", "log_ndtr", "lgamma", "digamma", "i0", "i0e", "i1", "i1e"),
+    *(
+        "betaln",
+        "betainc",
+        "gammainc",
+        "gammaincc",
+        "polygamma",
+        "cdist",
+        "cumprod",
+        "logcumsumexp",
+    ),
+    *(f"complex_{name}" for name in "abs angle sign sqrt log exp pow divide".split()),  # noqa: SIM905
+}
 
 PROBE = """
 import json, sys
@@ -29,7 +43,7 @@ def test_a_safe_module_offers_the_specified_ops_and_imports_only_its_framework(f
     assert {*FRAMEWORKS, "mpmath", "hypothesis"} & set(modules) == {framework}
     ours = {name.split(".")[1] for name in modules if name.startswith("gradharness.")}
     assert ours == {"safe"}
-    specified = {path.stem for path in (ROOT / "specs").glob("*.toml")}
+    specified = {path.stem for path in (ROOT / "specs").glob("*.toml")} - NOWHERE
     assert (
         set(exported) == set(public) == specified - (NOT_IN_WARP if framework == "warp" else set())
     )

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,25 +9,25 @@ jax = pytest.importorskip("jax")
 import jax.numpy as jnp  # noqa: E402
 
 from gradharness.safe import jax as safe  # noqa: E402
-from gradharness.safe._graph.registry import OPS  # noqa: E402
+from tests.safe.shapes import on_real_numbers, shapes_of  # noqa: E402
 
 
 def gradients(function, *args):
     value, pull = jax.vjp(function, *args)
-    return pull(jnp.ones_like(value))
+    return pull(jax.tree.map(jnp.ones_like, value))
 
 
 def every_op(x):
     results = []
-    for name in safe.__all__:
-        args = [x[:, : n if isinstance(n, int) else 3] for n in OPS[name].args.values()]
+    for name in on_real_numbers(safe.__all__):
+        args = [x[:, : math.prod(shape)].reshape(len(x), *shape) for shape in shapes_of(name)]
         results += [getattr(safe, name)(*args), *gradients(getattr(safe, name), *args)]
     return results
 
 
 def test_every_op_lowers_for_cuda_without_float64_or_a_call_to_the_host():
     with jax.enable_x64(True):
-        x = jax.ShapeDtypeStruct((2, 4), jnp.float32)
+        x = jax.ShapeDtypeStruct((2, 9), jnp.float32)
         module = jax.export.export(jax.jit(every_op), platforms=["cuda"])(x).mlir_module()
     assert "xf32>" in module
     assert "f64" not in module
@@ -33,8 +35,8 @@ def test_every_op_lowers_for_cuda_without_float64_or_a_call_to_the_host():
 
 
 def test_every_op_keeps_half_precision():
-    results = jax.eval_shape(every_op, jax.ShapeDtypeStruct((0, 4), jnp.bfloat16))
-    assert {result.dtype for result in results} == {jnp.dtype(jnp.bfloat16)}
+    results = jax.eval_shape(every_op, jax.ShapeDtypeStruct((0, 9), jnp.bfloat16))
+    assert {result.dtype for result in jax.tree.leaves(results)} == {jnp.dtype(jnp.bfloat16)}
 
 
 def test_arguments_broadcast_and_their_gradients_are_summed():

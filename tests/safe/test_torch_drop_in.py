@@ -12,18 +12,19 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 from gradharness.safe import torch as safe  # noqa: E402
 from gradharness.safe._graph.registry import OPS  # noqa: E402
+from tests.safe.shapes import on_real_numbers, shapes_of  # noqa: E402
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -3.0, 3.0, 6.0, 1e-30, -1e30, 1e-44, 0.3, math.inf, -math.inf]
 
 
 def arguments(name, make):
-    lengths = OPS[name].args.values()
-    return [make(length if isinstance(length, int) else 3).requires_grad_() for length in lengths]
+    return [make(shape).requires_grad_() for shape in shapes_of(name)]
 
 
 def value_and_gradients(function, *args):
     args = [arg.detach().requires_grad_() for arg in args]
     value = function(*args)
+    value = value[-1] if isinstance(value, tuple) else value
     return value, *torch.autograd.grad(value, args, torch.ones_like(value))
 
 
@@ -38,34 +39,38 @@ class Recorder(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("name", safe.__all__)
+@pytest.mark.parametrize("name", on_real_numbers(safe.__all__))
 def test_an_op_stays_on_its_device_and_never_reads_a_value(name):
-    args = arguments(name, lambda n: torch.empty(2, n, device="meta", dtype=torch.bfloat16))
+    args = arguments(name, lambda n: torch.empty(2, *n, device="meta", dtype=torch.bfloat16))
     for result in value_and_gradients(getattr(safe, name), *args):
         assert (result.device.type, result.dtype) == ("meta", torch.bfloat16)
 
 
-@pytest.mark.parametrize("name", safe.__all__)
+@pytest.mark.parametrize("name", on_real_numbers(safe.__all__))
 def test_float32_is_computed_without_float64(name):
     with Recorder() as recorder:
-        value_and_gradients(getattr(safe, name), *arguments(name, lambda n: torch.rand(2, n)))
+        value_and_gradients(getattr(safe, name), *arguments(name, lambda n: torch.rand(2, *n)))
     assert torch.float32 in recorder.dtypes
     assert torch.float64 not in recorder.dtypes
 
 
-@pytest.mark.parametrize("name", safe.__all__)
+@pytest.mark.parametrize("name", on_real_numbers(safe.__all__))
 def test_large_and_small_tensors_get_the_same_answers(name):
     generator = torch.Generator().manual_seed(0)
     pool = torch.tensor(EDGES + [k / 7 for k in range(-9, 9)], dtype=torch.float64)
-    args = arguments(name, lambda n: pool[torch.randint(len(pool), (2048, n), generator=generator)])
+    args = arguments(
+        name, lambda n: pool[torch.randint(len(pool), (2048, *n), generator=generator)]
+    )
     large = value_and_gradients(getattr(safe, name), *args)
     small = value_and_gradients(getattr(safe, name), *(arg[:256] for arg in args))
     assert_close([result[:256] for result in large], list(small), equal_nan=True)
 
 
-@pytest.mark.parametrize("name", safe.__all__)
+@pytest.mark.parametrize("name", on_real_numbers(safe.__all__))
 def test_an_empty_batch_gives_empty_results(name):
-    results = value_and_gradients(getattr(safe, name), *arguments(name, lambda n: torch.ones(0, n)))
+    results = value_and_gradients(
+        getattr(safe, name), *arguments(name, lambda n: torch.ones(0, *n))
+    )
     assert all(len(result) == 0 for result in results)
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 wp = pytest.importorskip("warp")
 
 from gradharness.safe import warp as safe  # noqa: E402
-from gradharness.safe._graph.registry import OPS  # noqa: E402
+from gradharness.safe._graph.registry import OPS, SQUARE  # noqa: E402
 from gradharness.safe.warp import acos  # noqa: E402
 
 J = wp.JetSpace(2)
@@ -94,7 +94,7 @@ def load(folder, name, body):
 
 
 def test_every_op_compiles_to_ptx(tmp_path):
-    by_length = {None: "x[0]", 4: "q[0]"}
+    by_length = {None: "x[0]", 4: "q[0]", **dict.fromkeys([SQUARE, (3, 3)], "wp.skew(v[0])")}
     body = [
         f"wp.print(safe.{name}({', '.join(by_length.get(n, 'v[0]') for n in op.args.values())}))"
         for name, op in OPS.items()

@@ -21,7 +21,8 @@ def test_spec_says_all_that_a_built_in_one_must(name):
     assert spec.name == name
     assert spec.summary
     assert spec.family
-    assert set(spec.gradient) == set(spec.arg_names)
+    # A Jacobian of matrices has four axes, and some slopes have no closed form: those are derived.
+    assert set(spec.gradient) in (set(spec.arg_names), set())
     assert len({edge.name for edge in spec.edges}) == len(spec.edges)
     assert all(edge.why and "\n" not in edge.why for edge in spec.edges)
 

@@ -51,7 +51,8 @@ def test_value_gradient_and_hessian_agree(name):
             program = draw.choice(variants)
             point = draw_point(program, draw, band, sign)
             site = Site(spec, program.args.split(point), program.params)
-            theirs = [site.value, site.gradient, site.hessian][: program.max_order + 1]
+            most = 1 if program.is_dear else program.max_order
+            theirs = [site.value, site.gradient, site.hessian][: most + 1]
             for order, evaluate in enumerate(theirs):
                 truth = truth_at(program, exact_point(point.tolist()), order)
                 context = (point.tolist(), program.params, order, truth.location)

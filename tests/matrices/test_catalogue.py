@@ -1,0 +1,152 @@
+"""Linear algebra, complex numbers and incomplete functions, against numpy, mpmath and calculus."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+import torch
+
+import gradharness
+from gradharness.errors import UsageError
+from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
+from gradharness.judge.comparison import Answers
+from gradharness.safe import jax as safe_jax
+from gradharness.safe import torch as safe
+from gradharness.spec.catalogue import Catalogue
+from gradharness.spec.load import parse_spec
+from gradharness.spec.variants import one_program
+from gradharness.verify.selfcheck import check_spec
+from gradharness.vocabulary import Outcome
+
+QUICK = {"dtype": "float32", "mode": "reverse", "examples": 0}
+MATRIX = np.array([[2.0, -1.0, 0.5], [0.25, 3.0, 1.0], [1.5, 0.0, -2.0]])
+DEFINITE = MATRIX @ MATRIX.T
+U, S, VT = np.linalg.svd(MATRIX)
+
+
+@pytest.mark.parametrize(
+    ("op", "a", "right"),
+    [
+        ("det", MATRIX, np.linalg.det(MATRIX)),
+        ("inv", MATRIX, np.linalg.inv(MATRIX)),
+        ("cholesky", DEFINITE, np.linalg.cholesky(DEFINITE)),
+        ("eigvalsh", DEFINITE, S[::-1] ** 2),
+        ("svdvals", MATRIX, S),
+        ("polar", MATRIX, U @ VT),
+        ("sqrtm", DEFINITE, U * S @ U.T),
+        ("nuclear_norm", MATRIX, S.sum()),
+        ("spectral_norm", MATRIX, S[0]),
+    ],
+)
+def test_a_safe_op_has_lapacks_value_and_the_differences_of_it(op, a, right):
+    x = torch.tensor(a, requires_grad=True)
+    np.testing.assert_allclose(getattr(safe, op)(x).detach(), right, rtol=1e-12, atol=1e-14)
+    assert torch.autograd.gradcheck(getattr(safe, op), x, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(getattr(safe, op), x, fast_mode=True)
+
+
+@pytest.mark.parametrize(("op", "right"), [("polar", [0.5, -0.5]), ("sqrtm", [0.25, 0.25])])
+def test_a_safe_factor_is_right_at_the_identity(op, right):
+    # polar(I + E) = I + (E - Eᵀ) / 2 + ..., and sqrtm(I + E) = I + (E + Eᵀ) / 4 + ...
+    gradient = jax.grad(lambda a: getattr(safe_jax, op)(a)[0, 1])(jnp.eye(3))
+    expected = np.zeros((3, 3))
+    expected[0, 1], expected[1, 0] = right
+    np.testing.assert_allclose(gradient, expected, atol=1e-6)
+
+
+def test_a_matrix_that_is_too_large_is_refused():
+    with pytest.raises(ValueError, match="1 to 3 rows"):
+        safe.polar(torch.eye(4))
+
+
+def test_another_choice_of_signs_and_order_changes_no_verdict():
+    def shuffled(a):
+        u, s, vh = torch.linalg.svd(a)
+        return -u.flip(-1), s.flip(-1), -vh.flip(-2)
+
+    options = QUICK | {"mode": "value", "sizes": "ordinary"}
+    gradharness.assert_conforms(shuffled, "svd", **options)
+    with pytest.raises(AssertionError):
+        gradharness.assert_conforms(lambda a: (-shuffled(a)[0], *shuffled(a)[1:]), "svd", **options)
+
+
+def test_ill_conditioning_is_no_fault():
+    nearly_singular = [1, 1, 1, 1 + 2**-23]
+    assert verdict_of_inverse(nearly_singular, [math.inf] * 4) == "imprecise"
+    assert verdict_of_inverse([1, 1, 1, 1.001], [math.inf] * 4) == "nonfinite"
+
+
+def verdict_of_inverse(point, got):
+    fmt = FORMATS["float32"]
+    grader = Grader(one_program(Catalogue().get("inv"), {}, 2), fmt, persistent=False)
+    return Outcome(
+        grader.judge(fmt.round([point]), "value", Answers(np.array([got]))).outcomes[0]
+    ).word
+
+
+@pytest.mark.parametrize("module", [safe, safe_jax])
+def test_a_users_function_gets_complex_numbers_in_either_convention(module):
+    def root(z):
+        assert "complex64" in str(z.dtype)
+        return module.complex_sqrt(z)
+
+    backend = module.__name__.rpartition(".")[2]
+    gradharness.assert_conforms(root, "complex_sqrt", backend=backend, **QUICK)
+    with pytest.raises(AssertionError):
+        gradharness.assert_conforms(
+            lambda z: root(z).conj(), "complex_sqrt", backend=backend, **QUICK
+        )
+
+
+def test_complex_gradients_follow_the_framework():
+    z = torch.tensor(3 + 4j, requires_grad=True)
+    safe.complex_abs(z).backward()
+    assert z.grad.item() == pytest.approx(0.6 + 0.8j)
+    assert complex(jax.grad(safe_jax.complex_abs)(3 + 4j)) == pytest.approx(0.6 - 0.8j)
+
+
+@pytest.mark.parametrize(("a", "x"), [(0.01, 0.5), (3.0, 1.0), (3.0, 40.0), (1e4, 9.9e3)])
+def test_the_incomplete_gamma_function_and_its_slope_by_the_shape(a, x):
+    def upper(a):
+        return mpmath.gammainc(a, x, regularized=True)
+
+    shape = torch.tensor(a, dtype=torch.float64, requires_grad=True)
+    (value := safe.gammaincc(shape, x)).backward()
+    with mpmath.workdps(40):
+        right = [float(upper(a)), float(mpmath.diff(upper, a))]
+    assert [value.item(), shape.grad.item()] == pytest.approx(right, rel=1e-8)
+
+
+def test_the_new_primitives_are_traced():
+    options = QUICK | {"like": (torch.tensor([0.5, 2.0]),)}
+    gradharness.assert_conforms(lambda x: safe.gammainc(2.5, x * x + 1), **options)
+    gradharness.assert_conforms(lambda x: safe.det(torch.stack([x, x.flip(0)])), **options)
+    (cell,) = gradharness.check(lambda x: torch.linalg.matrix_exp(x.tanh().diag()), **options).cells
+    assert cell.counts["pass"] > 0.9 * sum(cell.counts.values())
+
+
+DERIVED = 'name = "f"\nargs = ["x"]\nvalue = "abs(x - 1)"\n[[edges]]\nderived = true\nwhy = "."\n'
+
+
+def test_a_derived_edge_must_be_where_the_limits_find_it():
+    kink = DERIVED + 'name = "kink"\nkind = "kink"\n'
+    assert check_spec(parse_spec(kink + 'at = "x == 1"')) == []
+    assert len(check_spec(parse_spec(kink + 'at = "x == 2"'))) == 2
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ('args = ["v[3]"]\nspaces = {v = "symmetric"}', 'written like "A\\[n,n\\]"'),
+        ('args = ["v[2]"]\nspaces = {v = "compex"}', "did you mean 'complex'"),
+        ('args = ["v[2]", "t"]\nspaces = {v = "complex"}', "every argument is complex"),
+        ('args = ["v[2]"]\nfactors = "sum"', "unknown kind"),
+    ],
+)
+def test_a_wrong_space_is_named(lines, message):
+    with pytest.raises(UsageError, match=message):
+        parse_spec(f'name = "f"\nvalue = "sum(v)"\n{lines}')
