@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 
-MODES = ("value", "reverse", "forward", "second", "masked")
+MODES = ("value", "reverse", "forward", "second", "masked", "scaled")
 DEVICES = ("cpu", "cuda")
 KINDS = ("native", "safe", "idiom", "user")
 FACTORS = ("stacked", "product", "similarity")
@@ -11,7 +11,7 @@ SIZES = ("ordinary", "all")
 LEVELS = ("strict", "safe", "correct", "failing")
 
 # How many times a mode differentiates.
-ORDER = {"value": 0, "reverse": 1, "forward": 1, "masked": 1, "second": 2}
+ORDER = {"value": 0, "reverse": 1, "forward": 1, "masked": 1, "scaled": 1, "second": 2}
 
 
 class Outcome(IntEnum):

@@ -49,6 +49,7 @@ class Call:
     ways: tuple[str, ...] | None = None  # run only these keys of `evaluate`'s answer
     # If the result is a tuple of unlike arrays, their shapes. `result_shape` is then flat.
     result_parts: tuple[tuple[int, ...], ...] = ()
+    cotangent: float = 1.0  # in `reverse`; another only if the backend `takes_cotangents`
 
 
 class Backend(ABC):
@@ -65,6 +66,8 @@ class Backend(ABC):
     name: str
     # Points in a sweep's call: enough to hide the cost of calling, and a power of two.
     sweep_batch = 2**21
+    # Whether `evaluate` and `reproducer` heed `Call.cotangent`. If not, `scaled` is not run.
+    takes_cotangents = False
 
     @abstractmethod
     def version(self) -> str:

@@ -5,6 +5,7 @@ import textwrap
 from itertools import groupby
 from pathlib import Path
 
+from gradharness.baseline.later import LATER_KINDS
 from gradharness.baseline.line import read_entry, write_entry
 from gradharness.baseline.model import Baseline, Entry, Row
 from gradharness.errors import UsageError, choose, within
@@ -63,11 +64,11 @@ def render(baseline: Baseline) -> str:
     lines = [*baseline.heading, _START]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
-    for backend, ops in sorted(baseline.later_ops.items()):
+    for (backend, kind), ops in sorted(baseline.later.items()):
         lines += textwrap.wrap(
             " ".join(sorted(ops)),
             100,
-            initial_indent=(start := f"recorded {backend} ops "),
+            initial_indent=(start := f"recorded {backend} {kind} "),
             subsequent_indent=start,
         )
     for row, owner in sorted(baseline.owners.items()):
@@ -111,12 +112,12 @@ def _record(baseline: Baseline, words: list[str]) -> None:
     if len(words) == 3 and words[1] == "for" and words[0].count("-") == 2:
         baseline.owners.setdefault(Row(*words[0].split("-")), words[2])
         return
-    if words[1:2] == ["ops"] and words[2:]:
-        baseline.later_ops.setdefault(words[0], set()).update(words[2:])
+    if words[2:] and words[1] in LATER_KINDS:
+        baseline.later.setdefault((words[0], words[1]), set()).update(words[2:])
         return
     if len(words) != 2:
         raise UsageError(
-            "write 'recorded BACKEND DEVICE', 'recorded BACKEND ops OP...' or "
-            "'recorded OP-BACKEND-IMPL for OWNER'"
+            "write 'recorded BACKEND DEVICE', 'recorded BACKEND ops OP...', "
+            "'recorded BACKEND scaled OP...' or 'recorded OP-BACKEND-IMPL for OWNER'"
         )
     baseline.devices.setdefault(words[0], set()).add(choose("device", words[1], DEVICES))

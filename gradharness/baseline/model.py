@@ -58,7 +58,7 @@ class Baseline:
     heading: tuple[str, ...] = ()  # the comments at the top
     closing: tuple[str, ...] = ()  # and those below the last entry
     owners: dict[Row, str] = field(default_factory=dict)  # the user's function behind each
-    later_ops: dict[str, set[str]] = field(default_factory=dict)  # recorded, by backend
+    later: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # ops by backend and kind
 
     def by_cell(self) -> dict[CellKey, list[Entry]]:
         return grouped(self.entries, lambda entry: entry.cell)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gradharness.baseline.file import in_order
-from gradharness.baseline.later_ops import is_of_later_op
+from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import Baseline, Entry, Row
 from gradharness.baseline.verdict import decide
 from gradharness.results.model import Results, Witness
@@ -22,15 +22,15 @@ def record(
 ) -> Update:
     """Entries that still occur stay as they are, so that another seed makes no diff."""
     devices = {backend: set(names) for backend, names in old.devices.items()}
-    later_ops = {backend: set(names) for backend, names in old.later_ops.items()}
+    later = {key: set(ops) for key, ops in old.later.items()}
     added: list[Entry] = []
     successors: dict[int, Entry | None] = {}  # by the old entry's identity, as lines may repeat
     for verdict in decide(results, old, level):
         cell = verdict.cell
         if cell.level:
             devices.setdefault(cell.backend, set()).add(cell.device)
-        if cell.level and is_of_later_op(cell):
-            later_ops.setdefault(cell.backend, set()).add(cell.op)
+            for kind in later_kinds(cell):
+                later.setdefault((cell.backend, kind), set()).add(cell.op)
         for finding in verdict.failing + verdict.searched + verdict.unrecorded:
             # A crash that the search caused has no witness, so no later run would meet it.
             if finding.inputs or finding.found_by != "search":
@@ -58,5 +58,5 @@ def record(
     }
     rows = {entry.cell[:3] for entry in kept}
     claims = {row: owner for row, owner in (old.owners | claims).items() if row in rows}
-    baseline = Baseline(kept, devices, old.heading, orphans + old.closing, claims, later_ops)
+    baseline = Baseline(kept, devices, old.heading, orphans + old.closing, claims, later)
     return Update(baseline, added, removed)

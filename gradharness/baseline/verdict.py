@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gradharness.baseline.coverage import was_tried
-from gradharness.baseline.later_ops import is_of_later_op
+from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import Baseline, Entry
 from gradharness.results.model import Cell, CellKey, Finding, Results
 from gradharness.results.wording import backend_facts
@@ -20,7 +20,7 @@ class Verdict:
     failing: list[Finding] = field(default_factory=list)
     known: list[tuple[Entry, Finding]] = field(default_factory=list)
     searched: list[Finding] = field(default_factory=list)  # new, but only random search met them
-    unrecorded: list[Finding] = field(default_factory=list)  # of a device or op that it lacks
+    unrecorded: list[Finding] = field(default_factory=list)  # of a device, op or mode it lacks
     gone: list[Entry] = field(default_factory=list)  # entries that no longer occur
 
     def fails(self, strict: bool) -> bool:
@@ -56,11 +56,8 @@ def _sort_out(
         return [entry for entry in entries.get(key, ()) if entry.holds_for(version)]
 
     def awaits_recording(finding: Finding) -> bool:
-        if (
-            devices
-            and is_of_later_op(cell)
-            and cell.op not in baseline.later_ops.get(cell.backend, ())
-        ):
+        recorded = (baseline.later.get((cell.backend, kind), ()) for kind in later_kinds(cell))
+        if devices and any(cell.op not in ops for ops in recorded):
             return True
         if not devices or cell.device in devices:
             return False

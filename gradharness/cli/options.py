@@ -27,7 +27,9 @@ _SHARED: dict[str, Any] = {
     "timeout": Timeout,
     "impl": Annotated[Names, Option(help="native, safe, idiom or a full name. Repeatable.")],
     "dtype": Annotated[Names, Option(help="float16, bfloat16, float32, float64. Repeatable.")],
-    "mode": Annotated[Names, Option(help="value, reverse, forward, second, masked. Repeatable.")],
+    "mode": Annotated[
+        Names, Option(help="value, reverse, forward, second, masked, scaled. Repeatable.")
+    ],
     "device": Annotated[Names, Option(help="cpu or cuda. Repeatable.")],
     "compiled": Annotated[bool, Option("--compiled", help="Run under jax.jit and torch.compile.")],
     "level": Annotated[str | None, Option(help="The level to demand: strict, safe, correct.")],

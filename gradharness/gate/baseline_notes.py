@@ -38,7 +38,7 @@ def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:
     return [
         *_section("New from random search, not failed", searched),
         *_section(
-            "On a device, or of an op, that the baseline never recorded, not failed", unrecorded
+            "Of a device, op or mode that the baseline never recorded, not failed", unrecorded
         ),
         *_section(f"No longer occurring, {effect}", gone),
     ]

@@ -35,7 +35,7 @@ def case_of(verdict: Verdict, strict: bool) -> Case:
         return Case("skipped", f"not run: {why_not_judged(verdict)}")
     reasons = [entry.reason or f"{entry.outcome} {entry.region}" for entry, _ in verdict.known]
     if verdict.unrecorded:
-        reasons.append(f"the baseline never recorded {cell.device}")
+        reasons.append(f"the baseline never recorded {cell.device}, or this op or mode")
     if reasons:
         return Case("expected failure", "; ".join(dict.fromkeys(reasons)), remarks=noted)
     return Case("passed", remarks=noted)

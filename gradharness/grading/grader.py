@@ -1,5 +1,6 @@
 """The judge and the oracle together: whatever the one asks for is fetched from the other."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
 
@@ -30,6 +31,7 @@ class Grader:
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
         self._close_calls = CloseCalls(self.oracle, self._compare)
+        self._related: dict[Hashable, Grader] = {}
 
     @cached_property
     def rounded_oracle(self) -> Oracle | None:
@@ -41,6 +43,15 @@ class Grader:
         self.oracle.save()
         if rounded := vars(self).get("rounded_oracle"):
             rounded.save()
+        for grader in self._related.values():
+            grader.save()
+
+    def of_related(self, key: Hashable, derive: Callable[[Program], Program]) -> "Grader":
+        """The grader of a program that is derived from this one. It is saved with this one."""
+        if key not in self._related:
+            program, tolerance = derive(self.program), self.terms.tolerance
+            self._related[key] = Grader(program, self.fmt, tolerance, self.persistent)
+        return self._related[key]
 
     def needs_values(self, mode: str) -> bool:
         """Whether the answers of a mode must come with the implementation's values."""
@@ -54,15 +65,19 @@ class Grader:
         answers: Answers,
         flushes: bool = False,
         result: Space | None = None,
+        answer_format: Format | None = None,
     ) -> Verdicts:
         """Points have shape (p, n), and the answers the shape that a backend gives the mode.
 
         `result` is the space in which they came, if that parts the program's result further.
+        `answer_format` is their range, if that is not the points'.
         """
         if mode == "masked":
             locations = self.oracle.truth(points, 1).locations
             return Verdicts.masked(self.is_input(points), answers.numbers, locations)
-        terms = self.terms._replace(result=result or self.program.result)
+        terms = self.terms._replace(
+            result=result or self.program.result, fmt=answer_format or self.fmt
+        )
         question = Question(terms, points, ORDER[mode], answers)
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)

@@ -34,6 +34,7 @@ MODE_MEANINGS = {
     "forward": "The gradient by forward mode, one argument at a time.",
     "second": "The whole Hessian.",
     "masked": "Reverse mode with a zero cotangent, as in the unused branch of a where; 0 is right.",
+    "scaled": "Reverse mode with a tiny and a huge cotangent, as inside a longer computation.",
 }
 
 # An outcome is drawn like the best level that allows it.

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradharness.backends import tuples
 from gradharness.backends.base import NotRun
+from gradharness.cotangents import split_way
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
 from gradharness.program.masks import beyond_ordinary
@@ -48,7 +49,10 @@ def finding_of(
     }
     if outcome is Outcome.ERROR:
         return replace(_error_at(trial, point, judged.raised[index]), **common)
-    member, call, start = tuples.member_at(trial.call(point[None]), output)
+    cotangent, own_way = split_way(way, trial.grader.fmt)
+    member, call, start = tuples.member_at(
+        replace(trial.call(point[None]), cotangent=cotangent), output
+    )
     if order == 0:
         shown: Any = slice(start, start + math.prod(call.result_shape))
         entry = "value" if member is None else f"value of member {member}"
@@ -57,12 +61,13 @@ def finding_of(
         entry = "gradient" if order == 1 else "Hessian"
         entry += f" row {hessian_row}" if order == 2 and program.n > 1 else ""
         entry += f" of result {output}" if program.m > 1 else ""
+        entry += f" times a cotangent of {cotangent:.3g}" if cotangent != 1 else ""
     return Finding(
         outcome.word,
         to_inputs(program.args.split(point)),
         to_numbers(verdicts.got[index][shown]),
         _expected(verdicts.expected[index][shown]),
-        trial.backend.reproducer(call, way, output - start if order else 0, hessian_row),
+        trial.backend.reproducer(call, own_way, output - start if order else 0, hessian_row),
         params=to_params(program.params),
         entry=entry,
         way=way,

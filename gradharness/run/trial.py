@@ -1,9 +1,9 @@
 """One implementation on one program, in one dtype and mode: call it, and judge its answers."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from gradharness.backends import tuples
 from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
+from gradharness.cotangents import cotangents, split_way
 from gradharness.errors import describe
-from gradharness.floats import Floats, widen
+from gradharness.floats import Floats, Format, widen
 from gradharness.grading.grader import Grader
+from gradharness.grading.scaled import judge_scaled
 from gradharness.judge.comparison import Answers, Verdicts
 from gradharness.judge.ways import worst_ways
 from gradharness.results.model import CellKey
@@ -46,7 +48,7 @@ class Trial:
         args, members = program.args.split(self.grader.fmt.cast(points)), program.result.members
         return Call(
             self.implementation,
-            mode or key.mode,
+            mode or ("reverse" if key.mode == "scaled" else key.mode),
             key.dtype,
             {name: np.ascontiguousarray(values) for name, values in args.items()},
             {name: float(value) for name, value in program.params.items()},
@@ -59,8 +61,20 @@ class Trial:
 
     def observe(self, points: Floats, mode: str | None = None) -> dict[str, Floats]:
         """Raises `NotRun` or `Raised`."""
-        ways = self.evaluate(self.call(points, mode))
+        ways = self.evaluate(self.call(points, mode)) if mode else self._own_ways(points)
         return {way: widen(array) for way, array in ways.items()}
+
+    def _own_ways(self, points: Floats) -> dict[str, NDArray[Any]]:
+        call = self.call(points)
+        if self.key.mode != "scaled":
+            return self.evaluate(call)
+        if not self.backend.takes_cotangents:
+            raise NotRun(f"the backend {self.backend.name} takes no cotangent but 1")
+        return {
+            f"{name} {way}": numbers
+            for name, cotangent in cotangents(self.grader.fmt).items()
+            for way, numbers in self.evaluate(replace(call, cotangent=cotangent)).items()
+        }
 
     def evaluate(self, call: Call) -> dict[str, NDArray[Any]]:
         """As `observe`, in the call's own dtype."""
@@ -86,15 +100,14 @@ class Trial:
     def answers(self, points: Floats) -> dict[str, Answers]:
         """By each way, in the call's dtype, with whatever else the judge needs of the function."""
         grader, mode = self.grader, self.key.mode
-        ways, values, gradients = self.evaluate(self.call(points)), None, None
+        ways, values, gradients = self._own_ways(points), None, None
         if grader.needs_values(mode):
             with suppress(NotRun):
                 values, *_ = self.evaluate(self.call(points, "value")).values()
         if grader.program.args.curved and mode == "second":
             gradients, *_ = self.evaluate(self.call(points, "reverse")).values()
-        return {
-            way: Answers(numbers, values, gradients) for way, numbers in _distinct(ways).items()
-        }
+        distinct = _distinct(ways, grader.fmt)
+        return {way: Answers(numbers, values, gradients) for way, numbers in distinct.items()}
 
     def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
         """The implementation sees one batch, less the points where it is known to raise."""
@@ -115,20 +128,25 @@ class Trial:
 
     def _judge_block(self, points: Floats, ways: dict[str, Answers]) -> Judged:
         grader, key = self.grader, self.key
-        (first, got), *others = ways.items()
         flushes = self.backend.flushes(key.dtype, key.device, key.compiled)
         # The members of a tuple are results of their own, so none is measured against another.
         shapes = [member.result_shape for member in tuples.members_of(self.call(points[:1]))]
         result = Tuple.of(shapes) if shapes and not grader.program.result.either_sign else None
 
-        def verdicts(answers: Answers, chosen: Any) -> Verdicts:
-            return grader.judge(points[chosen], key.mode, answers.at(chosen), flushes, result)
+        def verdicts(way: str, chosen: Any) -> Verdicts:
+            answers, (cotangent, _) = ways[way].at(chosen), split_way(way, grader.fmt)
+            if key.mode == "scaled":
+                return judge_scaled(grader, points[chosen], cotangent, answers, flushes, result)
+            return grader.judge(points[chosen], key.mode, answers, flushes, result)
 
-        by_way = {first: verdicts(got, slice(None))}
-        for way, other in others:
-            changed = other.numbers.view(np.int64) != got.numbers.view(np.int64)
+        by_way: dict[str, Verdicts] = {}
+        for way, first in _firsts(ways, grader.fmt).items():
+            if way == first:
+                by_way[way] = verdicts(way, slice(None))
+                continue
+            changed = ways[way].numbers.view(np.int64) != ways[first].numbers.view(np.int64)
             if len(chosen := np.flatnonzero(changed.reshape(len(points), -1).any(axis=1))):
-                by_way[way] = by_way[first].with_rows(chosen, verdicts(other, chosen))
+                by_way[way] = by_way[first].with_rows(chosen, verdicts(way, chosen))
         regions = region_codes(grader.program.args, grader.fmt, points, by_way[first].locations)
         worst, *hidden = (Judged(points, regions, *each) for each in worst_ways(by_way))
         worst.hidden = next(iter(hidden), None)
@@ -150,8 +168,16 @@ class Trial:
         return {way: own.mapped(spread) for way, own in ways.items()}
 
 
-def _distinct(ways: dict[str, Any]) -> dict[str, Any]:
-    """Without the ways that repeat the first bit for bit, which add nothing to a verdict."""
-    first, *_ = ways
+def _firsts(ways: Iterable[str], fmt: Format) -> dict[str, str]:
+    """For each way, the first that had its cotangent, and so owes the same numbers."""
+    by_cotangent: dict[float, str] = {}
+    return {way: by_cotangent.setdefault(split_way(way, fmt)[0], way) for way in ways}
+
+
+def _distinct(ways: dict[str, Any], fmt: Format) -> dict[str, Any]:
+    """Without the ways that repeat their first bit for bit, which add nothing to a verdict."""
     bits = {way: array.view(f"u{array.itemsize}") for way, array in ways.items()}
-    return {way: x for way, x in ways.items() if way == first or (bits[way] != bits[first]).any()}
+    firsts = _firsts(ways, fmt).items()
+    return {
+        way: ways[way] for way, first in firsts if way == first or (bits[way] != bits[first]).any()
+    }

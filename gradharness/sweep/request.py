@@ -41,6 +41,8 @@ def checked(sweep: Sweep) -> tuple[Sweep, dict[str, Spec]]:
     specs = validate(options)
     if "float64" in options.dtypes:
         raise UsageError("float64 has too many values to sweep: use float16, bfloat16 or float32")
+    if "scaled" in options.modes:
+        raise UsageError("a sweep has no mode scaled: `gradharness run` samples it")
     for name, spec in list(specs.items()):
         if reason := _why_not(spec):
             if options.ops:

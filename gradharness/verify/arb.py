@@ -39,6 +39,7 @@ class Site:
     inputs: Mapping[str, Floats]  # a scalar has shape ()
     params: Mapping[str, float]
     towards: Sequence[float] | None = None
+    cotangent: float = 1.0  # multiplies each slope before it is rounded
 
     @property
     def point(self) -> Floats:
@@ -50,10 +51,10 @@ class Site:
         return [name for name, numbers in self.inputs.items() for _ in range(np.size(numbers))]
 
     def at(self, point: Floats) -> "Site":
-        return Site(self.spec, self._split(point), self.params)
+        return Site(self.spec, self._split(point), self.params, None, self.cotangent)
 
     def beside(self, direction: Sequence[float]) -> "Site":
-        return Site(self.spec, self.inputs, self.params, direction)
+        return Site(self.spec, self.inputs, self.params, direction, self.cotangent)
 
     def value(self) -> Floats:
         """Of shape (m,)."""
@@ -61,7 +62,7 @@ class Site:
 
     def slope(self, column: int) -> Floats:
         """The derivative by one coordinate, of shape (m,)."""
-        return _settled(lambda: [jet.first for jet in self._along({column: 1})])
+        return _settled(lambda: [jet.first * self.cotangent for jet in self._along({column: 1})])
 
     def curvature(self, row: int, column: int) -> Floats:
         """The second derivative by two coordinates, of shape (m,)."""

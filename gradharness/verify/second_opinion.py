@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.cotangents import split_way
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
@@ -59,7 +60,9 @@ class _Witness:
     def __init__(self, spec: Spec, fmt: Format, order: int, finding: Finding) -> None:
         inputs = {name: to_array(finding.inputs[name]) for name in spec.arg_names}
         self.curved = {arg.name: arg.kind for arg in spec.args if arg.kind.curved}
-        self.site = Site(spec, inputs, {name: float(x) for name, x in finding.params.items()})
+        self.cotangent, _ = split_way(finding.way, fmt)
+        params = {name: float(x) for name, x in finding.params.items()}
+        self.site = Site(spec, inputs, params, cotangent=self.cotangent)
         self.spec, self.fmt, self.order = spec, fmt, order
         self.got = np.array(from_numbers(finding.got or []))
         self.expected = np.array(from_numbers(finding.expected or ["nan"] * len(self.got)))
@@ -78,7 +81,7 @@ class _Witness:
         if self.spec.either_sign and self.site.holds(self.spec.either_sign):
             self.sign = -1.0 if np.nansum(truth * self.expected) < 0 else 1.0
         got, truth = self._along_surfaces(self.got), self._along_surfaces(self.sign * truth)
-        spacing = self.fmt.ulp(self._sizes(truth))
+        spacing = np.fmax(self.fmt.ulp(self._sizes(truth)), self.fmt.smallest * self.cotangent)
         right = np.abs(self.expected - truth) <= 2 * spacing
         right |= self.fmt.round(self.expected) == self.fmt.round(truth)
         if not (right | np.isnan(truth)).all() and not self._needs_the_gradient:
@@ -196,7 +199,8 @@ class _Witness:
         for name in self.spec.arg_names:
             block = [name, arguments[self.row]][: self.order]
             stated = np.prod([site.number(self.spec.scale.get(each, "0")) for each in block])
-            scales[arguments == name] = np.fmax(every[..., arguments == name].max(), abs(stated))
+            stated = abs(stated) * self.cotangent
+            scales[arguments == name] = np.fmax(every[..., arguments == name].max(), stated)
         return scales
 
     def _sizes(self, truth: Floats) -> Floats:
@@ -216,7 +220,7 @@ class _Witness:
             far &= np.isinf(got)
         if far.any() and self._breaks_an_invariant():
             return True
-        tiny = eps * np.nan_to_num(self._scales, nan=1.0)
+        tiny = eps * np.nan_to_num(self._scales, nan=self.cotangent)
         flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * tiny)
         far &= (error > 8 * tiny) | flipped
         if not far.any():
@@ -246,7 +250,7 @@ class _Witness:
         sides = itertools.product((1, -1), repeat=min(len(self.site.point), 3))
         for side in sides:
             near = self.site.beside(np.resize(side, len(self.site.point)).tolist())
-            if (np.abs(self._numbers(near))[missed] > _STEEP).any():
+            if (np.abs(self._numbers(near))[missed] > _STEEP * self.cotangent).any():
                 return True
         return False
 
@@ -268,6 +272,7 @@ class _Witness:
             return False
         gradient = self.site.gradient()
         gradient[self.output] = self.got
+        gradient /= self.cotangent
         for invariant in self.spec.invariants:
             match ast.parse(invariant, mode="eval").body:
                 case ast.Compare(left=left, ops=[relation], comparators=[right]):

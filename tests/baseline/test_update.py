@@ -73,4 +73,4 @@ def test_an_update_records_the_later_ops_that_ran(make):
     results = make.results(make.cell(op="det"), make.cell(op="abs"))
     text = render(record(results, make.baseline(), None).baseline)
     assert "\nrecorded jax ops det\n" in text
-    assert parse(text).later_ops == {"jax": {"det"}}
+    assert parse(text).later == {("jax", "ops"): {"det"}}

@@ -34,6 +34,7 @@ _KINDS_OF_CALL_KEPT = 500
 
 class JaxBackend(TabledBackend):
     name = "jax"
+    takes_cotangents = True
     spelling: ClassVar = {"import numpy as np": "import jax.numpy as jnp", "np.": "jnp."}
     sweep_batch = batching.SWEEP
     reproducer = staticmethod(write_reproducer)
@@ -72,7 +73,8 @@ class JaxBackend(TabledBackend):
 
             def run(way: str) -> Array:
                 with _missing_rules_are_not_run():
-                    method = partial(derivatives.run, way.removesuffix(suffix))
+                    name = way.removesuffix(suffix)
+                    method = partial(derivatives.run, name, cotangent=call.cotangent)
                     return running.in_blocks(call, size, method)
 
             return running.run_ways(call, [way + suffix for way in running.methods_of(call)], run)

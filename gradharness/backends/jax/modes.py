@@ -96,10 +96,10 @@ class Derivatives:
     one_sample: bool  # batches hold one point, which the function gets without the batch's axis
     _passes: dict[tuple[Any, ...], Function] = field(default_factory=dict)
 
-    def run(self, method: str, args: Sequence[Array]) -> Array:
+    def run(self, method: str, args: Sequence[Array], cotangent: float = 1.0) -> Array:
         methods: dict[str, Function] = {
             "value": self._value,
-            "reverse": self._reverse,
+            "reverse": partial(self._reverse, cotangent),
             "forward": self._forward,
             running.ZERO_COTANGENT: self._zero_cotangent,
             running.ZERO_TANGENTS: self._zero_tangents,
@@ -132,12 +132,13 @@ class Derivatives:
     def _value(self, args: Sequence[Array]) -> Array:
         return _flat(self._pass(_value)(args))
 
-    def _reverse(self, args: Sequence[Array]) -> Array:
+    def _reverse(self, cotangent: float, args: Sequence[Array]) -> Array:
+        seeds = (unit * unit.dtype.type(cotangent) for unit in self._cotangents(args))
         if self.compiled:
-            rows = [self._pass(_pull)(args, seed) for seed in self._cotangents(args)]
+            rows = [self._pass(_pull)(args, seed) for seed in seeds]
         else:
             pull = jax.vjp(self.function, *map(self._put, args))[1]
-            rows = [tuple(map(self._get, pull(self._put(seed)))) for seed in self._cotangents(args)]
+            rows = [tuple(map(self._get, pull(self._put(seed)))) for seed in seeds]
         return _stack([_join(row) for row in rows], 1)
 
     def _forward(self, args: Sequence[Array]) -> Array:

@@ -69,6 +69,7 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
         return [f"numbers = [np.asarray({function}({listed}))[0]]"]
     if method in ("reverse", running.ZERO_COTANGENT):
         seed = seed if method == "reverse" else _unit(call.result_shape, None)
+        seed += f" * {call.cotangent!r}" * (call.cotangent != 1)
         return [
             *define("gradients", ", seed", f"return jax.vjp({f}, {listed})[1](seed)"),
             f"numbers = [np.asarray(k)[0] for k in gradients({listed}, {seed})]",

@@ -25,6 +25,7 @@ from gradharness.floats import FORMATS
 
 class TorchBackend(TabledBackend):
     name = "torch"
+    takes_cotangents = True
     spelling: ClassVar = {
         "import numpy as np": "import torch",
         "np.ndarray": "torch.Tensor",
@@ -146,7 +147,8 @@ def _run(call: Call, method: str, layout: str) -> Array:
         if method in transforms.METHODS:
             return _transformed(call, function, method, layout, arguments)[:count]
         try:
-            return tensors.to_numpy(modes.METHODS[method](function, arguments))[:count]
+            differentiate = modes.method_for(method, call.cotangent)
+            return tensors.to_numpy(differentiate(function, arguments))[:count]
         except running.NoGradient:
             if not _works_elsewhere(call, function, method, layout):
                 raise

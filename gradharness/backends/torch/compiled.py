@@ -197,6 +197,6 @@ def _run_block(member: Member, function: modes.Function, arrays: list[Array]) ->
         seeds = modes.seeds(args[member.moved])
         return to_numpy(modes.stack([modes.flat(function(*_copies(args), s)) for s in seeds], 2))
     # `value` is the forward pass of the same graph that `reverse` differentiates.
-    method = modes.METHODS[running.methods_of(member.call)[0]]
+    method = modes.method_for(running.methods_of(member.call)[0], member.call.cotangent)
     with torch._functorch.config.patch(donated_buffer=False):
         return to_numpy(method(function, lambda: [arg.requires_grad_() for arg in args]))

@@ -1,6 +1,7 @@
 """Each way to differentiate a batched torch function. Results have the shapes of `Backend`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -68,15 +69,15 @@ def value(function: Function, arguments: Arguments) -> Tensor:
     return flat(function(*arguments()))
 
 
-def reverse(function: Function, arguments: Arguments) -> Tensor:
+def reverse(function: Function, arguments: Arguments, cotangent: float = 1.0) -> Tensor:
     args = _leaves(arguments)
     result = _record(function, args)
     if result.ndim == 1:
-        return join(_pull(result, args, result.new_ones(result.shape))).unsqueeze(1)
+        return join(_pull(result, args, result.new_full(result.shape, cotangent))).unsqueeze(1)
     # Thousands of rows that are kept apart until the end would fragment the heap.
     rows = result.new_empty((len(result), result[0].numel(), sum(x[0].numel() for x in args)))
     for row, seed in enumerate(seeds(result)):
-        rows[:, row] = join(_pull(result, args, seed))
+        rows[:, row] = join(_pull(result, args, seed.mul_(cotangent)))
     return rows
 
 
@@ -151,7 +152,7 @@ def refuse_once_differentiable(function: Function, arguments: Arguments) -> None
             pending += [parent for parent, _ in node.next_functions]
 
 
-METHODS = {
+METHODS: dict[str, Callable[..., Tensor]] = {
     "value": value,
     "reverse": reverse,
     "forward": forward,
@@ -160,3 +161,7 @@ METHODS = {
     running.REVERSE_OVER_REVERSE: reverse_over_reverse,
     running.FORWARD_OVER_REVERSE: forward_over_reverse,
 }
+
+
+def method_for(name: str, cotangent: float) -> Callable[[Function, Arguments], Tensor]:
+    return partial(reverse, cotangent=cotangent) if name == "reverse" else METHODS[name]

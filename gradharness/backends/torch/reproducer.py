@@ -88,6 +88,8 @@ def _body(
             seed = [
                 "seed = result.new_zeros(result.shape)  # as in the unselected branch of a where"
             ]
+        elif call.cotangent != 1:
+            seed.append(f"seed *= {call.cotangent!r}")
         pull = "gradients = torch.autograd.grad(result, args, seed, materialize_grads=True)"
         return [*run, *seed, pull, show]
     if method == running.REVERSE_OVER_REVERSE:

@@ -26,6 +26,7 @@ from gradharness.floats import FORMATS
 
 class WarpBackend(TabledBackend):
     name = "warp"
+    takes_cotangents = True
     reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
@@ -100,7 +101,7 @@ class WarpBackend(TabledBackend):
             if output:
                 tape.zero()  # gradients accumulate
             seed = np.zeros(out.shape, jacobian.dtype)
-            seed[:, output] = method == "reverse"
+            seed[:, output] = call.cotangent if method == "reverse" else 0
             tape.backward(grads={out: wp.array(seed, dtype=real, device=call.device, copy=True)})
             np.concatenate([_read(x.grad, call) for x in arrays], axis=1, out=jacobian[:, output])
         return jacobian

@@ -31,7 +31,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     inputs = ", ".join([*names, *extra])
     launch = f"wp.launch(kernel, dim=1, inputs=[{inputs}], outputs=[out])"
     if taped:
-        seed = [float(method == "reverse" and k == output) for k in range(results)]
+        seed = [call.cotangent * (method == "reverse" and k == output) for k in range(results)]
         lines += [
             "with wp.Tape() as tape:",
             f"    {launch}",

@@ -3,8 +3,8 @@
 
 const DIFFERENCES_SHOWN = 6;
 
-/** Results keep no answers at edges for `second` and `masked`. */
-const answeredMode = (mode) => (["second", "masked"].includes(mode) ? "reverse" : mode);
+/** Results keep no answers at edges for `second`, `masked` and `scaled`. */
+const answeredMode = (mode) => (["second", "masked", "scaled"].includes(mode) ? "reverse" : mode);
 
 const folded = (summary, content) => html("details", { class: "more" }, html("summary", {}, summary), content);
 

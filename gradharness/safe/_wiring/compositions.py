@@ -13,7 +13,7 @@ def compositions(
     """`triangle` gives the square mask of a vector's beginnings."""
 
     def cumprod(v: Any) -> Any:
-        """The running product along the last axis. """
+        """The running product along the last axis."""
         return safe["prod"](where(triangle(v), v[..., None, :], 1))
 
     def logcumsumexp(v: Any) -> Any:

@@ -1,7 +1,9 @@
-"""The built-in ops that a baseline may predate. It lists those of them that it has recorded."""
+"""The ops and the mode that a baseline may predate. It lists the ops that it has recorded."""
 
 from gradharness.results.model import Cell
 from gradharness.spec.catalogue import BUILT_IN
+
+LATER_KINDS = ("ops", "scaled")
 
 # Every baseline knows these, since the first release had them.
 _FIRST_OPS = """
@@ -16,7 +18,12 @@ _FIRST_OPS = """
 """
 
 
-def is_of_later_op(cell: Cell) -> bool:
+def _is_of_later_op(cell: Cell) -> bool:
     """A user's own function or spec is never new to the user."""
     is_built_in = cell.kind != "user" and (BUILT_IN / f"{cell.op}.toml").is_file()
     return is_built_in and cell.op not in _FIRST_OPS.split()
+
+
+def later_kinds(cell: Cell) -> list[str]:
+    """The `recorded BACKEND KIND OP...` lines that must name the cell's op."""
+    return ["ops"] * _is_of_later_op(cell) + ["scaled"] * (cell.mode == "scaled")
