@@ -22,6 +22,7 @@ BESIDE_ZEROS = "beside-zeros"
 _NOT_OFFERED = re.compile(
     r"not implemented for '|derivative for .* is not implemented|Trying to use forward AD"
     r"|must implement (either )?the (jvp|backward)|does not currently support double backward"
+    r"|Low precision dtypes not supported"
 )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp
 from gradharness.safe._formulas.powers import hypot
@@ -15,14 +15,24 @@ Complex = list[Node]
 _WITHOUT_WARP = ("warp",)
 
 
+def _slope(derivative: Callable[[], Complex], part: int, sign: int) -> Node:
+    return xp.steep(derivative()[part] * sign)
+
+
+def _finite_on_cut(z: Complex, value: Complex) -> Complex:
+    """On the cut no Hessian exists, and what stands for it must be finite."""
+    on_cut, limit = (z[1] == 0) & (z[0] < 0), z[0].precision.largest_result
+    return [xp.where(on_cut, xp.clamp(part, -limit, limit), part) for part in value]
+
+
 def _holomorphic(value: Complex, *derivatives: tuple[Complex, Callable[[], Complex]]) -> Complex:
     """With the slopes that Cauchy and Riemann give it, from its derivative by each argument."""
     real: list[tuple[Node, xp.Slope]] = []
     imaginary: list[tuple[Node, xp.Slope]] = []
     for (x, y), derivative in derivatives:
         own = cache(derivative)
-        real += [(x, lambda own=own: own()[0]), (y, lambda own=own: -own()[1])]  # type: ignore[misc]
-        imaginary += [(x, lambda own=own: own()[1]), (y, lambda own=own: own()[0])]  # type: ignore[misc]
+        real += [(x, partial(_slope, own, 0, 1)), (y, partial(_slope, own, 1, -1))]
+        imaginary += [(x, partial(_slope, own, 1, 1)), (y, partial(_slope, own, 0, 1))]
     return [xp.with_slopes(value[0], *real), xp.with_slopes(value[1], *imaginary)]
 
 
@@ -87,7 +97,7 @@ def complex_sign(z: Complex) -> Complex:
         length = near[0] * value[0] + near[1] * value[1]
         own = xp.with_slopes(length, (near[0], lambda: result[0]), (near[1], lambda: result[1]))
         divisor = xp.where(_is_zero(z), math.inf, own)
-        return lambda: ldexp(sign * result[a] * result[b] / divisor, -exponent)
+        return lambda: xp.steep(ldexp(sign * result[a] * result[b] / divisor, -exponent))
 
     result: Complex = [
         xp.with_slopes(value[0], (x, slope(1, 1, 1)), (y, slope(0, 1, -1))),
@@ -116,7 +126,10 @@ def complex_log(z: Complex) -> Complex:
     near_circle = xp.log1p((large - 1) * (large + 1) + small * small)
     far = xp.log(x * x + y * y) + exponent * math.log(4)
     real = 0.5 * xp.where(abs(large - 1) < 0.4, near_circle, far)
-    return _holomorphic([real, xp.atan2(z[1], z[0])], (z, lambda: _inverse_power(z, 1, 1)))
+    slope = _holomorphic(
+        _inverse_power(z, 1, 1), (z, lambda: _finite_on_cut(z, _inverse_power(z, 2, -1)))
+    )
+    return _holomorphic([real, xp.atan2(z[1], z[0])], (z, lambda: slope))
 
 
 @op(z=COMPLEX, skip=_WITHOUT_WARP, gives="complex")
@@ -129,6 +142,7 @@ def complex_sqrt(z: Complex) -> Complex:
 
     def derivative(order: int, factor: float) -> Complex:
         value = _over_power(_scaled(near, factor), exponent / 2, z, order)
+        value = _finite_on_cut(z, value) if order == 2 else value
         return _holomorphic(value, (z, lambda: derivative(order + 1, factor * (0.5 - order))))
 
     return derivative(0, 1)
@@ -152,14 +166,17 @@ def complex_divide(z: Complex, w: Complex) -> Complex:
     """z / w, with no step that overflows or underflows. It is NaN where w is 0."""
     near, exponent = _split(z)
 
+    def defined(value: Complex) -> Complex:
+        return [xp.nan_at(_is_zero(w), part) for part in value]
+
     def derivative(order: int, factor: float) -> Complex:
         return _holomorphic(
-            _over_power(_scaled(near, factor), exponent, w, order),
-            (z, lambda: _inverse_power(w, order, factor)),
+            defined(_over_power(_scaled(near, factor), exponent, w, order)),
+            (z, lambda: defined(_inverse_power(w, order, factor))),
             (w, lambda: derivative(order + 1, -order * factor)),
         )
 
-    return [xp.nan_at(_is_zero(w), part) for part in derivative(1, 1)]
+    return derivative(1, 1)
 
 
 @op(z=COMPLEX, w=COMPLEX, skip=_WITHOUT_WARP, gives="complex")
@@ -175,7 +192,7 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
         return [xp.where(_is_zero(z), xp.where(w[0] > 0, 0, math.nan), part) for part in value]
 
     def last(factor: Complex, lowered: int, shift: Node | float) -> Callable[[], Complex]:
-        return lambda: [xp.detach(part) for part in term(lowered, factor, shift)]
+        return lambda: [*map(xp.detach, _finite_on_cut(z, term(lowered, factor, shift)))]
 
     one = [1 + 0 * exponent, 0 * exponent]
     less_one, mixed = _split([w[0] - 1, w[1]]), _times(w, logarithm)

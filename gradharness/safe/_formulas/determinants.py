@@ -51,7 +51,7 @@ class Minors:
 
         def slope(i: int, j: int) -> Node:
             minor = self.number(_without(rows, i), _without(columns, j))
-            return -minor if (i + j) % 2 else minor
+            return xp.stepwise(-minor if (i + j) % 2 else minor)
 
         places = product(range(len(rows)), repeat=2)
         slopes = [(self._a[rows[i]][columns[j]], partial(slope, i, j)) for i, j in places]
@@ -84,13 +84,16 @@ class _Inverse:
 
         def by_entry(k: int, m: int) -> Node:
             terms = [self._changed(factors, f, (i, k), (m, j)) for f, (i, j) in enumerate(factors)]
-            return -sum(terms[1:], terms[0])
+            return xp.stepwise(-sum(terms[1:], terms[0]))
+
+        def by_side(f: int, i: int, k: int) -> Node:
+            return xp.stepwise(self._changed(factors, f, (i, k)))
 
         places = product(self.minors.every, repeat=2)
         slopes = [(self._a[k][m], partial(by_entry, k, m)) for k, m in places]
         for (f, (i, j)), (k, x) in product(enumerate(factors), enumerate(self.side)):
             if j == -1:
-                slopes.append((x, partial(self._changed, factors, f, (i, k))))
+                slopes.append((x, partial(by_side, f, i, k)))
         return xp.with_slopes(value, *slopes)
 
     def _changed(
@@ -113,7 +116,7 @@ def slogdet(A: Matrix) -> list[Node]:
     mantissa, exponent = inverse.minors.determinant.mantissa, inverse.minors.determinant.exponent
     size, shift = frexp(abs(mantissa))
     places = product(inverse.minors.every, repeat=2)
-    slopes = [(A[i][j], partial(inverse.product, ((j, i),))) for i, j in places]
+    slopes = [(A[i][j], xp.stepwise(inverse.product(((j, i),)))) for i, j in places]
     value = xp.log(size) + (exponent + shift) * math.log(2)
     return [xp.sign(mantissa), xp.with_slopes(value, *slopes)]
 

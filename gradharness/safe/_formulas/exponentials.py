@@ -33,7 +33,7 @@ def expm1(x: Node) -> Node:
 
 
 def _logarithm(value: Node, x: Node, unit: float = 1) -> Node:
-    return xp.with_slopes(value, (x, xp.nan_at(x < 0, quotient(unit, x))))
+    return xp.with_slopes(value, (x, xp.stepwise(xp.nan_at(x < 0, quotient(unit, x)))))
 
 
 @op()
@@ -66,7 +66,7 @@ def log1mexp(x: Node) -> Node:
     power, gap = xp.exp(x), -xp.expm1(x)
     value = xp.where(x > -LOG_2, xp.log(gap), xp.log1p(-power))
     slope: Node = xp.with_slopes(-power / abs(gap), (x, lambda: slope * (1 - slope)))
-    return xp.with_slopes(value, (x, xp.nan_at(x > 0, xp.flat_at(x == 0, slope))))
+    return xp.with_slopes(value, (x, xp.steep(xp.nan_at(x > 0, xp.flat_at(x == 0, slope)))))
 
 
 @op()
@@ -84,7 +84,7 @@ def logit(x: Node) -> Node:
     # Next to a half, the logarithm would see only the rounding of the quotient.
     value = xp.where(x < 0.25, xp.log(x / (1 - x)), xp.log1p((2 * x - 1) / (1 - x)))
     spread = x * (1 - x)
-    slope = xp.nan_at(spread < 0, quotient(1, spread))
+    slope = xp.stepwise(xp.nan_at(spread < 0, quotient(1, spread)))
     return xp.with_slopes(value, (x, slope))
 
 
@@ -102,7 +102,7 @@ def _times_logarithm(x: Node, logarithm: Node, of: Node) -> Node:
     ignored = (x == 0) & ((of <= 0) | (of == math.inf))
     by_x = xp.where(ignored, 0, xp.flat_at(of == 0, logarithm))
     by_argument = xp.where(ignored, 0, xp.nan_at(of < 0, quotient(x, of)))
-    return xp.with_slopes(x * by_x, (x, by_x), (of, by_argument))
+    return xp.with_slopes(x * by_x, (x, by_x), (of, xp.steep(by_argument)))
 
 
 @op()
@@ -133,4 +133,5 @@ def rel_entr(x: Node, y: Node) -> Node:
     def guarded(node: Node) -> Node:
         return xp.nan_at((x < 0) | (y < 0), xp.where(x == 0, 0, xp.flat_at(y == 0, node)))
 
-    return xp.with_slopes(guarded(x * logarithm), (x, guarded(logarithm + 1)), (y, guarded(-ratio)))
+    by_x, by_y = guarded(logarithm + 1), xp.steep(guarded(-ratio))
+    return xp.with_slopes(guarded(x * logarithm), (x, by_x), (y, by_y))

@@ -78,7 +78,7 @@ def digamma(x: Node) -> Node:
     value, slope = _positive_digamma(positive), _positive_trigamma(positive)
     value = xp.where(is_reflected, (value + smooth) - 1 / part, value)
     slope = xp.where(is_reflected, (smooth_slope - slope) + 1 / part / part, slope)
-    return xp.with_slopes(value, (x, xp.flat_at(_is_pole(x), slope)))
+    return xp.with_slopes(value, (x, xp.steep(xp.flat_at(_is_pole(x), slope), 1 / part / part)))
 
 
 def _positive_lgamma(x: Node) -> Node:
@@ -102,7 +102,8 @@ def lgamma(x: Node) -> Node:
     product = xp.where(size < 1e-10, 2 * xp.log(size), xp.log(size * (sine / math.pi)))
     positive = _positive_lgamma(size)
     value = xp.where(_is_pole(x), math.inf, xp.where(x < 0, -product - positive, positive))
-    return xp.with_slopes(value, (x, xp.flat_at(_is_pole(x), digamma(x))))
+    slope = xp.flat_at(_is_pole(x), digamma(x))
+    return xp.with_slopes(value, (x, xp.steep(slope, xp.where(_is_pole(x), slope, -1 / x))))
 
 
 def stirling_rest(inverse: Node, derivatives: int = 0) -> Node:
@@ -156,7 +157,10 @@ def betaln(a: Node, b: Node) -> Node:
     both_large = (gap + rest) - spread - (small - 0.5) * _log_of_sum_over(small, far)
     value = xp.where(small < count, one_large, both_large)
     is_outside = (a <= 0) | (b <= 0)
-    slopes = ((x, xp.nan_at(is_outside, _digamma_gap(x, y))) for x, y in ((a, b), (b, a)))
+    slopes = (
+        (x, xp.steep(xp.nan_at(is_outside, _digamma_gap(x, y)), -_share(y, x) / x))
+        for x, y in ((a, b), (b, a))
+    )
     return xp.with_slopes(xp.where(is_outside, math.nan, value), *slopes)
 
 
@@ -194,4 +198,9 @@ def _polygamma(x: Node, order: int) -> Node:
     even = xp.polynomial(cotangent * cotangent, coefficients[(order + 1) % 2 :: 2])
     reflected = (even if order % 2 else even * cotangent) - total
     value = xp.where(is_reflected, reflected, sign * total)
-    return xp.with_slopes(value, (x, lambda: xp.flat_at(_is_pole(x), _polygamma(x, order + 1))))
+
+    def slope() -> Node:
+        own = xp.flat_at(_is_pole(x), _polygamma(x, order + 1))
+        return xp.steep(own, xp.where(_is_pole(x), own, value / x * -(order + 1)))
+
+    return xp.with_slopes(value, (x, slope))

@@ -82,7 +82,7 @@ def erfcx(x: Node) -> Node:
     mirrored = xp.where(x < 0, _exp_of_square(near), 0)
     mirrored = xp.with_slopes(mirrored, (x, lambda: -2 * near * mirrored))
     right = _scaled_erfc(size)
-    slope = -2 * _excess(size) * right - 4 * near * mirrored
+    slope = xp.steep(-2 * _excess(size) * right - 4 * near * mirrored, -4 * near * mirrored)
     return xp.with_slopes(xp.where(x < 0, 2 * mirrored - right, right), (x, slope))
 
 
@@ -131,7 +131,7 @@ def ndtri(x: Node) -> Node:
     """The inverse of ndtr."""
     tail = 2 * xp.minimum(x, 1 - x)
     value = xp.ndtri(x)
-    result = xp.with_slopes(value, (x, lambda: xp.flat_at(tail == 0, slope)))
+    result = xp.with_slopes(value, (x, lambda: xp.steep(xp.flat_at(tail == 0, slope))))
     slope: Node = xp.with_slopes(
         _inverse_slope(ROOT_HALF * abs(value), tail, math.sqrt(2 * math.pi)),
         (x, lambda: result * slope * slope),

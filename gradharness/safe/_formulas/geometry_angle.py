@@ -52,8 +52,8 @@ def angle_between(a: Node, b: Node) -> Node:
     # With a zero vector the cosine is 0, unless there is a NaN to pass on.
     angle = xp.with_slopes(
         xp.where(undefined, abs(cosine_value), xp.atan2(sine_value, cosine_value)),
-        (a, lambda: xp.where(flat, 0, first.over_length(-normal))),
-        (b, lambda: xp.where(flat, 0, second.over_length(cosine * normal - sine * u))),
+        (a, lambda: xp.steep(xp.where(flat, 0, first.over_length(-normal)))),
+        (b, lambda: xp.steep(xp.where(flat, 0, second.over_length(cosine * normal - sine * u)))),
     )
     sine: Node = xp.with_slopes(sine_value, (angle, lambda: cosine))
     cosine: Node = xp.with_slopes(cosine_value, (angle, -sine))

@@ -139,4 +139,4 @@ def prod(v: Node) -> Node:
         (xp.with_slopes(exponent, (v, row)), xp.indicator(smallest)),
     )
     value = xp.where(xp.amax(abs(v)) < math.inf, ldexp(mantissa, exponent), xp.prod(v))
-    return xp.with_slopes(value, (v, gradient))
+    return xp.with_slopes(value, (v, xp.steep(gradient)))

@@ -128,8 +128,8 @@ def cosine_similarity(a: Node, b: Node, *, eps: Operand = 0.0) -> Node:
     by_b = xp.where(short_b, u / eps, second.over_length(u - cosine * w))
     return xp.with_slopes(
         xp.clamp(cosine, -1, 1),
-        (a, xp.flat_at(undefined, by_a)),
-        (b, xp.flat_at(undefined, by_b)),
+        (a, xp.steep(xp.flat_at(undefined, by_a))),
+        (b, xp.steep(xp.flat_at(undefined, by_b))),
     )
 
 
@@ -148,11 +148,11 @@ def norm_p(v: Node, *, p: Operand = 3.0) -> Node:
 
     total = xp.where(top == 0, 1, xp.sum(power(p)))
     ratio = xp.pow(total, 1 / p)
-    value: Node = xp.with_slopes(top * ratio, (v, lambda: slope))
+    value: Node = xp.with_slopes(top * ratio, (v, lambda: xp.steep(slope)))
     relative = xp.with_slopes(
         v, (v, xp.where(v == 0, 0, 1 / v)), (value, xp.where(top == 0, 0, -1 / value))
     )
     slope: Node = xp.with_slopes(
-        xp.sign(v) * power(p - 1) * (ratio / total), (relative, lambda: (p - 1) * slope)
+        power(p - 1) * xp.sign(v) * (ratio / total), (relative, lambda: (p - 1) * slope)
     )
     return value

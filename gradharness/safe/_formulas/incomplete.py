@@ -93,7 +93,7 @@ class _Gamma:
         value = xp.where(self._is_corner, corner, xp.where(is_own, small, (order == 0) - small))
         value = self._in_domain(xp.where(self._x == 0, float(is_upper and not order), value))
         sign = -1 if is_upper else 1
-        by_x = (self._x, lambda: sign * self._density(order))
+        by_x = (self._x, lambda: xp.steep(self._density(order) * sign))
         by_a = (self._a, lambda: self.tail(is_upper, order + 1))
         return xp.with_slopes(value, *([by_x, by_a] if order < 2 else []))
 
@@ -165,4 +165,7 @@ def betainc(x: Node, *, a: Operand = 2.0, b: Operand = 3.0) -> Node:
 
     lower, upper = _lower_beta_over_factor(p, q, x), _lower_beta_over_factor(q, p, 1 - x)
     value = xp.where(x < (p + 1) / (p + q + 2), power(p, q) * lower, 1 - power(p, q) * upper)
-    return xp.nan_at((x < 0) | (x > 1), xp.with_slopes(value, (x, power(p - 1, q - 1))))
+    is_outside = (x < 0) | (x > 1)
+    root = xp.exp((constant + (p - 1) * xp.log(x)) / 2)  # of the density beside 0
+    slope = xp.steep(xp.nan_at(is_outside, power(p - 1, q - 1)), root * root)
+    return xp.with_slopes(xp.where(is_outside, math.nan, value), (x, slope))

@@ -1,5 +1,7 @@
 """Losses on logits and probabilities."""
 
+import math
+
 from gradharness.safe._formulas.exponentials import log
 from gradharness.safe._formulas.geometry_reductions import log_softmax, softmax
 from gradharness.safe._formulas.logistic import sigmoid, softplus
@@ -47,8 +49,9 @@ def binary_cross_entropy(p: Node, y: Node, *, floor: Operand = -100.0) -> Node:
         logs.append(xp.where(is_floored, floor, logarithm))
         slopes.append(xp.where(is_floored, 0, quotient(weight, share)))
     value = -y * logs[0] - (1 - y) * logs[1]
-    result = xp.with_slopes(value, (p, slopes[1] - slopes[0]), (y, logs[1] - logs[0]))
-    return xp.nan_at(is_outside, result)
+    by_p, by_y = (xp.nan_at(is_outside, later - earlier) for earlier, later in (slopes, logs))
+    value = xp.where(is_outside, math.nan, value)
+    return xp.with_slopes(value, (p, xp.steep(by_p, -slopes[0])), (y, by_y))
 
 
 @op()

@@ -20,7 +20,7 @@ def rsqrt(x: Node) -> Node:
     """1 / sqrt(x)."""
     value = 1 / xp.sqrt(x)
     slope: Node = xp.with_slopes(-0.5 * value / x, (x, lambda: -1.5 * slope / x))
-    return xp.with_slopes(value, (x, xp.flat_at(x == 0, slope)))
+    return xp.with_slopes(value, (x, xp.stepwise(xp.flat_at(x == 0, slope))))
 
 
 @op()
@@ -57,7 +57,7 @@ def reciprocal(x: Node) -> Node:
     """1 / x."""
     value = 1 / x
     slope: Node = xp.with_slopes(-value / x, (x, lambda: -2 * (slope / x)))
-    return xp.with_slopes(value, (x, xp.flat_at(x == 0, slope)))
+    return xp.with_slopes(value, (x, xp.stepwise(xp.flat_at(x == 0, slope))))
 
 
 @op()
@@ -78,7 +78,7 @@ def divide(x: Node, y: Node) -> Node:
     inverse = 1 / y
     by_x = xp.nan_at((x == 0) & (y == 0), xp.flat_at(y == 0, inverse))
     by_y: Node = xp.with_slopes(-value / y, (x, -inverse / y), (y, lambda: -2 * (by_y / y)))
-    return xp.with_slopes(value, (x, by_x), (y, xp.flat_at(y == 0, by_y)))
+    return xp.with_slopes(value, (x, xp.stepwise(by_x)), (y, xp.steep(xp.flat_at(y == 0, by_y))))
 
 
 def _is_normal(size: Node) -> Node:
@@ -87,7 +87,7 @@ def _is_normal(size: Node) -> Node:
 
 def _power_slope(size: Node, y: Node, power: Node, root: Node) -> Node:
     """y × size^(y - 1), given size^y and its root. Dividing is more exact, for y - 1 may round."""
-    y_first = (size < 1) | (power < 1)
+    y_first = (abs(y) < 1) | (power < 1)
     divided = xp.where(y_first, y, 1) * power / size * xp.where(y_first, 1, y)
     lowered = xp.pow(size, y - 1)
     both_underflow = xp.maximum(power, lowered) < size.precision.smallest_normal
@@ -116,51 +116,47 @@ def pow(x: Node, y: Node) -> Node:
     by_xy = xp.where(x <= 0, 0, lowered * xp.finite(1 + y * logarithm))
     by_yy = xp.where(x <= 0, 0, (root * logarithm) * (root * logarithm))
 
-    by_x = xp.where(at_zero & (y >= 0), xp.indicator(y == 1), odd_sign * slope)
+    by_x = xp.where(at_zero & (y >= 0), xp.indicator(y == 1), slope * odd_sign)
     by_y = xp.where(_is_normal(power), power * logarithm, root * xp.finite(logarithm) * root)
     by_y = xp.where(x <= 0, xp.where(at_pole, -math.inf, 0), by_y)
 
     def differentiable(node: Node, along_x: Node, along_y: Node) -> Node:
-        return xp.nan_at(outside, xp.with_slopes(node, (x, along_x), (y, along_y)))
+        return xp.steep(xp.nan_at(outside, xp.with_slopes(node, (x, along_x), (y, along_y))))
 
     return xp.with_slopes(
         value, (x, differentiable(by_x, by_xx, by_xy)), (y, differentiable(by_y, by_xy, by_yy))
     )
 
 
-def _reduced(x: Node, y: Node) -> tuple[Node, Node, Node]:
-    """fmod(x, y) times a scale, the scale, and the whole quotient.
-
-    The scale keeps the remainder from being subnormal: flushed, it would pass for a jump.
-    """
-    scale = xp.where(abs(y) < x.precision.smallest_normal * 2.0**60, 2.0**60, 1)
-    rest = xp.fmod(xp.fmod(x, y * scale) * scale, y * scale)
-    lift = xp.where(abs(x) < 1, scale, 1)
-    return rest, scale, xp.rint((x * lift - rest * (lift / scale)) / (y * lift))
-
-
-def _modulo(value: Node, x: Node, y: Node, whole: Node) -> Node:
+def _modulo(value: Node, x: Node, y: Node, rounded_ratio: Node) -> Node:
+    """The slope by y is minus the whole quotient, which the remainder tells unless it is 0."""
+    whole = xp.where(value == 0, rounded_ratio, xp.rint(x / y - value / y))
+    whole = xp.where(xp.is_infinite(value), -1, whole)
+    slope = xp.steep(xp.detach(-whole), -x / y)
     undefined = (y == 0) | xp.is_infinite(x)
-    return xp.with_slopes(value, (x, xp.nan_at(undefined, 1)), (y, xp.detach(-whole)))
+    return xp.with_slopes(value, (x, xp.nan_at(undefined, 1)), (y, slope))
 
 
 @op()
 def fmod(x: Node, y: Node) -> Node:
     """The remainder of x / y that has the sign of x."""
-    rest, scale, whole = _reduced(x, y)
-    return _modulo(rest / scale, x, y, whole)
+    return _modulo(xp.fmod(x, y), x, y, xp.copysign(xp.floor(abs(x / y)), x / y))
 
 
 @op()
 def remainder(x: Node, y: Node) -> Node:
     """The remainder of x / y that has the sign of y."""
-    rest, scale, whole = _reduced(x, y)
+    # The scale keeps the rest from being subnormal: flushed, it would pass for a jump.
+    scale = xp.where(abs(y) < x.precision.smallest_normal * 2.0**60, 2.0**60, 1)
+    rest = xp.scaled_fmod(x, y, scale)
     wraps = rest * xp.sign(y) < 0
     value = xp.copysign(xp.where(wraps, rest + y * scale, rest) / scale, y)
-    return _modulo(value, x, y, whole - xp.indicator(wraps))
+    return _modulo(value, x, y, xp.floor(x / y))
 
 
 @op()
 def ldexp(x: Node, *, n: Operand = -1.0) -> Node:
     """x × 2**n, for a whole number n, also where the power alone is out of range."""
-    return geometry_vectors.ldexp(x, rounded(n, x.precision))
+    exponent = rounded(n, x.precision)
+    slope = geometry_vectors.ldexp(rounded(1, x.precision), exponent)
+    return xp.with_slopes(geometry_vectors.ldexp(x, exponent), (x, xp.stepwise(slope)))

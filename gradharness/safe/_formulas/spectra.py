@@ -156,7 +156,7 @@ class _Polar:
         a, size = self.a, len(self.a)
 
         def slope(i: int, j: int, k: int, m: int) -> Node:
-            return ldexp(turns()[k, m][i, j], -self.exponent)
+            return xp.stepwise(ldexp(turns()[k, m][i, j], -self.exponent))
 
         def entry(i: int, j: int) -> Node:
             slopes = ((a[k, m], partial(slope, i, j, k, m)) for k, m in np.ndindex(a.shape))

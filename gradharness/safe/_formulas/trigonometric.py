@@ -126,8 +126,8 @@ def atan2(y: Node, x: Node) -> Node:
     across = xp.where(on_cut, xp.maximum(across, -x.precision.largest_result), across)
     return xp.with_slopes(
         xp.atan2(y, x),
-        (y, xp.with_slopes(by_y, (y, -along), (x, across))),
-        (x, xp.with_slopes(by_x, (y, across), (x, along))),
+        (y, xp.steep(xp.with_slopes(by_y, (y, -along), (x, across)))),
+        (x, xp.steep(xp.with_slopes(by_x, (y, across), (x, along)))),
     )
 
 

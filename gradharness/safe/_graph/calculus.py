@@ -12,17 +12,50 @@ from gradharness.safe._graph.node import CONDITIONS, Node, Operand, apply, in_or
 # entry, so each is its own transpose.
 Link = tuple[Node, Callable[[Node], Node]]
 
+# The operands that a factor of the result may be moved into.
+_LINEAR_IN = {
+    **dict.fromkeys(("stated", "stepwise", "steep", "neg", "mul"), (0,)),
+    "where": (1, 2),
+}
+
 
 def times(change: Node, slope: Operand) -> Node:
     """A tangent or cotangent times a slope. Zero times anything is zero."""
     slope = rounded(slope, change.precision)
     while slope.op == "stated" and slope.operands[0].op == "constant":
         slope = slope.operands[0]
+    if slope.op in ("stepwise", "steep") and change.constant is None:
+        return _times_without_overflow(change, slope)
     if slope.op == "where" and [branch.constant for branch in slope.operands[1:]] == [1, 0]:
         return xp.where(slope.operands[0], change, 0)
     if change.constant not in (None, 0) or _is_finite(slope):
         return change * slope
     return apply("times", change, slope)
+
+
+def _times_without_overflow(change: Node, slope: Node) -> Node:
+    plain, value = apply("times", change, slope), _step_by_step(change, slope.operands[-1])
+    if slope.op == "steep":
+        # At a pole the steps may come to 0 / 0.
+        value = xp.where(xp.is_infinite(slope) & (abs(value) > 0), value, change * slope)
+    return xp.with_slopes(xp.where(change == 0, 0, value), (plain, 1))
+
+
+def _step_by_step(change: Node, slope: Node) -> Node:
+    """change × slope, starting from the leftmost factor or numerator."""
+
+    @cache
+    def product(node: Node) -> Node:
+        if node.op == "div" and not node.exact:
+            return change * node.operands[0] / node.operands[1]
+        if node.exact or node.op not in _LINEAR_IN:
+            return change * node
+        places = _LINEAR_IN[node.op]
+        operands = [product(x) if i in places else x for i, x in enumerate(node.operands)]
+        is_label = node.op in ("stated", "stepwise", "steep")
+        return operands[0] if is_label else apply(node.op, *operands)
+
+    return product(slope)
 
 
 def _times_both(first: Node, second: Node) -> Node:
@@ -69,6 +102,8 @@ _SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
     "atan2": lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)),
     "sum": lambda y, v: (1,),
     "spread": lambda y, a: (1,),
+    "stepwise": lambda y, a: (1,),
+    "steep": lambda y, a, asymptote: (1,),
     "amax": lambda y, v: (_share_of_largest(y, v),),
 }
 _FLAT = CONDITIONS | {"input", "constant", "narrow", "sign", "floor", "rint", "position"}

@@ -39,9 +39,10 @@ def _expm1(x: Node) -> Node:
 
 # For a framework that lacks the primitive, or whose own is not accurate.
 _STAND_INS: dict[str, Callable[..., Node]] = {
-    "stated": lambda value: value,
+    **dict.fromkeys(("stated", "stepwise", "steep"), lambda value, *_: value),
     "times": lambda change, slope: change * xp.where(change == 0, 0, slope),
     "times_both": lambda a, b: xp.where((a == 0) | (b == 0), 0, a * b),
+    "scaled_fmod": lambda x, y, scale: xp.fmod(xp.fmod(x, y * scale) * scale, y * scale),
     "log1p": _log1p,
     "expm1": _expm1,
     "exp2": lambda x: xp.pow(2, x),

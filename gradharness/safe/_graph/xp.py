@@ -15,6 +15,7 @@ copysign = partial(apply, "copysign")
 floor = partial(apply, "floor")
 rint = partial(apply, "rint")
 fmod = partial(apply, "fmod")
+scaled_fmod = partial(apply, "scaled_fmod")  # fmod(x, y) × scale, with no flush in between
 sqrt = partial(apply, "sqrt")
 pow = partial(apply, "pow")
 exp = partial(apply, "exp")
@@ -57,6 +58,19 @@ def with_slopes(value: Node, *slopes: tuple[Node, Slope]) -> Node:
     if value.op == "constant" and not stated:
         return value
     return Node("stated", (value,), stated, value.precision, value.exact, value.is_vector)
+
+
+def stepwise(slope: Node) -> Node:
+    """A slope that meets a change one factor at a time: (g × a) / b, where a / b might overflow.
+
+    Write it with the factors that lead the same way, or else use `steep`.
+    """
+    return apply("stepwise", slope)
+
+
+def steep(slope: Node, asymptote: Node | None = None) -> Node:
+    """A slope that is taken `stepwise` only where it overflows, and there perhaps as another."""
+    return apply("steep", slope, slope if asymptote is None else asymptote)
 
 
 def detach(x: Node) -> Node:

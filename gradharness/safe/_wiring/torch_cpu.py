@@ -41,6 +41,12 @@ def _times(change: Tensor, slope: Tensor, out: Tensor) -> Tensor:
     return _aten.hardshrink_backward.grad_input(slope, change, 0, grad_input=out).mul_(change)
 
 
+def _fmod(x: Tensor, y: Tensor) -> Tensor:
+    """The plain one is exact wherever it gives a number."""
+    rest = x.fmod(y)
+    return torch_steps.PRIMITIVES["fmod"](x, y) if rest.sum().isnan() else rest
+
+
 PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     **torch_steps.PRIMITIVES,
     "and": torch.mul,
@@ -48,8 +54,10 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "not": lambda mask, out: torch.eq(mask, 0, out=out),
     "where": _where,
     "times": _times,
+    "fmod": _fmod,
+    "scaled_fmod": lambda x, y, scale: _fmod(x, y).mul_(scale),
 }
-_WITHOUT_OUT = REDUCTIONS | {"fmod", "position"}
+_WITHOUT_OUT = REDUCTIONS | {"fmod", "scaled_fmod", "position"}
 
 
 def applies(inputs: Sequence[Tensor]) -> bool:

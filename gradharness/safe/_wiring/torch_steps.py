@@ -11,7 +11,9 @@ from gradharness.safe._graph.schedule import Schedule
 
 
 def _fmod(x: Tensor, y: Tensor) -> Tensor:
-    # The vectorised fmod gives NaN where x / y overflows, so reduce by multiples of y first.
+    # The vectorised fmod gives NaN where x / y overflows, so widen, or reduce by multiples of y.
+    if x.dtype == torch.float32 and x.is_cpu:
+        return x.double().fmod(y.double()).float()
     step = 2.0 ** (100 if x.dtype == torch.float32 else 800)
     coarse = y * step
     return x.fmod(coarse * step).fmod(coarse).fmod(y)
@@ -32,6 +34,7 @@ PRIMITIVES: dict[str, Callable[..., Tensor]] = {
     "not": operator.invert,
     "rint": torch.round,
     "fmod": _fmod,
+    "scaled_fmod": lambda x, y, scale: _fmod(x, y) * scale,  # torch flushes nothing
     "ndtri": torch.special.ndtri,
     "sum": lambda v: v.sum(-1, keepdim=True),
     "prod": lambda v: v.prod(-1, keepdim=True),
