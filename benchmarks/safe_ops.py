@@ -1,114 +1,126 @@
 """What safety costs: value and gradient of each safe op against the native one."""
 
+import math
 import statistics
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
-import jax
 import numpy as np
 import torch
 import warp as wp
 
+from benchmarks import steps
 from benchmarks.measuring import Row, interleaved
 from gradharness.arithmetic.exact import exact_point
 from gradharness.backends import registry
-from gradharness.backends.base import Call, Implementation
-from gradharness.backends.warp import source
-from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
+from gradharness.backends.base import Call, NotRun
 from gradharness.program.locate import edges_at
+from gradharness.program.model import Program
+from gradharness.spaces.complex import Complex
 from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.model import Spec
 from gradharness.spec.variants import one_program
 
-_SIZE = 2**20
+_LARGE, _SMALL = 2**20, 64  # numbers in the first argument
 _REPEATS = 5
 # Inductor takes seconds for each graph, so it gets every fourth op.
 _COMPILED_STRIDE = 4
 
-Step = Callable[[], object]
-Args = dict[str, np.ndarray]
-Builder = Callable[[Implementation, Args, dict[str, float]], Step]
+Ratio = Callable[[Call, Call], float]
 
 
-def _torch(function: Any, args: Args) -> Step:
-    tensors = [torch.tensor(arg, requires_grad=True) for arg in args.values()]
-    ones = torch.ones(_SIZE)
-    return lambda: torch.autograd.grad(function(*tensors), tensors, ones, allow_unused=True)
-
-
-def eager_torch(op: Implementation, args: Args, params: dict[str, float]) -> Step:
-    return _torch(partial(op.function, **params), args)
-
-
-def compiled_torch(op: Implementation, args: Args, params: dict[str, float]) -> Step:
-    function = op.function
-    return _torch(torch.compile(lambda *xs: function(*xs, **params), fullgraph=True), args)
-
-
-def jitted_jax(op: Implementation, args: Args, params: dict[str, float]) -> Step:
-    @jax.jit
-    def both(cotangent: Any, *xs: Any) -> Any:
-        value, pull_back = jax.vjp(partial(op.function, **params), *xs)
-        return value, pull_back(cotangent)
-
-    arrays = [jax.numpy.ones(_SIZE), *map(jax.numpy.asarray, args.values())]
-    return lambda: jax.block_until_ready(both(*arrays))
-
-
-def warp_tape(op: Implementation, args: Args, params: dict[str, float]) -> Step:
-    call = Call(op, "reverse", "float32", args, params)
-    kernel = Kernels().get(call, source.TAPE)
-    place = {"device": "cpu", "requires_grad": True}
-    inputs = [*(wp.array(arg, **place) for arg in args.values()), *source.parameter_values(call)]
-    out, ones = wp.empty((_SIZE, 1), wp.float32, **place), wp.ones((_SIZE, 1), device="cpu")
-
-    def step() -> None:
-        with wp.Tape() as tape:
-            wp.launch(kernel, _SIZE, inputs, [out], device="cpu", block_dim=BLOCK_DIM["cpu"])
-        tape.backward(grads={out: ones})
-
-    return step
-
-
-def _inputs(spec: Spec) -> Args:
+def _inputs(program: Program, numbers: int) -> dict[str, np.ndarray]:
     """Normal numbers inside the domain, in random order: mixed branches cost the most."""
     draw = np.random.default_rng(0)
-    program = one_program(spec, {})
-    drawn = draw.normal(size=(4096, program.n)).astype(np.float32)
+    drawn = program.args.project(draw.normal(size=(512, program.n))).astype(np.float32)
     inside = drawn[[edges_at(program, exact_point(p.tolist())) is not None for p in drawn]]
-    columns = inside[draw.integers(len(inside), size=_SIZE)].T.copy()
-    return dict(zip(spec.arg_names, columns, strict=True))
+    count = math.ceil(numbers / next(iter(program.args.spaces.values())).size)
+    points = inside[draw.integers(len(inside), size=count)]
+    return {name: np.ascontiguousarray(x) for name, x in program.args.split(points).items()}
 
 
-def _ratios(backend: str, build: Builder, stride: int = 1) -> dict[str, float]:
-    offered = {(each.op, each.name): each for each in registry.load(backend).implementations()}
-    specs = [Catalogue().get(op) for op, name in offered if name == "native"]
-    specs = [s for s in specs if (s.name, "safe") in offered and not any(a.axes for a in s.args)]
-    ratios = {}
-    for spec in sorted(specs, key=lambda spec: spec.name)[::stride]:
-        native, safe = offered[spec.name, "native"], offered[spec.name, "safe"]
-        params, args = {**spec.params[0], **(native.params or {})}, _inputs(spec)
+def _pairs(backend_name: str, numbers: int) -> Iterator[tuple[Spec, Call, Call]]:
+    """The safe and the native call of each op that has both."""
+    backend, catalogue = registry.load(backend_name), Catalogue()
+    offered = {(each.op, each.name): each for each in backend.implementations()}
+    for spec in map(catalogue.get, sorted(catalogue.names())):
+        pair = [offered.get((spec.name, name)) for name in ("safe", "native")]
+        if None in pair:
+            continue
+        params = {**spec.params[0], **(pair[1].params or {})}
+        program = one_program(spec, params, 3 if 3 in spec.lengths else spec.lengths[0])
+        if form := "complex" if spec.args[0].kind is Complex else spec.factors:
+            pair = [backend.adapted(each, form) for each in pair]
+        args = _inputs(program, numbers)
+        call = Call(pair[0], "reverse", "float32", args, params, program.result.shape)
+        yield spec, call, replace(call, implementation=pair[1])
+
+
+def _time(build: steps.Builder, repeats: int = _REPEATS) -> Ratio:
+    def ratio(safe: Call, native: Call) -> float:
         torch.compiler.reset()
-        ours, theirs = interleaved([build(op, args, params) for op in (safe, native)], _REPEATS)
-        ratios[spec.name] = ours / theirs
-    return ratios
+        theirs = build(native)
+        theirs()
+        seconds = interleaved([build(safe), theirs], repeats)
+        return seconds[0] / seconds[1]
+
+    return ratio
+
+
+def _memory(safe: Call, native: Call) -> float:
+    ours, theirs = (steps.peak_bytes(steps.eager_torch(call)) for call in (safe, native))
+    return ours / theirs
+
+
+def _family(spec: Spec) -> str:
+    if any(len(arg.axes) > 1 for arg in spec.args):
+        return "matrix"
+    return "vector or complex" if any(arg.axes for arg in spec.args) else "scalar"
+
+
+def _rows(
+    title: str, ratios: Mapping[Spec, float], targets: tuple[float, float] | None
+) -> Iterator[Row]:
+    by_family: dict[str, list[float]] = {}
+    for spec, ratio in ratios.items():
+        by_family.setdefault(_family(spec), []).append(ratio)
+    families = ", ".join(f"{name} {statistics.median(x):.2f}×" for name, x in by_family.items())
+    ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
+    median = statistics.median(ratios.values())
+    title, result = f"{title}, {len(ratios)} ops", f"median {median:.2f}× ({families})"
+    if targets is None:
+        yield Row(title, f"{result}; worst {ratios[ranked[0]]:.1f}× (`{ranked[0].name}`)")
+        return
+    yield Row(title, result, f"≤ {targets[0]:g}×", median <= targets[0])
+    missing = [f"`{spec.name}` {ratios[spec]:.1f}×" for spec in ranked if ratios[spec] > targets[1]]
+    yield Row(
+        "Those past the limit", ", ".join(missing) or "none", f"≤ {targets[1]:g}×", not missing
+    )
 
 
 def measure() -> Iterator[Row]:
     torch.set_num_threads(1)
     wp.config.log_level = wp.LOG_WARNING
-    for title, target, arguments in (
-        ("eager torch", 4.0, ("torch", eager_torch)),
-        ("`torch.compile`", 1.5, ("torch", compiled_torch, _COMPILED_STRIDE)),
-        ("`jax.jit`", 1.5, ("jax", jitted_jax)),
-        ("Warp", 1.5, ("warp", warp_tape)),
+    eager, compiled = (1.3, 4.0), (1.1, 3.0)
+    for title, backend, numbers, stride, ratio, targets in (
+        ("Eager torch", "torch", _LARGE, 1, _time(steps.eager_torch), eager),
+        ("The same on small tensors", "torch", _SMALL, 1, _time(steps.eager_torch, 25), None),
+        ("Its peak memory", "torch", _LARGE // 16, 1, _memory, None),
+        ("`jax.jit`", "jax", _LARGE, 1, _time(steps.jitted_jax), compiled),
+        ("Warp", "warp", _LARGE, 1, _time(steps.warp_tape), compiled),
+        (
+            "`torch.compile`",
+            "torch",
+            _LARGE,
+            _COMPILED_STRIDE,
+            _time(steps.compiled_torch),
+            compiled,
+        ),
     ):
-        ratios = _ratios(*arguments)
-        median, worst = statistics.median(ratios.values()), max(ratios, key=ratios.__getitem__)
-        yield Row(
-            f"Safe against native in {title}, {len(ratios)} ops",
-            f"median {median:.2f}×; worst {ratios[worst]:.1f}× (`{worst}`)",
-            f"median ≤ {target:g}×",
-            median <= target,
-        )
+        ratios = {}
+        for spec, safe, native in list(_pairs(backend, numbers))[::stride]:
+            try:
+                ratios[spec] = ratio(safe, native)
+            except (NotRun, NotImplementedError):  # the native op has no gradient
+                continue
+        yield from _rows(title, ratios, targets)

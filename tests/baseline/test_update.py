@@ -1,5 +1,7 @@
 """Recording a run."""
 
+from dataclasses import replace
+
 from gradharness.baseline.file import parse, render
 from gradharness.baseline.update import record
 from gradharness.baseline.verdict import decide
@@ -74,3 +76,17 @@ def test_an_update_records_the_later_ops_that_ran(make):
     text = render(record(results, make.baseline(), None).baseline)
     assert "\nrecorded jax ops det\n" in text
     assert parse(text).later == {("jax", "ops"): {"det"}}
+
+
+def test_a_baseline_fails_by_scaled_only_for_the_ops_that_it_recorded_so(make):
+    def scaled(*findings):
+        return replace(make.cell(*findings, op="abs"), mode="scaled")
+
+    old = record(make.results(make.cell(op="abs")), make.baseline(), None).baseline
+    found = make.results(scaled(make.finding("wrong", "+tiny")))
+    (verdict,) = decide(found, old, None)
+    assert verdict.unrecorded and not verdict.failing
+
+    text = render(record(make.results(scaled()), old, None).baseline)
+    assert "\nrecorded jax scaled abs\n" in text
+    assert decide(found, parse(text), None)[0].failing

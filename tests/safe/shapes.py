@@ -2,12 +2,17 @@
 
 from gradharness.safe._graph.registry import COMPLEX, OPS
 
-_OF_COMPOSITIONS = {"cumprod": [(3,)], "logcumsumexp": [(3,)], "cdist": [(2, 3), (2, 3)]}
+_STATED = {
+    "cumprod": [(3,)],
+    "logcumsumexp": [(3,)],
+    "cdist": [(2, 3), (2, 3)],
+    "slerp": [(4,), (4,), ()],
+}
 
 
 def shapes_of(name):
-    if name in _OF_COMPOSITIONS:
-        return _OF_COMPOSITIONS[name]
+    if name in _STATED:
+        return _STATED[name]
     return [OPS[name].shape_of(arg, 2) or (3,) for arg in OPS[name].args]
 
 

@@ -76,7 +76,7 @@ def digamma(x: Node) -> Node:
     is_reflected = x <= 0
     positive = xp.where(is_reflected, 1 - x, x)
     value, slope = _positive_digamma(positive), _positive_trigamma(positive)
-    value = xp.where(is_reflected, (value + smooth) - 1 / part, value)
+    value = xp.where(is_reflected, (value + smooth) - 1 / part, xp.where(x == math.inf, x, value))
     slope = xp.where(is_reflected, (smooth_slope - slope) + 1 / part / part, slope)
     return xp.with_slopes(value, (x, xp.steep(xp.flat_at(_is_pole(x), slope), 1 / part / part)))
 

@@ -25,7 +25,10 @@ def _elimination(a: Node, b: Node) -> tuple[Node, Node]:
     partner = xp.amax(xp.where(abs(a) == pivot, b * xp.sign(a), -math.inf))
     (p, p_rest, p_exponent), (q, q_rest, q_exponent) = _term(pivot, b), _term(partner, a)
     exponents = xp.maximum(p_exponent, q_exponent)
-    p_weight, q_weight = xp.exp2(p_exponent - exponents), xp.exp2(q_exponent - exponents)
+    p_weight, q_weight = (
+        xp.power_of_two(p_exponent - exponents),
+        xp.power_of_two(q_exponent - exponents),
+    )
     minors = (p * p_weight - q * q_weight) + (p_rest * p_weight - q_rest * q_weight)
     common = xp.amax(xp.where(minors == 0, NO_EXPONENT, exponents))
     mantissa, exponent = frexp(pivot)

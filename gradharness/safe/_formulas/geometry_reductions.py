@@ -87,7 +87,7 @@ def _product_of_mantissas(mantissas: Node) -> tuple[Node, Node]:
     """Again as a mantissa and an exponent, since enough of them leave the range too."""
     logarithm = xp.sum(xp.log2(abs(mantissas)))
     exponent = xp.rint(logarithm)
-    plain = xp.prod(mantissas) * xp.exp2(-exponent)
+    plain = xp.prod(mantissas) * xp.power_of_two(-exponent)
     by_logarithms = xp.prod(xp.sign(mantissas)) * xp.exp2(logarithm - exponent)
     return xp.where(
         abs(logarithm) < xp.by_precision(exponent, 100, 900), plain, by_logarithms

@@ -34,8 +34,18 @@ def polar_of_scaled(scaled: Node, scale: Node) -> Polar:
     return Polar(root, scale, direction)
 
 
+def to_one(size: Node) -> Node:
+    """A power of two that brings an extreme size near 1, and leaves any other alone.
+
+    Past 1, as `xp.rescaling` may take it, second derivatives would leave the range on their way.
+    """
+    limit = size.precision.max_exponent - 1
+    power = xp.power_of_two(xp.clamp(xp.rint(-xp.log2(size)), -limit, limit))
+    return xp.where(xp.rescaling(size) == 1, 1, power)
+
+
 def polar(v: Node) -> Polar:
-    scale = xp.rescaling(xp.amax(abs(v)))
+    scale = to_one(xp.amax(abs(v)))
     return polar_of_scaled(v * scale, scale)
 
 
@@ -45,7 +55,7 @@ def scaled_difference(a: Node, b: Node, least: Operand = 0) -> tuple[Node, Node]
     The scale also suits a number of the size `least`.
     """
     size = xp.amax(abs(a - b))
-    scale = xp.rescaling(size if lift(least).constant == 0 else xp.maximum(size, least))
+    scale = to_one(size if lift(least).constant == 0 else xp.maximum(size, least))
     # Equal entries may be too large to enlarge.
     value = xp.where((a == b) & (scale > 1), 0, a * scale - b * scale)
     return xp.with_slopes(value, (a, scale), (b, -scale)), scale
@@ -66,7 +76,7 @@ def ldexp(x: Node, exponent: Node) -> Node:
     limit = 2 * x.precision.max_exponent - 2
     whole = xp.clamp(exponent, -limit, limit)
     half = xp.floor(whole / 2)
-    return x * xp.exp2(half) * xp.exp2(whole - half)
+    return x * xp.power_of_two(half) * xp.power_of_two(whole - half)
 
 
 def frexp(x: Node) -> tuple[Node, Node]:
@@ -140,19 +150,36 @@ def norm_p(v: Node, *, p: Operand = 3.0) -> Node:
     # By logarithms of mantissas, since a ratio of two entries may be out of range.
     (mantissa, exponent), (top_mantissa, top_exponent) = frexp(size), frexp(top)
 
-    def power(order: Operand) -> Node:
-        """(size / top)**order."""
+    def power(order: Operand, shift: Operand = 0) -> Node:
+        """(size / top)**order × 2**shift."""
         whole = (exponent - top_exponent) * order
         rest = xp.pow(mantissa / top_mantissa, order) * xp.exp2(whole - xp.floor(whole))
-        return xp.where(size == 0, 0, ldexp(rest, xp.floor(whole)))
+        return xp.where(size == 0, 0, ldexp(rest, xp.floor(whole) + shift))
 
     total = xp.where(top == 0, 1, xp.sum(power(p)))
     ratio = xp.pow(total, 1 / p)
-    value: Node = xp.with_slopes(top * ratio, (v, lambda: xp.steep(slope)))
-    relative = xp.with_slopes(
-        v, (v, xp.where(v == 0, 0, 1 / v)), (value, xp.where(top == 0, 0, -1 / value))
+    value: Node = xp.with_slopes(
+        xp.where(top == math.inf, top, top * ratio), (v, lambda: xp.steep(term(1)))
     )
-    slope: Node = xp.with_slopes(
-        power(p - 1) * xp.sign(v) * (ratio / total), (relative, lambda: (p - 1) * slope)
-    )
+    # Higher derivatives go by a scaled vector, and the top entry's cancel before they overflow.
+    scale = xp.maximum(xp.rescaling(top), 2.0**-20)
+    scaled = v * scale
+    length = xp.with_slopes(top * scale * ratio, (scaled, lambda: term(1)))
+    divisor = xp.where(top == 0, math.inf, length)
+    sideways = scaled - xp.where(size == top, xp.with_slopes(scaled, (length, scaled / divisor)), 0)
+    unit, unit_exponent = frexp(xp.where(top == 0, 1, top * scale))
+
+    def term(k: int) -> Node:
+        """The kth derivative of |v|**p over value**(p - 1), but for a constant."""
+        shift = unit_exponent * (1 - k)
+        own = power(p - k, shift) if k > 1 else power(p - 1)
+        is_one = (lift(p) == k) & (top > 0)  # a zeroth power, of a zero entry too
+        own = own * xp.sign(v) if k % 2 else xp.where(is_one, ldexp(1 + 0 * unit, shift), own)
+        result: Node = xp.with_slopes(
+            own * (ratio / total / math.prod([unit] * (k - 1))),
+            (sideways, lambda: (p - k) * term(k + 1)),
+            (length, lambda: xp.where(size == top, 1 - k, 1 - p) * result / divisor),
+        )
+        return result
+
     return value

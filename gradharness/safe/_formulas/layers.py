@@ -3,7 +3,7 @@
 import math
 
 from gradharness.safe._formulas.geometry_reductions import deviations, softmax
-from gradharness.safe._formulas.geometry_vectors import length_of
+from gradharness.safe._formulas.geometry_vectors import length_of, to_one
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node, Operand, rounded
 from gradharness.safe._graph.registry import ANY, op
@@ -23,7 +23,7 @@ def _over_root_mean_square(scaled: Node, scale: Node, eps: Operand) -> Node:
 @op(v=ANY)
 def rms_norm(v: Node, *, eps: Operand = 1e-6) -> Node:
     """v / sqrt(mean(v²) + eps), with squares that neither overflow nor underflow."""
-    scale = xp.rescaling(xp.maximum(xp.amax(abs(v)), xp.sqrt(eps)))
+    scale = to_one(xp.maximum(xp.amax(abs(v)), xp.sqrt(eps)))
     return _over_root_mean_square(v * scale, scale, eps)
 
 
@@ -41,5 +41,6 @@ def attention(scores: Node, values: Node) -> Node:
     leading = xp.amax(xp.where(scores == xp.amax(scores), values, -math.inf))
     halved = values / 2 - xp.detach(leading) / 2
     by_scores = 2 * (weights * (halved - xp.sum(weights * halved)))
-    value = xp.finite(xp.sum(weights * values))
+    value = xp.sum(weights * values)
+    value = xp.where(xp.is_infinite(xp.amax(abs(values))), value, xp.finite(value))
     return xp.with_slopes(value, (scores, by_scores), (values, weights))

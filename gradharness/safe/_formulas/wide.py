@@ -33,7 +33,7 @@ class Wide:
 
     def over(self, exponent: Node) -> Node:
         """As a number, divided by a power of two that is no smaller."""
-        return xp.detach(self.mantissa * xp.exp2(self.rank - exponent))
+        return xp.detach(self.mantissa * xp.power_of_two(self.rank - exponent))
 
     def __neg__(self) -> "Wide":
         return Wide(-self.mantissa, self.exponent)
@@ -72,5 +72,5 @@ def difference_of_products(a: Wide, b: Wide, c: Wide, d: Wide) -> Wide:
     """a b - c d, with all its digits however much cancels. They must come from `Wide.of`."""
     exponent = greatest_exponent([a * b, c * d])
     (p, p_rest), (q, q_rest) = (exact_product(x.mantissa, y.mantissa) for x, y in ((a, b), (c, d)))
-    p_weight, q_weight = (xp.exp2(term.rank - exponent) for term in (a * b, c * d))
+    p_weight, q_weight = (xp.power_of_two(term.rank - exponent) for term in (a * b, c * d))
     return Wide((p * p_weight - q * q_weight) + (p_rest * p_weight - q_rest * q_weight), exponent)

@@ -106,7 +106,8 @@ _SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
     "steep": lambda y, a, asymptote: (1,),
     "amax": lambda y, v: (_share_of_largest(y, v),),
 }
-_FLAT = CONDITIONS | {"input", "constant", "narrow", "sign", "floor", "rint", "position"}
+_FLAT = CONDITIONS | {"input", "constant", "narrow", "position"}
+_FLAT |= {"sign", "floor", "rint", "power_of_two"}
 
 
 def _links(node: Node) -> Iterator[Link]:

@@ -45,6 +45,7 @@ _STAND_INS: dict[str, Callable[..., Node]] = {
     "scaled_fmod": lambda x, y, scale: xp.fmod(xp.fmod(x, y * scale) * scale, y * scale),
     "log1p": _log1p,
     "expm1": _expm1,
+    "power_of_two": xp.exp2,
     "exp2": lambda x: xp.pow(2, x),
 }
 

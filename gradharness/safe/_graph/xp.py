@@ -20,6 +20,8 @@ sqrt = partial(apply, "sqrt")
 pow = partial(apply, "pow")
 exp = partial(apply, "exp")
 exp2 = partial(apply, "exp2")
+# Of a whole number, where a power below the normal range may count as 0. It has no slope.
+power_of_two = partial(apply, "power_of_two")
 expm1 = partial(apply, "expm1")
 log = partial(apply, "log")
 log2 = partial(apply, "log2")

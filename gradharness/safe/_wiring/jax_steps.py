@@ -23,6 +23,14 @@ def _flushed(x: jax.Array) -> jax.Array:
     return jnp.where(abs(x) < jnp.finfo(x.dtype).smallest_normal, jnp.copysign(0, x), x)
 
 
+def _power_of_two(whole: jax.Array) -> jax.Array:
+    """From its bits, since XLA's `pow` is not vectorised."""
+    form = jnp.finfo(whole.dtype)
+    field = jnp.clip(whole + (form.maxexp - 1), 0, 2 * form.maxexp - 1).astype(f"int{form.bits}")
+    power = lax.bitcast_convert_type(field << form.nmant, whole.dtype)
+    return lax.optimization_barrier(jnp.where(jnp.isnan(whole), whole, power))
+
+
 _SAME_NAME = (
     "abs where maximum minimum sign copysign floor rint fmod sqrt pow exp log log2 log10 "
     "sin cos tan asin acos atan atan2 tanh"
@@ -32,6 +40,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
     **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq".split()},  # noqa: SIM905
     "div": jnp.divide,
+    "power_of_two": _power_of_two,
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,

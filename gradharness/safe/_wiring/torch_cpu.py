@@ -61,7 +61,7 @@ _WITHOUT_OUT = REDUCTIONS | {"fmod", "scaled_fmod", "position"}
 
 
 def applies(inputs: Sequence[Tensor]) -> bool:
-    return all(map(_is_plain, inputs)) and any(x.numel() >= _WORTHWHILE for x in inputs)
+    return any(x.numel() >= _WORTHWHILE for x in inputs) and all(map(_is_plain, inputs))
 
 
 def _is_plain(tensor: Tensor) -> bool:
