@@ -8,6 +8,7 @@ from gradharness.safe._formulas import ops_for as _ops_for
 from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.signatures import define as _define
 from gradharness.safe._wiring.torch_call import call as _call
+from gradharness.safe._wiring.torch_script import refuse_scripting as _refuse_scripting
 
 # These are strict in every mode and dtype as they are.
 _NATIVE: dict[str, _Callable[..., _torch.Tensor]] = {
@@ -27,6 +28,8 @@ _OPS = {
 _OPS |= _compositions(
     _OPS, _torch.where, lambda v: v.new_ones(v.shape[-1:] * 2, dtype=_torch.bool).tril(), __name__
 )
+for _name in _OPS.keys() - _NATIVE.keys():
+    _refuse_scripting(_OPS[_name])
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -37,7 +37,7 @@ def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) 
 
 
 def check_axis(op: Op, axis: Any) -> None:
-    if not isinstance(axis, Integral):
+    if not isinstance(axis, (int, Integral)):  # the check for Integral alone is slow
         raise TypeError(f"{op.name} works along one axis, given as an integer, not {axis!r}")
 
 

@@ -1,49 +1,27 @@
 """A program as an autograd function, whose derivatives are programs again."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._functorch import unwrap_if_dead
 from torch.autograd import forward_ad
 
-from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.program import Program
-from gradharness.safe._graph.schedule import Schedule, schedule
-from gradharness.safe._wiring import torch_cpu, torch_steps
-
-# Each way to run a program: the primitives that it has, and what runs the steps.
-_WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
-    "eager": (torch_steps.PRIMITIVES, torch_steps.run),
-    "traced": (torch_steps.TRACED_PRIMITIVES, torch_steps.run),
-    "cpu": (torch_cpu.PRIMITIVES, torch_cpu.run),
-}
+from gradharness.safe._wiring import torch_operator
+from gradharness.safe._wiring.torch_evaluate import evaluate, plan
+from gradharness.safe._wiring.torch_recipes import derive
+from gradharness.safe._wiring.torch_recording import (
+    is_recorded_above_autograd,
+    is_recorded_below_autograd,
+)
 
 
-def _plan(program: Program, known: tuple[Node, ...], way: str) -> Schedule:
-    key = (way, bool(known))
-    if key not in program.memo:
-        program.memo[key] = schedule((*program.inputs, *known), program.outputs, _WAYS[way][0])
-    return program.memo[key]
-
-
-def _evaluate(
-    program: Program, inputs: Sequence[Tensor], known: tuple[Node, ...] = ()
-) -> tuple[Tensor, ...]:
-    """After the program's own inputs come the values of the `known` nodes."""
-    way = "traced" if torch_steps.is_traced() else "cpu" if torch_cpu.applies(inputs) else "eager"
-    shape = torch_steps.broadcast_shape(inputs)
-    outputs = _WAYS[way][1](_plan(program, known, way), inputs, shape)
-    results: list[Tensor] = []
-    for node, result in zip(program.outputs, outputs, strict=True):
-        wanted = (*shape[:-1], 1) if program.has_vectors and not node.is_vector else shape
-        if result.shape != wanted:
-            result = result.expand(wanted)
-        # The caller may write to an output, so it must own its memory.
-        if result._is_view() or any(result is other for other in (*inputs, *results)):
-            result = result.clone()
-        results.append(result)
-    return tuple(results)
+def _values(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    if is_recorded_below_autograd():
+        return torch_operator.call_below_autograd(program, inputs)
+    return evaluate(program, inputs)
 
 
 def _is_watched() -> bool:
@@ -56,57 +34,91 @@ def _reuses_outputs(program: Program) -> bool:
     if "reuses" not in program.memo:
         every_output = tuple(range(len(program.outputs)))
         gradient = program.reverse(tuple(range(len(program.inputs))), every_output)
-        steps = _plan(gradient, program.outputs, "eager").steps.values()
+        steps = plan(gradient, program.outputs, "eager").steps.values()
         first = len(gradient.inputs)
         program.memo["reuses"] = any(s.op == "input" and s.detail >= first for s in steps)
     return program.memo["reuses"]
 
 
 def _present(tensors: Sequence[Any]) -> tuple[int, ...]:
-    return tuple(i for i, tensor in enumerate(tensors) if tensor is not None)
+    return tuple([i for i, tensor in enumerate(tensors) if tensor is not None])
 
 
 class SafeOp(torch.autograd.Function):
-    generate_vmap_rule = True
-
     @staticmethod
     def forward(program: Program, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return _evaluate(program, inputs)
+        return _values(program, inputs)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         ctx.program, *tensors = inputs
         ctx.set_materialize_grads(False)
-        if not _is_watched() and _reuses_outputs(ctx.program):
+        if _is_watched():
+            ctx.save_for_forward(*tensors)
+        elif _reuses_outputs(ctx.program):
             tensors += output
         ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*inputs[1:])
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         program, saved = ctx.program, ctx.saved_tensors
         count = len(program.inputs)
-        wanted = tuple(i for i in range(count) if ctx.needs_input_grad[i + 1])
+        wanted = tuple([i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed])
         given = _present(cotangents)
-        gradient = program.reverse(wanted, given)
-        inputs = [*saved[:count], *(cotangents[j] for j in given)]
-        if torch.is_grad_enabled() or _is_watched():
+        gradient = derive(program, "reverse", wanted, given)
+        inputs = [*saved[:count], *[cotangents[j] for j in given]]
+        if _may_be_differentiated():
             results = call(gradient, inputs)
         else:
             known = program.outputs if saved[count:] else ()
-            results = _evaluate(gradient, [*inputs, *saved[count:]], known)
+            results = evaluate(gradient, [*inputs, *saved[count:]], known)
         by_input = dict(zip(wanted, results, strict=True))
-        return None, *(by_input.get(i) for i in range(count))
+        return None, *map(by_input.get, range(count))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Tensor, ...]:
         moving = _present(tangents)
-        return call(
-            ctx.program.forward(moving), [*ctx.saved_tensors, *(tangents[i] for i in moving)]
-        )
+        inputs = [*ctx.saved_tensors, *(tangents[i] for i in moving)]
+        return call(derive(ctx.program, "forward", moving), inputs)
+
+    @staticmethod
+    def vmap(
+        _: Any, in_dims: tuple[int | None, ...], program: Program, *inputs: Tensor
+    ) -> tuple[tuple[Tensor, ...], tuple[int, ...]]:
+        """A program broadcasts, so the batch is one more axis in front of all others."""
+        pairs = list(zip(inputs, in_dims[1:], strict=True))
+        rank = max(x.dim() + 1 if axis is None else x.dim() for x, axis in pairs)
+        batched = [x if axis is None else _batch_first(x, axis, rank) for x, axis in pairs]
+        return call(program, batched), (0,) * len(program.outputs)
+
+
+def _batch_first(tensor: Tensor, axis: int, rank: int) -> Tensor:
+    tensor = tensor.movedim(axis, 0)
+    while tensor.dim() < rank:
+        tensor = tensor.unsqueeze(1)
+    return tensor
+
+
+def _may_be_differentiated() -> bool:
+    """Whether what is computed now may be, at once or later from a recorded graph."""
+    return (
+        torch.is_grad_enabled()
+        or _is_watched()
+        or is_recorded_above_autograd()
+        or is_recorded_below_autograd()
+    )
 
 
 def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    if _is_watched() or (torch.is_grad_enabled() and any(x.requires_grad for x in inputs)):
+    if is_recorded_above_autograd():
+        return torch_operator.call(program, inputs)
+    if _is_watched():
         return SafeOp.apply(program, *inputs)
-    return _evaluate(program, inputs)
+    if torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs):
+        # This is SafeOp.apply without its slow search of forward's signature for defaults.
+        return super(torch.autograd.Function, SafeOp).apply(program, *map(unwrap_if_dead, inputs))
+    return _values(program, inputs)
+
+
+# `call` is looked up each time, since the harness's tracer replaces it.
+torch_operator.differentiate_by(lambda program, inputs: call(program, inputs))

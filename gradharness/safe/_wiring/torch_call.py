@@ -1,25 +1,32 @@
 """From what a caller passes to the inputs of a program, and from its outputs to one tensor."""
 
-from collections.abc import Sequence
-from functools import reduce
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch.fx import Proxy
 
-from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ARRAY, COMPLEX, OPS, Op, trace
-from gradharness.safe._wiring import torch_autograd
+from gradharness.safe._wiring import torch_autograd, torch_fx
 from gradharness.safe._wiring.signatures import check_axis, checked_size
+from gradharness.safe._wiring.torch_arguments import (
+    PRECISIONS,
+    result_dtype,
+    tensors_among,
+    working_dtype,
+)
+from gradharness.safe._wiring.torch_script import plain_shapes
 
 
 def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
     if torch.compiler.is_compiling():
         from gradharness.safe._wiring import torch_dynamo  # noqa: F401
-    if any(isinstance(arg, Tensor) and arg.layout == torch.jagged for arg in args):
-        return _call_jagged(name, args, params, dim, keepdim)
+    for value in (*args, *params, dim, keepdim):
+        if isinstance(value, Proxy):
+            return torch_fx.record(value, name, [*args, *params], dim, keepdim)
+    for arg in args:
+        if isinstance(arg, Tensor) and arg.layout == torch.jagged:
+            return _call_jagged(name, args, params, dim, keepdim)
     return call_dense(name, args, params, dim, keepdim)
 
 
@@ -28,33 +35,16 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
     check_axis(op, dim)
     if COMPLEX in op.args.values():
         args = [_parts(op, arg) for arg in args]
-    tensors = _tensors_among(op, args, params)
-    dtype = _result_dtype(op, [arg for arg in args if isinstance(arg, Tensor)])
-    working = torch.float64 if dtype == torch.float64 else torch.float32
-    # A tensor of no axes on the CPU may join tensors of any device.
-    device = max(tensors, key=lambda tensor: (tensor.dim() > 0, not tensor.is_cpu)).device
+    if _need_no_conversion(args, params):
+        dtype, extra, values = args[0].dtype, [], tuple(map(float, params))
+    else:
+        dtype, args, extra = _converted(op, args, params)
+        values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
+    inputs, size = _taken_apart(op, args, dim) if any(op.args.values()) else (args, 0)
+    working = working_dtype(dtype)
+    program, shape = trace(op, PRECISIONS[working], values, size)
 
-    def prepared(value: Any) -> Tensor:
-        if not isinstance(value, Tensor):
-            return torch.ones((), dtype=working, device=device) * value
-        if value.dim() == 0 and value.device != device:
-            return value.to(device, working, non_blocking=True)
-        return value if value.dtype == working else value.to(working)
-
-    inputs: list[Tensor] = []
-    arrays = [*map(prepared, args)]
-    size = checked_size(op, [tuple(array.shape) for array in arrays])
-    for arg_name, array in zip(op.args, arrays, strict=True):
-        axes = len(op.shape_of(arg_name, size))
-        inputs += array.flatten(-axes).unbind(-1) if axes else [array]
-    if op.takes_any_length:
-        inputs = list(torch.broadcast_tensors(*inputs)) if inputs[1:] else inputs
-        inputs = inputs if dim == -1 else [vector.movedim(dim, -1) for vector in inputs]
-    inputs += [prepared(value) for value in params if isinstance(value, Tensor)]
-    values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
-    program, shape = trace(op, precision_for(str(dtype).removeprefix("torch.")), values, size)
-
-    outputs = torch_autograd.call(program, inputs)
+    outputs = torch_autograd.call(program, inputs + extra)
     if op.gives == "complex":
         return torch.complex(*outputs)
     if op.gives == "tuple":
@@ -67,36 +57,55 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
     return result if dtype == working else result.to(dtype)
 
 
+def _need_no_conversion(args: list[Any], params: list[Any]) -> bool:
+    """The usual call: tensors of one working dtype on one device, and numbers for parameters."""
+    first = args[0]
+    if not isinstance(first, Tensor) or first.dtype not in PRECISIONS:
+        return False
+    for arg in args[1:]:
+        if not isinstance(arg, Tensor) or arg.dtype != first.dtype or arg.device != first.device:
+            return False
+    return not params or {float, int}.issuperset(map(type, params))
+
+
+def _converted(
+    op: Op, args: list[Any], params: list[Any]
+) -> tuple[torch.dtype, list[Tensor], list[Tensor]]:
+    """The result's dtype; the arguments, and the parameters that are tensors, ready to compute."""
+    tensors = tensors_among(op, args, params)
+    dtype = result_dtype(op.name, [arg for arg in args if isinstance(arg, Tensor)])
+    working = working_dtype(dtype)
+    # A tensor of no axes on the CPU may join tensors of any device.
+    device = max(tensors, key=lambda tensor: (tensor.dim() > 0, not tensor.is_cpu)).device
+
+    def prepared(value: Any) -> Tensor:
+        if not isinstance(value, Tensor):
+            return torch.ones((), dtype=working, device=device) * value
+        if value.dim() == 0 and value.device != device:
+            return value.to(device, working, non_blocking=True)
+        return value if value.dtype == working else value.to(working)
+
+    arrays = [*map(prepared, args)]
+    return dtype, arrays, [prepared(value) for value in params if isinstance(value, Tensor)]
+
+
+def _taken_apart(op: Op, arrays: list[Tensor], dim: int) -> tuple[list[Tensor], int]:
+    """The inputs that vectors and matrices give a program, and the size that N stands for."""
+    size = checked_size(op, plain_shapes(arrays))
+    inputs: list[Tensor] = []
+    for name, array in zip(op.args, arrays, strict=True):
+        axes = len(op.shape_of(name, size))
+        inputs += array.flatten(-axes).unbind(-1) if axes else [array]
+    if op.takes_any_length:
+        inputs = list(torch.broadcast_tensors(*inputs)) if inputs[1:] else inputs
+        inputs = inputs if dim == -1 else [vector.movedim(dim, -1) for vector in inputs]
+    return inputs, size
+
+
 def _parts(op: Op, z: Any) -> Tensor:
     if not isinstance(z, Tensor) or not z.is_complex():
         raise TypeError(f"{op.name} takes complex tensors")
     return torch.view_as_real(z.resolve_conj())
-
-
-def _tensors_among(op: Op, args: Sequence[Any], params: Sequence[Any]) -> list[Tensor]:
-    for name, value in zip([*op.args, *op.params], [*args, *params], strict=True):
-        if not isinstance(value, Tensor | Real | torch.SymFloat | torch.SymInt):
-            kind = type(value).__name__
-            raise TypeError(f"{op.name}: {name} must be a tensor or a number, not {kind}")
-        if name in op.params and isinstance(value, Tensor) and _is_differentiated(value):
-            raise TypeError(f"{op.name}: the parameter {name} has no gradient, so detach it")
-    if not any(isinstance(arg, Tensor) for arg in args):
-        raise TypeError(f"{op.name}: {' or '.join(op.args)} must be a tensor")
-    return [value for value in (*args, *params) if isinstance(value, Tensor)]
-
-
-def _is_differentiated(tensor: Tensor) -> bool:
-    in_reverse = tensor.requires_grad and torch.is_grad_enabled()
-    return in_reverse or forward_ad.unpack_dual(tensor).tangent is not None
-
-
-def _result_dtype(op: Op, tensors: Sequence[Tensor]) -> torch.dtype:
-    if any(tensor.is_complex() for tensor in tensors):
-        raise TypeError(f"{op.name} takes real numbers, not complex ones")
-    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
-    deciding = [tensor for tensor in floats if tensor.dim()] or floats
-    dtypes = [tensor.dtype for tensor in deciding] or [torch.get_default_dtype()]
-    return reduce(torch.promote_types, dtypes)
 
 
 def _call_jagged(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:

@@ -1,0 +1,61 @@
+"""The values of a program on tensors, by the way of running it that suits them."""
+
+from collections.abc import Callable, Container, Sequence
+
+from torch import Tensor
+
+from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.schedule import Schedule, schedule
+from gradharness.safe._wiring import torch_cpu, torch_steps
+
+# Each way to run a program: the primitives that it has, and what runs the steps.
+_WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
+    "eager": (torch_steps.PRIMITIVES, torch_steps.run),
+    "traced": (torch_steps.TRACED_PRIMITIVES, torch_steps.run),
+    "cpu": (torch_cpu.PRIMITIVES, torch_cpu.run),
+}
+
+
+def plan(program: Program, known: tuple[Node, ...], way: str) -> Schedule:
+    key = (way, bool(known))
+    if key not in program.memo:
+        program.memo[key] = schedule((*program.inputs, *known), program.outputs, _WAYS[way][0])
+    return program.memo[key]
+
+
+def evaluate(
+    program: Program, inputs: Sequence[Tensor], known: tuple[Node, ...] = ()
+) -> tuple[Tensor, ...]:
+    """After the program's own inputs come the values of the `known` nodes."""
+    if torch_steps.is_traced():
+        way, shape = "traced", torch_steps.broadcast_shape(inputs)
+    else:
+        way, shape = "cpu" if torch_cpu.applies(inputs) else "eager", _concrete_shape(inputs)
+    outputs = _WAYS[way][1](plan(program, known, way), inputs, shape)
+    taken = set(map(id, inputs))
+    results = []
+    for node, result in zip(program.outputs, outputs, strict=True):
+        wanted = output_shape(program, node, shape)
+        if result.shape != wanted:
+            result = result.expand(wanted)
+        # The caller may write to an output, so it must own its memory.
+        if id(result) in taken or result._is_view():
+            result = result.clone()
+        taken.add(id(result))
+        results.append(result)
+    return tuple(results)
+
+
+def output_shape(program: Program, output: Node, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """`shape` is that of the inputs, broadcast."""
+    return (*shape[:-1], 1) if program.has_vectors and not output.is_vector else shape
+
+
+def _concrete_shape(inputs: Sequence[Tensor]) -> tuple[int, ...]:
+    """Not for symbolic shapes: comparing two would tie them together."""
+    shape = inputs[0].shape
+    for tensor in inputs[1:]:
+        if tensor.shape != shape:
+            return torch_steps.broadcast_shape(inputs)
+    return shape
