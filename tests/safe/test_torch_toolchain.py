@@ -24,6 +24,10 @@ pytestmark = [
     pytest.mark.filterwarnings("error::torch.jit.TracerWarning"),
 ]
 
+needs_recent_torch = pytest.mark.skipif(
+    not hasattr(torch.compiler, "is_exporting"), reason="needs torch.compiler.is_exporting"
+)
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -133,7 +137,7 @@ def values_and_gradients(function):
 @pytest.mark.parametrize("recorder", ["symbolic_trace", "jit.trace", "export"])
 def test_recording_changes_the_value_and_the_gradient_of_no_op(recorder):
     x = torch.ones(3, 12)
-    if recorder == "export":  # a dynamic batch would take ten times as long
+    if recorder == "export":  # a dynamic batch takes much longer
         recorded = torch.export.export(Calling(every_op), (x,), strict=False).module()
     else:
         recorded = RECORDERS[recorder](every_op, x)
@@ -194,6 +198,13 @@ def test_a_recorded_gradient_has_the_safe_second_derivative():
     assert gradient_of(recorded, x).tolist() == [0, -1 / 32]
 
 
+@needs_recent_torch
+def test_a_parameter_of_an_exported_op_may_be_a_dynamic_size():
+    recorded = exported(lambda x: safe.clip(x, hi=x.shape[0]), torch.ones(2)).module()
+    assert gradient_of(recorded, torch.tensor([1.0, 2.5, 3.5])).tolist() == [1, 1, 0]
+
+
+@needs_recent_torch
 def test_the_size_of_an_exported_argument_may_depend_on_data():
     recorded = exported(lambda x: safe.sqrt(x[x >= 0]), torch.ones(2)).module()
     assert gradient_of(recorded, torch.tensor([-1.0, 0.0, 4.0])).tolist() == [0, 0, 0.25]
@@ -227,6 +238,29 @@ def test_a_compiler_gets_the_steps_of_the_formula(is_exported, exported_sqrt):
     assert gradient_of(compiled, torch.tensor([0.0, 4.0])).tolist() == [0, 0.25]
     assert torch.ops.aten.sqrt.default in targets
     assert torch.ops.gradharness.safe_op.default not in targets
+
+
+def test_a_backend_that_leaves_the_gradient_to_autograd_gets_the_whole_op():
+    def backend(graph, inputs):
+        return make_fx(graph)(*inputs)
+
+    compiled = torch.compile(safe.sqrt, fullgraph=True, dynamic=False, backend=backend)
+    assert gradient_of(compiled, torch.tensor([0.0, 4.0])).tolist() == [0, 0.25]
+
+
+@needs_recent_torch
+def test_a_compiler_gets_the_steps_of_an_operator_that_autograd_has_passed():
+    from functorch.compile import aot_function, make_boxed_func
+
+    def below_autograd(x):
+        with torch._C._AutoDispatchBelowAutograd():
+            return torch.ops.gradharness.safe_op('{"op": "sqrt"}', [x])[0]
+
+    def compiler(graph, _):
+        assert "safe_op" not in graph.code
+        return make_boxed_func(graph.forward)
+
+    assert aot_function(below_autograd, compiler)(torch.tensor([0.0, 4.0])).tolist() == [0, 2]
 
 
 class Root(nn.Module):

@@ -13,6 +13,7 @@ from gradharness.safe._wiring import torch_operator
 from gradharness.safe._wiring.torch_evaluate import evaluate, plan
 from gradharness.safe._wiring.torch_recipes import derive
 from gradharness.safe._wiring.torch_recording import (
+    is_recorded,
     is_recorded_above_autograd,
     is_recorded_below_autograd,
 )
@@ -67,7 +68,7 @@ class SafeOp(torch.autograd.Function):
         given = _present(cotangents)
         gradient = derive(program, "reverse", wanted, given)
         inputs = [*saved[:count], *[cotangents[j] for j in given]]
-        if _may_be_differentiated():
+        if torch.is_grad_enabled() or _is_watched() or is_recorded():
             results = call(gradient, inputs)
         else:
             known = program.outputs if saved[count:] else ()
@@ -99,22 +100,12 @@ def _batch_first(tensor: Tensor, axis: int, rank: int) -> Tensor:
     return tensor
 
 
-def _may_be_differentiated() -> bool:
-    """Whether what is computed now may be, at once or later from a recorded graph."""
-    return (
-        torch.is_grad_enabled()
-        or _is_watched()
-        or is_recorded_above_autograd()
-        or is_recorded_below_autograd()
-    )
-
-
 def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if is_recorded_above_autograd():
         return torch_operator.call(program, inputs)
     if _is_watched():
         return SafeOp.apply(program, *inputs)
-    if torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs):
+    if torch.is_grad_enabled() and any(x.requires_grad for x in inputs):
         # This is SafeOp.apply without its slow search of forward's signature for defaults.
         return super(torch.autograd.Function, SafeOp).apply(program, *map(unwrap_if_dead, inputs))
     return _values(program, inputs)

@@ -15,7 +15,10 @@ from gradharness.safe._wiring.torch_arguments import (
     tensors_among,
     working_dtype,
 )
+from gradharness.safe._wiring.torch_recording import is_recorded
 from gradharness.safe._wiring.torch_script import plain_shapes
+
+_PLAIN_NUMBERS = {float, int}
 
 
 def call(name: str, args: list[Any], params: list[Any], dim: int, keepdim: bool) -> Tensor:
@@ -35,10 +38,13 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
     check_axis(op, dim)
     if COMPLEX in op.args.values():
         args = [_parts(op, arg) for arg in args]
-    if _need_no_conversion(args, params):
-        dtype, extra, values = args[0].dtype, [], tuple(map(float, params))
+    values: tuple[float | str, ...]
+    if (like := _common_tensor(args, params)) is not None:
+        dtype, extra, values = like.dtype, [], tuple(map(float, params))
+        args = [x if isinstance(x, Tensor) else _as_tensor(x, dtype, like.device) for x in args]
     else:
-        dtype, args, extra = _converted(op, args, params)
+        dtype, args, params = _converted(op, args, params)
+        extra = [value for value in params if isinstance(value, Tensor)]
         values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
     inputs, size = _taken_apart(op, args, dim) if any(op.args.values()) else (args, 0)
     working = working_dtype(dtype)
@@ -57,21 +63,32 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
     return result if dtype == working else result.to(dtype)
 
 
-def _need_no_conversion(args: list[Any], params: list[Any]) -> bool:
-    """The usual call: tensors of one working dtype on one device, and numbers for parameters."""
-    first = args[0]
-    if not isinstance(first, Tensor) or first.dtype not in PRECISIONS:
-        return False
-    for arg in args[1:]:
-        if not isinstance(arg, Tensor) or arg.dtype != first.dtype or arg.device != first.device:
-            return False
-    return not params or {float, int}.issuperset(map(type, params))
+def _common_tensor(args: list[Any], params: list[Any]) -> Tensor | None:
+    """One of the tensors, if the call is the usual one, which needs no checks and no promotion.
+
+    In that call they share a working dtype and a device, and all else is a plain number.
+    """
+    like = None
+    for arg in args:
+        if not isinstance(arg, Tensor):
+            if type(arg) not in _PLAIN_NUMBERS:
+                return None
+        elif like is None:
+            like = arg
+        elif arg.dtype != like.dtype or arg.device != like.device:
+            return None
+    is_working = like is not None and like.dtype in PRECISIONS
+    return like if is_working and _PLAIN_NUMBERS.issuperset(map(type, params)) else None
+
+
+def _as_tensor(number: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.ones((), dtype=dtype, device=device) * number
 
 
 def _converted(
     op: Op, args: list[Any], params: list[Any]
-) -> tuple[torch.dtype, list[Tensor], list[Tensor]]:
-    """The result's dtype; the arguments, and the parameters that are tensors, ready to compute."""
+) -> tuple[torch.dtype, list[Tensor], list[Any]]:
+    """The result's dtype, and the arguments and parameters in the working dtype on one device."""
     tensors = tensors_among(op, args, params)
     dtype = result_dtype(op.name, [arg for arg in args if isinstance(arg, Tensor)])
     working = working_dtype(dtype)
@@ -80,13 +97,17 @@ def _converted(
 
     def prepared(value: Any) -> Tensor:
         if not isinstance(value, Tensor):
-            return torch.ones((), dtype=working, device=device) * value
+            return _as_tensor(value, working, device)
         if value.dim() == 0 and value.device != device:
             return value.to(device, working, non_blocking=True)
         return value if value.dtype == working else value.to(working)
 
-    arrays = [*map(prepared, args)]
-    return dtype, arrays, [prepared(value) for value in params if isinstance(value, Tensor)]
+    def varies(param: Any) -> bool:
+        # torch.compile builds anew when a symbolic number changes. A recorded graph cannot.
+        is_symbolic = isinstance(param, (torch.SymInt, torch.SymFloat))
+        return isinstance(param, Tensor) or (is_symbolic and is_recorded())
+
+    return dtype, [*map(prepared, args)], [prepared(p) if varies(p) else p for p in params]
 
 
 def _taken_apart(op: Op, arrays: list[Tensor], dim: int) -> tuple[list[Tensor], int]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 
 from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.registry import ARRAY, OPS
@@ -16,6 +18,7 @@ from gradharness.safe._wiring.torch_arguments import (
 )
 from gradharness.safe._wiring.torch_evaluate import evaluate, output_shape
 from gradharness.safe._wiring.torch_recipes import program_of, recipe_of
+from gradharness.safe._wiring.torch_recording import HAS_EXPORT_FLAG, is_exporting
 
 Runner = Callable[[Program, Sequence[Tensor]], Sequence[Tensor]]
 
@@ -73,5 +76,17 @@ def _fake_kernel(recipe: str, inputs: Sequence[Tensor]) -> list[Tensor]:
     return _kernel(_empty_outputs, recipe, inputs)
 
 
+def _functionalize(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> list[Tensor]:
+    """Gives a compiler the steps where autograd has not, as in the body of a higher-order op."""
+    if is_exporting():
+        return mode.__torch_dispatch__(operator, types, args, kwargs)
+    with mode:
+        return _kernel(evaluate, *args, **kwargs)
+
+
 _LIBRARY.impl("safe_op", partial(_kernel, evaluate), "CompositeExplicitAutograd")
 torch.library.register_fake(_SAFE_OP, _fake_kernel, lib=_LIBRARY)
+if HAS_EXPORT_FLAG:
+    torch.library.register_torch_dispatch(
+        _SAFE_OP, FunctionalTensorMode, _functionalize, lib=_LIBRARY
+    )

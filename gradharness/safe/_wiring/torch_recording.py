@@ -9,32 +9,43 @@ import sys
 
 import torch
 
+HAS_EXPORT_FLAG = hasattr(torch.compiler, "is_exporting")  # torch 2.4 lacks it
+
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 _PROXY = torch._C._TorchDispatchModeKey.PROXY
 _FUNCTIONAL = torch._C._TorchDispatchModeKey.FUNCTIONAL
 
 
+def is_recorded() -> bool:
+    return is_recorded_above_autograd() or is_recorded_below_autograd()
+
+
 def is_recorded_above_autograd() -> bool:
     """By torch.jit.trace or torch.export. Both pause while an operator's kernel runs."""
     if torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH):
-        is_recorded = torch._ops._get_dispatch_mode_pre_dispatch(_PROXY) is not None
+        has_recorder = torch._ops._get_dispatch_mode_pre_dispatch(_PROXY) is not None
     else:
-        is_recorded = torch._C._is_tracing()
-    return is_recorded and not _is_leaving_python()
+        has_recorder = torch._C._is_tracing()
+    return has_recorder and not _is_leaving_python()
 
 
 def is_recorded_below_autograd() -> bool:
     """By make_fx, or by the later passes of torch.export, such as `run_decompositions`."""
     if not torch._C._len_torch_dispatch_stack() or _is_leaving_python():
         return False
-    if getattr(torch.compiler, "_is_exporting_flag", False):
+    if is_exporting():
         return True
-    return torch._C._get_dispatch_mode(_PROXY) is not None and not _is_compiled()
-
-
-def _is_compiled() -> bool:
     is_in_aot_autograd = torch._C._get_dispatch_mode(_FUNCTIONAL) is not None
-    return is_in_aot_autograd or torch._guards.CompileContext.try_get() is not None
+    return torch._C._get_dispatch_mode(_PROXY) is not None and not is_in_aot_autograd
+
+
+def is_exporting() -> bool:
+    """Whether torch.export is building a graph that Python will run."""
+    if HAS_EXPORT_FLAG:
+        is_active = torch.compiler.is_exporting()
+    else:
+        is_active = getattr(torch._C._get_dispatch_mode(_FUNCTIONAL), "export", False)
+    return is_active and not _is_leaving_python()
 
 
 def _is_leaving_python() -> bool:
