@@ -117,7 +117,7 @@ def every_op(x):
         args = []
         for i, shape in enumerate(shapes_of(name)):
             entries = torch.Size(shape).numel()
-            arg = x[:, i : i + entries].unflatten(1, shape)
+            arg = x[:, i : i + entries].reshape(-1, *shape)
             args.append(arg if on_real_numbers([name]) else torch.complex(arg[:, 0], arg[:, 1]))
         result = getattr(safe, name)(*args)
         result = result[1] if name == "slogdet" else result
