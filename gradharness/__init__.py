@@ -35,6 +35,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "dropin":
+        return import_module("gradharness.dropin")
     if name not in _HOMES:
         raise AttributeError(f"module 'gradharness' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

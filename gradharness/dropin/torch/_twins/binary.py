@@ -1,0 +1,134 @@
+"""Elementwise functions of two or three operands, of which some may be Python numbers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradharness.dropin.torch._autocast import Autocast
+from gradharness.dropin.torch._twin import Function, twin
+from gradharness.dropin.torch._values import agreeing, widened
+from gradharness.safe import torch as safe
+
+Operand = Tensor | complex
+
+_AUTOCAST_OF_POW = Autocast("pow.Tensor_Tensor")
+
+
+def _is_complex(*operands: Operand) -> bool:
+    return any(
+        x.is_complex() if isinstance(x, Tensor) else isinstance(x, complex) for x in operands
+    )
+
+
+def _promoted(x: Any, y: Any) -> list[Tensor]:
+    """Both as tensors of the result's dtype."""
+    dtype, like = torch.result_type(x, y), x if isinstance(x, Tensor) else y
+    # By a product, since `full` refuses a number that overflows the dtype.
+    return [
+        z.to(dtype) if isinstance(z, Tensor) else like.new_ones((), dtype=dtype) * z for z in (x, y)
+    ]
+
+
+def _agreeing(op: Function, native: Function, x: Operand, y: Operand) -> Tensor:
+    a, b = _promoted(x, y)
+    if a.dtype == torch.complex32:
+        return NotImplemented
+    constants = [z.detach() if isinstance(z, Tensor) else z for z in (x, y)]
+    return agreeing(op(a, b), native(*constants), a, b)
+
+
+def _offer(op: Function, *paths: str, jagged: bool = True) -> Function:
+    def body(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        return NotImplemented if _is_complex(input, other) else op(input, other)
+
+    body.__qualname__ = paths[0]  # for the message about a wrong argument
+    return twin(*paths, jagged=jagged)(body)
+
+
+def _offer_agreeing(op: Function, native: Function, *paths: str) -> None:
+    _offer(lambda x, y: _agreeing(op, native, x, y), *paths, jagged=False)
+
+
+maximum = _offer(safe.maximum, "maximum")
+minimum = _offer(safe.minimum, "minimum")
+_offer(safe.copysign, "copysign")
+_offer(safe.atan2, "atan2", "arctan2")
+_offer(safe.logaddexp, "logaddexp")
+_offer(safe.xlogy, "xlogy", "special.xlogy")
+_offer(safe.xlog1py, "special.xlog1py")
+_offer_agreeing(safe.hypot, torch.hypot, "hypot")
+_offer_agreeing(safe.gammainc, torch.igamma, "igamma", "special.gammainc")
+_offer_agreeing(safe.gammaincc, torch.igammac, "igammac", "special.gammaincc")
+# torch rounds both operands to the result's dtype first, which moves the jumps.
+_offer(lambda x, y: safe.fmod(*_promoted(x, y)), "fmod", jagged=False)
+_offer(lambda x, y: safe.remainder(*_promoted(x, y)), "remainder", jagged=False)
+
+
+@twin("true_divide", complex=True, jagged=True)
+def true_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    if _is_complex(input, other):
+        return _agreeing(safe.complex_divide, torch.div, input, other)
+    # The safe op saves its result and torch's does not, so callers may write to torch's.
+    return safe.divide(input, other).clone()
+
+
+@twin("div", "divide", complex=True, jagged=True)
+def div(
+    input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
+    # A rounded quotient is flat.
+    return true_divide(input, other) if rounding_mode is None else NotImplemented
+
+
+# torch takes these powers by the ops of their own, which differ from pow at -0 and -inf.
+_POWERS = {2: safe.square, 0.5: safe.sqrt, -0.5: safe.rsqrt, -1: safe.reciprocal}
+
+
+@twin("pow", autocast=_AUTOCAST_OF_POW, complex=True, jagged=True)
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    if _is_complex(input, exponent):
+        return _agreeing(safe.complex_pow, torch.pow, input, exponent)
+    if not isinstance(exponent, Tensor):
+        for power, op in _POWERS.items():
+            if exponent == power:
+                return op(input).clone()  # as in true_divide
+    return safe.pow(input, exponent)
+
+
+@twin("ldexp")
+def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    if not other.is_floating_point():
+        return safe.ldexp(input, other)
+    dtype = torch.result_type(input, _AUTOCAST_OF_POW.cast(other))
+    x, n = widened(input.to(dtype)), widened(other.to(dtype))
+    # The safe op takes a whole exponent, and has no gradient by it.
+    whole = n.detach().nan_to_num(0, 0, 0).trunc()
+    return (safe.ldexp(x, whole) * safe.exp2(n - whole)).to(dtype)
+
+
+@twin("clamp", "clip", jagged=True)
+def clamp(
+    input: Tensor,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """At a bound that is a number the gradient is 0. A bound that is a tensor shares it equally."""
+    if min is None and max is None:
+        return NotImplemented
+    if not isinstance(min, Tensor) and not isinstance(max, Tensor):
+        return safe.clip(input, min, max)
+    raised = input if min is None else maximum(input, min)
+    return raised if max is None else minimum(raised, max)
+
+
+@twin("clamp_min", jagged=True)
+def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
+    return clamp(input, min=min)
+
+
+@twin("clamp_max", jagged=True)
+def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
+    return clamp(input, max=max)

@@ -1,0 +1,117 @@
+"""Losses that compare two tensors entry by entry."""
+
+import math
+import warnings
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gradharness.dropin.torch._autocast import Autocast
+from gradharness.dropin.torch._loss_reduction import REDUCTIONS, chosen_reduction, total
+from gradharness.dropin.torch._twin import twin
+from gradharness.dropin.torch._values import agreeing, nan_where_infinite, widened
+from gradharness.safe import torch as safe
+
+
+def _are_floats(input: Tensor, target: Tensor) -> bool:
+    return input.is_floating_point() and target.is_floating_point()
+
+
+def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
+    # Expanding refuses a weight that would enlarge the result.
+    return losses if weight is None else losses * weight.expand(losses.shape)
+
+
+@twin("nn.functional.kl_div", autocast=Autocast("kl_div"))
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """A target of probability 0 adds nothing, whatever the input."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if reduction not in (*REDUCTIONS, "batchmean") or not _are_floats(input, target):
+        return NotImplemented
+    if reduction == "mean":
+        message = "kl_div: 'mean' also divides by the number of classes, and 'batchmean' does not"
+        warnings.warn(message, stacklevel=3)
+    dtype = torch.result_type(input, target)
+    x, y = widened(input.to(dtype)), widened(target.to(dtype))
+    if log_target:
+        losses = safe.exp(y) * torch.where(y == -math.inf, 0, y - x)
+    else:
+        losses = nan_where_infinite(safe.kl_div(x, y), y)
+    if reduction == "batchmean":
+        return (losses.sum() / (input.shape[0] if input.dim() else 1)).to(dtype)
+    return total(losses, reduction).to(dtype)
+
+
+@twin("nn.functional.binary_cross_entropy", autocast=Autocast("binary_cross_entropy"))
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Each logarithm is held above -100, as in torch, and the loss is flat where it is held."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    # For torch's errors alone: of shapes, of numbers outside [0, 1], and of autocast on a GPU.
+    F.binary_cross_entropy(input.detach(), target.detach(), reduction=reduction)
+    if reduction not in REDUCTIONS:
+        return NotImplemented
+    losses = safe.binary_cross_entropy(widened(input), widened(target))
+    return total(_weighted(losses, weight), reduction).to(input.dtype)
+
+
+@twin(
+    "nn.functional.binary_cross_entropy_with_logits",
+    autocast=Autocast("binary_cross_entropy_with_logits"),
+)
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if reduction not in REDUCTIONS or input.shape != target.shape or not _are_floats(input, target):
+        return NotImplemented
+    x, y = widened(input), widened(target)
+    if pos_weight is None:
+        losses = safe.binary_cross_entropy_with_logits(x, y)
+    else:
+        losses = (1 - y) * safe.softplus(x) + _weighted(y, pos_weight) * safe.softplus(-x)
+    fixed_weight = None if pos_weight is None else pos_weight.detach()
+    native = F.binary_cross_entropy_with_logits(
+        x.detach(), y.detach(), reduction="none", pos_weight=fixed_weight
+    )
+    return total(_weighted(agreeing(losses, native, x, y), weight), reduction).to(target.dtype)
+
+
+@twin("nn.functional.huber_loss", autocast=Autocast("huber_loss"))
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    if reduction not in REDUCTIONS or not delta > 0 or not input.is_floating_point():
+        return NotImplemented
+    if weight is not None and weight.shape != input.shape:
+        return NotImplemented
+    if input.shape != target.shape:
+        shapes = f"{tuple(input.shape)} and {tuple(target.shape)}"
+        warnings.warn(f"huber_loss broadcasts an input and a target of {shapes}", stacklevel=3)
+    losses = safe.huber(widened(input) - widened(target), delta)
+    dtype = input.dtype if weight is None else torch.result_type(input, weight)
+    return total(_weighted(losses, weight), reduction).to(dtype)
