@@ -1,8 +1,8 @@
 """The `reduction` argument of losses."""
 
-import warnings
-
 from torch import Tensor
+
+from gradharness.dropin.torch._warning import warn
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -16,7 +16,7 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
     else:
         chosen = "mean" if size_average is None or size_average else "sum"
     message = f"torch has deprecated size_average and reduce: pass reduction={chosen!r}"
-    warnings.warn(message, stacklevel=4)
+    warn(message, stacklevel=4)
     return chosen
 
 

@@ -1,4 +1,4 @@
-"""Keeps torch's values at infinities and outside a domain, where a safe op may give others."""
+"""Keeps torch's dtypes, and its values at infinities and outside a domain."""
 
 import torch
 from torch import Tensor
@@ -25,6 +25,13 @@ def nan_where_infinite(result: Tensor, x: Tensor) -> Tensor:
     # Where x is finite this subtracts +0, which keeps even the sign of a zero.
     x = x.detach()
     return result - (x - x)
+
+
+def result_dtype(x: Tensor | complex, y: Tensor | complex) -> torch.dtype:
+    """`torch.result_type`, which torch.compile cannot trace. One of the two must be a tensor."""
+    a, b = (z.new_empty((0,) if z.dim() else ()) if isinstance(z, Tensor) else z for z in (x, y))
+    product: Tensor = a * b
+    return product.dtype
 
 
 def widened(x: Tensor) -> Tensor:

@@ -1,18 +1,16 @@
 """Elementwise functions of two or three operands, of which some may be Python numbers."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._twin import Function, twin
-from gradharness.dropin.torch._values import agreeing, widened
+from gradharness.dropin.torch._values import agreeing, result_dtype, widened
 from gradharness.safe import torch as safe
 
-Operand = Tensor | complex
-
-_AUTOCAST_OF_POW = Autocast("pow.Tensor_Tensor")
+Operand: TypeAlias = Tensor | complex
 
 
 def _is_complex(*operands: Operand) -> bool:
@@ -23,7 +21,7 @@ def _is_complex(*operands: Operand) -> bool:
 
 def _promoted(x: Any, y: Any) -> list[Tensor]:
     """Both as tensors of the result's dtype."""
-    dtype, like = torch.result_type(x, y), x if isinstance(x, Tensor) else y
+    dtype, like = result_dtype(x, y), x if isinstance(x, Tensor) else y
     # By a product, since `full` refuses a number that overflows the dtype.
     return [
         z.to(dtype) if isinstance(z, Tensor) else like.new_ones((), dtype=dtype) * z for z in (x, y)
@@ -85,7 +83,7 @@ def div(
 _POWERS = {2: safe.square, 0.5: safe.sqrt, -0.5: safe.rsqrt, -1: safe.reciprocal}
 
 
-@twin("pow", autocast=_AUTOCAST_OF_POW, complex=True, jagged=True)
+@twin("pow", autocast=Autocast("pow.Tensor_Tensor"), complex=True, jagged=True)
 def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     if _is_complex(input, exponent):
         return _agreeing(safe.complex_pow, torch.pow, input, exponent)
@@ -98,9 +96,11 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
 
 @twin("ldexp")
 def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    if not isinstance(other, Tensor):
+        return NotImplemented
     if not other.is_floating_point():
         return safe.ldexp(input, other)
-    dtype = torch.result_type(input, _AUTOCAST_OF_POW.cast(other))
+    dtype = result_dtype(input, other)
     x, n = widened(input.to(dtype)), widened(other.to(dtype))
     # The safe op takes a whole exponent, and has no gradient by it.
     whole = n.detach().nan_to_num(0, 0, 0).trunc()

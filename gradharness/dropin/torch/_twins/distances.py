@@ -8,6 +8,7 @@ from gradharness.dropin.torch._axes import Dim, axes_of, one_axis, transformed
 from gradharness.dropin.torch._twin import twin
 from gradharness.dropin.torch._twins.binary import clamp, true_divide
 from gradharness.dropin.torch._twins.norms import AUTOCAST_OF_NORMS, vector_norm
+from gradharness.dropin.torch._values import result_dtype
 from gradharness.safe import torch as safe
 
 # cdist holds every difference of two rows, which torch's kernels do not. This many are 16 MB.
@@ -33,7 +34,7 @@ def normalize(
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     if eps < 0:
         return NotImplemented
-    dtype = torch.result_type(x1, x2)
+    dtype = result_dtype(x1, x2)
     a, b = torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))
     if not axes_of(a, one_axis(dim)):
         a, b = a[None], b[None]

@@ -1,7 +1,6 @@
 """Losses that compare two tensors entry by entry."""
 
 import math
-import warnings
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,8 @@ from torch import Tensor
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._loss_reduction import REDUCTIONS, chosen_reduction, total
 from gradharness.dropin.torch._twin import twin
-from gradharness.dropin.torch._values import agreeing, nan_where_infinite, widened
+from gradharness.dropin.torch._values import agreeing, result_dtype, widened
+from gradharness.dropin.torch._warning import warn
 from gradharness.safe import torch as safe
 
 
@@ -32,19 +32,20 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
-    """A target of probability 0 adds nothing, whatever the input."""
+    """A target of probability 0 adds nothing, even against an input of -inf."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction not in (*REDUCTIONS, "batchmean") or not _are_floats(input, target):
         return NotImplemented
     if reduction == "mean":
         message = "kl_div: 'mean' also divides by the number of classes, and 'batchmean' does not"
-        warnings.warn(message, stacklevel=3)
-    dtype = torch.result_type(input, target)
+        warn(message, stacklevel=3)
+    dtype = result_dtype(input, target)
     x, y = widened(input.to(dtype)), widened(target.to(dtype))
-    if log_target:
-        losses = safe.exp(y) * torch.where(y == -math.inf, 0, y - x)
-    else:
-        losses = nan_where_infinite(safe.kl_div(x, y), y)
+    is_ignored = y == (-math.inf if log_target else 0)
+    losses = safe.exp(y) * torch.where(is_ignored, 0, y - x) if log_target else safe.kl_div(x, y)
+    native = F.kl_div(x.detach(), y.detach(), reduction="none", log_target=log_target)
+    # A target of 0 excuses a masked input, but not one that is NaN or +inf.
+    losses = agreeing(losses, torch.where(is_ignored & (x < math.inf), 0, native), x, y)
     if reduction == "batchmean":
         return (losses.sum() / (input.shape[0] if input.dim() else 1)).to(dtype)
     return total(losses, reduction).to(dtype)
@@ -111,7 +112,7 @@ def huber_loss(
         return NotImplemented
     if input.shape != target.shape:
         shapes = f"{tuple(input.shape)} and {tuple(target.shape)}"
-        warnings.warn(f"huber_loss broadcasts an input and a target of {shapes}", stacklevel=3)
+        warn(f"huber_loss broadcasts an input and a target of {shapes}", stacklevel=3)
     losses = safe.huber(widened(input) - widened(target), delta)
-    dtype = input.dtype if weight is None else torch.result_type(input, weight)
+    dtype = input.dtype if weight is None else result_dtype(input, weight)
     return total(_weighted(losses, weight), reduction).to(dtype)

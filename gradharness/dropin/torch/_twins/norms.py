@@ -15,7 +15,6 @@ from gradharness.dropin.torch._values import agreeing, widened
 from gradharness.safe import torch as safe
 
 AUTOCAST_OF_NORMS = Autocast("linalg_vector_norm")
-_OF_SINGULAR_VALUES = Autocast("linalg_svdvals")
 
 
 def _widens(x: Tensor, dtype: torch.dtype) -> bool:
@@ -84,7 +83,6 @@ def _norm_of_matrices(A: Tensor, order: float | str) -> Tensor:
         sums = vector_norm(widened(A), 1, -2 if order in (1, -1) else -1)
         extreme = safe.amax(sums) if order in (1, math.inf) else -safe.amax(-sums)
         return extreme.to(A.real.dtype)
-    A = _OF_SINGULAR_VALUES.cast(A)
     if order not in ("nuc", 2, -2) or not fits(A, LARGEST_FOR_SPECTRA):
         return NotImplemented
     if order == "nuc":

@@ -47,7 +47,8 @@ def _offer_extreme(name: str, of_one: Function, of_two: Function) -> None:
         if dim is None or other is not None:
             return NotImplemented
         indices = native(input.detach(), dim, keepdim).indices
-        return pair((of_one(input, dim, keepdim), indices))
+        # The safe op saves its result and torch's does not, so callers may write to torch's.
+        return pair((of_one(input, dim, keepdim).clone(), indices))
 
     body.__qualname__ = name  # for the message about a wrong argument
     twin(name)(body)
@@ -61,6 +62,8 @@ _offer_extreme("min", amin, minimum)
 def logsumexp(
     input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
+    if dim is None or (isinstance(dim, Sequence) and len(dim) == 0):
+        return NotImplemented
     return reduced(safe.logsumexp, input, dim, keepdim)
 
 

@@ -1,7 +1,5 @@
 """softmax and its relatives. A row that is all -inf gives zeros, where torch gives NaN."""
 
-import warnings
-
 import torch
 from torch import Tensor
 
@@ -9,6 +7,7 @@ from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import one_axis, transformed
 from gradharness.dropin.torch._twin import Function, twin
 from gradharness.dropin.torch._values import nan_where_infinite
+from gradharness.dropin.torch._warning import warn
 from gradharness.safe import torch as safe
 
 _OF_SOFTMAX, _OF_LOG_SOFTMAX = Autocast("softmax.int"), Autocast("log_softmax.int")
@@ -29,7 +28,7 @@ def _chosen_axis(input: Tensor, dim: int | None, stacklevel: int) -> int:
         return dim
     axis = 0 if input.dim() in (0, 1, 3) else 1
     message = f"torch has deprecated a softmax without dim: pass dim={axis}"
-    warnings.warn(message, stacklevel=stacklevel + 1)
+    warn(message, stacklevel=stacklevel + 1)
     return axis
 
 
