@@ -257,3 +257,31 @@ def test_a_margin_may_be_a_tensor(op, slope_at_one):
     x = torch.tensor([0.5, 1.0], dtype=torch.float64)
     _, gradient = value_and_gradients(lambda x: op(x, eps), x)
     assert gradient.tolist() == pytest.approx([-1 / math.sqrt(0.75), slope_at_one])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "gradient"),
+    [
+        (lambda x: safe.divide(6, x), 2.0, -1.5),
+        (lambda y: safe.fmod(7, y), 2.0, -3.0),
+        (lambda x: safe.sqrt(x), 4.0, 0.25),
+    ],
+)
+def test_a_result_may_be_written_to_before_the_backward_pass(function, x, gradient):
+    x = torch.tensor([x], requires_grad=True)
+    result = function(x)
+    result += 10
+    result.backward()
+    assert x.grad.item() == gradient
+
+
+def test_an_infinite_input_gives_the_infinite_limit():
+    far = torch.tensor([math.inf, 1.0])
+    assert safe.digamma(far)[0] == safe.norm_p(far) == math.inf
+    assert safe.attention(torch.zeros(2), far) == math.inf
+    assert safe.gammainc(2.0, far)[0] == 1 and safe.gammaincc(2.0, far)[0] == 0
+
+
+def test_ldexp_spans_the_whole_range():
+    assert safe.ldexp(torch.tensor([2.0**-149, 2.0**-126]), 276).tolist() == [2.0**127, math.inf]
+    assert safe.ldexp(torch.tensor([2.0**127, 2.0**126]), -276).tolist() == [2.0**-149, 0]

@@ -91,6 +91,7 @@ class _Gamma:
             (corner,) = calculus.partials([corner], self._a)  # type: ignore[assignment]
         small, is_own = self._by_quadrature(order), self.is_upper if is_upper else ~self.is_upper
         value = xp.where(self._is_corner, corner, xp.where(is_own, small, (order == 0) - small))
+        value = xp.where(self._x == math.inf, float(not is_upper and not order), value)
         value = self._in_domain(xp.where(self._x == 0, float(is_upper and not order), value))
         sign = -1 if is_upper else 1
         by_x = (self._x, lambda: xp.steep(self._density(order) * sign))
@@ -98,7 +99,7 @@ class _Gamma:
         return xp.with_slopes(value, *([by_x, by_a] if order < 2 else []))
 
     def _in_domain(self, value: Node) -> Node:
-        return xp.where((self._a <= 0) | (self._x < 0), math.nan, value)
+        return xp.where(~(self._a > 0) | (self._x < 0), math.nan, value)
 
     def _density(self, order: int) -> Node:
         """Or its derivative by a. At x = 0 it is its limit, or 0 if that is infinite."""

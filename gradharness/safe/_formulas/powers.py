@@ -157,6 +157,9 @@ def remainder(x: Node, y: Node) -> Node:
 @op()
 def ldexp(x: Node, *, n: Operand = -1.0) -> Node:
     """x × 2**n, for a whole number n, also where the power alone is out of range."""
-    exponent = rounded(n, x.precision)
+    exponent, reach = rounded(n, x.precision), 2 * x.precision.max_exponent - 2
     slope = geometry_vectors.ldexp(rounded(1, x.precision), exponent)
-    return xp.with_slopes(geometry_vectors.ldexp(x, exponent), (x, xp.stepwise(slope)))
+    near = x
+    if exponent.constant is None or abs(exponent.constant) > reach:
+        near = geometry_vectors.ldexp(x, exponent - xp.clamp(exponent, -reach, reach))
+    return xp.with_slopes(geometry_vectors.ldexp(near, exponent), (x, xp.stepwise(slope)))

@@ -25,6 +25,7 @@ def compositions(
         """The distance from each row of a to each row of b. The gradient at equal points is 0."""
         return safe["distance"](a[..., :, None, :], b[..., None, :, :])
 
-    for function in (found := [cumprod, logcumsumexp, cdist]):
+    found: list[Function] = [cumprod, logcumsumexp, cdist]
+    for function in found:
         function.__module__, function.__qualname__ = module, function.__name__
     return {function.__name__: function for function in found}

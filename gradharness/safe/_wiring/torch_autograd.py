@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch._C._functorch import unwrap_if_dead
 from torch.autograd import forward_ad
+from torch.utils.weak import TensorWeakRef
 
 from gradharness.safe._graph.program import Program
-from gradharness.safe._wiring import torch_operator
+from gradharness.safe._wiring import torch_operator, torch_steps
 from gradharness.safe._wiring.torch_evaluate import evaluate, plan
 from gradharness.safe._wiring.torch_recipes import derive
 from gradharness.safe._wiring.torch_recording import (
@@ -31,7 +32,7 @@ def _is_watched() -> bool:
 
 
 def _reuses_outputs(program: Program) -> bool:
-    """Whether the outputs are worth saving: saved, they may not be changed in place."""
+    """Whether the gradient is quicker to compute from the outputs."""
     if "reuses" not in program.memo:
         every_output = tuple(range(len(program.outputs)))
         gradient = program.reverse(tuple(range(len(program.inputs))), every_output)
@@ -39,6 +40,13 @@ def _reuses_outputs(program: Program) -> bool:
         first = len(gradient.inputs)
         program.memo["reuses"] = any(s.op == "input" and s.detail >= first for s in steps)
     return program.memo["reuses"]
+
+
+def _intact(outputs: Sequence[tuple[TensorWeakRef, int]]) -> list[Tensor]:
+    """All of them, if none was freed or written to. Saving them would forbid both."""
+    found = [(reference(), version) for reference, version in outputs]
+    is_intact = all(y is not None and y._version == version for y, version in found)
+    return [y for y, _ in found] if is_intact else []
 
 
 def _present(tensors: Sequence[Any]) -> tuple[int, ...]:
@@ -53,11 +61,12 @@ class SafeOp(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         ctx.program, *tensors = inputs
+        ctx.outputs = []
         ctx.set_materialize_grads(False)
         if _is_watched():
             ctx.save_for_forward(*tensors)
-        elif _reuses_outputs(ctx.program):
-            tensors += output
+        elif _reuses_outputs(ctx.program) and not torch_steps.is_traced():
+            ctx.outputs = [(TensorWeakRef(y), y._version) for y in output]
         ctx.save_for_backward(*tensors)
 
     @staticmethod
@@ -67,12 +76,12 @@ class SafeOp(torch.autograd.Function):
         wanted = tuple([i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed])
         given = _present(cotangents)
         gradient = derive(program, "reverse", wanted, given)
-        inputs = [*saved[:count], *[cotangents[j] for j in given]]
+        inputs = [*saved, *[cotangents[j] for j in given]]
         if torch.is_grad_enabled() or _is_watched() or is_recorded():
             results = call(gradient, inputs)
         else:
-            known = program.outputs if saved[count:] else ()
-            results = evaluate(gradient, [*inputs, *saved[count:]], known)
+            outputs = _intact(ctx.outputs)
+            results = evaluate(gradient, [*inputs, *outputs], program.outputs if outputs else ())
         by_input = dict(zip(wanted, results, strict=True))
         return None, *map(by_input.get, range(count))
 
