@@ -1,0 +1,1 @@
+"""Each native op in terms of safe ops. The native op has checked the arguments."""

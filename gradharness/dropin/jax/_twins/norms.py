@@ -1,0 +1,82 @@
+"""Norms of vectors and matrices."""
+
+import math
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from gradharness.dropin.jax._axes import Axes
+from gradharness.dropin.jax._call import twin
+from gradharness.dropin.jax._dtypes import widened
+from gradharness.dropin.jax._twins.matrices import SPECTRAL_ROWS, is_small, where_finite
+from gradharness.safe import jax as safe
+
+_SPECTRAL: dict[Any, Any] = {
+    "nuc": safe.nuclear_norm,
+    2: safe.spectral_norm,
+    -2: lambda matrices: safe.svdvals(matrices)[..., -1],
+}
+
+
+def real_parts(vectors: jax.Array) -> jax.Array:
+    """Real vectors of the same Euclidean length."""
+    if jnp.iscomplexobj(vectors):
+        return jnp.concatenate([vectors.real, vectors.imag], -1)
+    return vectors
+
+
+def _moduli(x: jax.Array) -> jax.Array:
+    return safe.complex_abs(x) if jnp.iscomplexobj(x) else x
+
+
+def _of_vectors(vectors: jax.Array, order: Any) -> Any:
+    if order is None or order == 2:
+        return safe.norm(real_parts(vectors))
+    vectors = _moduli(vectors)
+    if order == 1:
+        return safe.norm_l1(vectors)
+    if order == math.inf:
+        return safe.norm_inf(vectors)
+    if order == -math.inf:
+        return -safe.amax(-safe.abs(vectors))
+    if order > 0:
+        is_infinite = jnp.isinf(vectors).any(-1)
+        finite = safe.norm_p(jnp.where(is_infinite[..., None], 1, vectors), float(order))
+        return jnp.where(is_infinite, safe.norm_inf(vectors), finite)
+    return NotImplemented
+
+
+def _of_matrices(matrices: jax.Array, order: Any) -> Any:
+    if order in (1, -1, math.inf, -math.inf):
+        sums = safe.norm_l1(_moduli(matrices), axis=-2 if abs(order) == 1 else -1)
+        return safe.amax(sums) if order > 0 else -safe.amax(-sums)
+    if jnp.iscomplexobj(matrices) or not is_small(matrices, SPECTRAL_ROWS):
+        return NotImplemented
+    native = partial(jnp.linalg.matrix_norm, ord=order)
+    return where_finite(_SPECTRAL[order], native, matrices)
+
+
+@twin(takes_complex=True)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    axes = Axes(jnp.shape(x), axis)
+    result = _of_vectors(axes.merged(widened(x)), ord)
+    return result if result is NotImplemented else axes.reduced(result, keepdims)
+
+
+@twin(takes_complex=True)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord in (None, "f", "fro"):
+        return vector_norm.compute(x, axis=axis, keepdims=keepdims)
+    if axis is None:
+        axis = tuple(range(jnp.ndim(x)))
+    if not isinstance(axis, tuple) or len(axis) == 1:
+        return vector_norm.compute(x, axis=axis, keepdims=keepdims, ord=ord)
+    result = _of_matrices(jnp.moveaxis(widened(x), axis, (-2, -1)), ord)
+    return result if result is NotImplemented else Axes(x.shape, axis).reduced(result, keepdims)
+
+
+@twin(takes_complex=True)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm.compute(x, ord, (-2, -1), keepdims)
