@@ -121,7 +121,9 @@ def axis_calls(rng, count, dtypes):
     def one(path):
         parameters = inspect.signature(find(jax, path)).parameters
         is_scan = "cum" in path
-        x = (2 * rng.normal(size=(2, 3, 4))).astype(pick(dtypes))
+        # JAX traces cumlogsumexp of integers, but cannot compile it.
+        dtype = np.float32 if path == "lax.cumlogsumexp" else pick(dtypes)
+        x = (2 * rng.normal(size=(2, 3, 4))).astype(dtype)
         options = {
             "axis": pick([0, 1, 2] if is_scan else [None, 1, -1, (0, 2), (-1, 1), (1,), ()]),
             "keepdims": True,

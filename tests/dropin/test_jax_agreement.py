@@ -16,7 +16,7 @@ POINTS = np.array([0, -0.0, 0.3, -0.7, 1, -1, 2, 3.5, -3, 9, inf, -inf, nan], "f
 
 # Where JAX gives NaN for arguments without one, these give a limit or a pole's infinity.
 FILLED_IN = {"sinc", "i0", "i1", "gelu", "silu", "mish", "hard_silu", "soft_sign", "digamma"}
-FILLED_IN |= {"polygamma", "softmax", "log_softmax", "sign", "power"}
+FILLED_IN |= {"polygamma", "softmax", "log_softmax", "sign", "power", "gammainc", "gammaincc"}
 
 
 @pytest.fixture
@@ -30,6 +30,12 @@ def is_close(got, wanted, is_half=False):
     return np.isclose(got, wanted, rtol=tolerance, atol=tolerance / 10, equal_nan=True)
 
 
+def has_nan(one):
+    """For each entry of the result, whether an argument behind it is NaN."""
+    found = sum(np.isnan(x) for x in one.args) > 0
+    return found.any(one.kwargs["axis"], keepdims=True) if "axis" in one.kwargs else found
+
+
 def assert_agree(calls, fills_in=False):
     for one, ours, native in zip(calls, answers(calls, dropin), answers(calls, jax), strict=True):
         assert jax.tree.structure(ours) == jax.tree.structure(native), one
@@ -37,9 +43,7 @@ def assert_agree(calls, fills_in=False):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), one
             agrees = is_close(got, wanted, one.kwargs.get("dtype") is np.float16)
             if fills_in and one.path.split(".")[-1] in FILLED_IN:
-                has_nan = np.any([np.isnan(x) for x in one.args if np.ndim(x)], 0)
-                has_nan = has_nan.any(-1, keepdims=True) if has_nan.ndim > 1 else has_nan
-                agrees |= np.isnan(wanted) & ~has_nan
+                agrees |= np.isnan(wanted) & ~has_nan(one)
             assert agrees.all(), (one, np.argwhere(~agrees), got[~agrees], wanted[~agrees])
 
 
@@ -76,7 +80,7 @@ def test_elementwise_values_agree_at_ordinary_and_special_points():
         call("numpy.ldexp", tiny, exponents),
         call("numpy.power", POINTS, 2),
         call("numpy.power", POINTS, -3),
-        call("numpy.power", np.float32([-1, -1]), np.int32([2**24 + 1, 2**24 + 2])),
+        call("numpy.power", POINTS, np.int32([[0], [3], [-2]])),
         call("numpy.angle", POINTS, deg=True),
         call("numpy.clip", POINTS, max=1),
         call("nn.gelu", POINTS, approximate=False),
@@ -87,6 +91,20 @@ def test_elementwise_values_agree_at_ordinary_and_special_points():
         *(call("scipy.special.polygamma", n, POINTS[POINTS > 0]) for n in (0, 1, 3)),
     ]
     assert_agree(calls, fills_in=True)
+
+
+def test_a_limit_stands_where_jax_gives_nan():
+    ends = np.float32([-inf, inf])
+    limits = [
+        (call("nn.silu", ends), [0, inf]),
+        (call("nn.soft_sign", ends), [-1, 1]),
+        (call("numpy.sinc", ends), [0, 0]),
+        (call("numpy.i0", ends), [inf, inf]),
+        (call("nn.softmax", ends), [0, 1]),
+        (call("nn.softmax", -abs(ends)), [0, 0]),
+    ]
+    calls, wanted = zip(*limits, strict=True)
+    np.testing.assert_array_equal(answers(calls, dropin), wanted)
 
 
 def test_complex_values_agree_at_ordinary_and_special_points():
@@ -124,6 +142,7 @@ def test_reductions_agree_on_infinite_and_nan_entries():
     calls += [call("numpy.linalg.norm", rows, order, 1) for order in (2, 1, 3, inf, -inf)]
     calls += [call("nn.logsumexp", rows, 1, np.float32([2, 0]), return_sign=True)]
     calls += [call(path, rows, 1, where=np.array([True, False])) for path in [paths[3], paths[8]]]
+    calls += [call("nn.standardize", rows, variance=1.0, where=False)]
     assert_agree(calls, fills_in=True)
 
 

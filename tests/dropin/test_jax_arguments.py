@@ -91,3 +91,13 @@ def test_a_scan_of_a_long_axis_makes_no_array_of_all_pairs(op):
     length = 64
     text = str(jax.make_jaxpr(op)(np.ones(length, "f")))
     assert f"[{length}]" in text and f"[{length},{length}]" not in text
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_reduction_over_explicitly_sharded_axes_is_placed_as_the_native_one(axis):
+    mesh = jax.sharding.AbstractMesh((2,), ("i",), (jax.sharding.AxisType.Explicit,))
+    sharding = jax.NamedSharding(mesh, jax.P(None, "i"))
+    x = jax.ShapeDtypeStruct((4, 6), np.float32, sharding=sharding)
+    with jax.sharding.use_abstract_mesh(mesh):
+        ours, native = jax.eval_shape(lambda x: (jnp.std(x, axis), jax.numpy.std(x, axis)), x)
+    assert (ours.shape, ours.sharding) == (native.shape, native.sharding)

@@ -72,7 +72,9 @@ def table_with_imports_swapped():
 
 
 SWAPPED = table_with_imports_swapped()
-TWINS = [key for key in SWAPPED if key.split(".")[0] in safe.__all__]
+# Where the safe op is JAX's own, there is nothing to reach.
+OURS = [name for name in safe.__all__ if getattr(safe, name).__module__ == safe.__name__]
+TWINS = [key for key in SWAPPED if key.split(".")[0] in OURS]
 SHAPES = {"A": (1, 2, 2), "R": (1, 3, 3), "p": (1, 4), "q": (1, 4), "b": (1, 2)}
 
 
@@ -80,9 +82,6 @@ SHAPES = {"A": (1, 2, 2), "R": (1, 3, 3), "p": (1, 4), "q": (1, 4), "b": (1, 2)}
 def test_each_native_twin_reaches_a_safe_op_once_the_imports_are_swapped(key):
     op, function = getattr(safe, key.split(".")[0]), SWAPPED[key]
     function = getattr(function, "function", function)
-    if function is op:
-        assert op.__module__.startswith("jax"), "only a native op is its own drop-in"
-        return
     if key == "erfcx" and not hasattr(jax.scipy.special, "erfcx"):
         pytest.skip("this JAX has no erfcx")
     names = [name for name, _, default in parameters(op) if default is inspect.Parameter.empty]

@@ -92,6 +92,17 @@ def _check_supported(options: Mapping[str, Any], twin: Twin, path: str) -> None:
             )
 
 
+def _placed_like(types: list[Any], compute: Callable[..., Any], arrays: Any) -> Any:
+    """Explicit sharding has no rule to merge sharded axes, so the compiler places the steps."""
+    shardings = [jax.typeof(x).sharding for x in jax.tree.leaves(arrays)]
+    meshes = [sharding.mesh for sharding in shardings if any(sharding.spec)]
+    if not meshes:
+        return compute(arrays)
+    with jax.sharding.use_abstract_mesh(meshes[0]):
+        specs = [like.sharding.spec for like in types]
+        return jax.sharding.auto_axes(compute, out_sharding=specs)(arrays)
+
+
 def drop_in(native: Callable[..., Any], twin: Twin, path: str) -> Callable[..., Any]:
     """A function with the signature, the checks and the result types of `native`."""
     signature = inspect.signature(native)
@@ -104,15 +115,17 @@ def drop_in(native: Callable[..., Any], twin: Twin, path: str) -> Callable[..., 
 
         wanted = jax.eval_shape(lambda arrays: apply(native, arrays), traced)
         types, structure = jax.tree.flatten(wanted)
-        result = NotImplemented
-        if _applies(twin, jax.tree.leaves(traced), types):
+        if not _applies(twin, jax.tree.leaves(traced), types):
+            return apply(native, traced)
+
+        def compute(arrays: dict[str, Any]) -> list[jax.Array]:
             # The native op has held the caller to any stricter rules.
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-                result = apply(twin.compute, traced)
-        if result is NotImplemented:
-            return apply(native, traced)
-        pairs = zip(jax.tree.leaves(result), types, strict=True)
-        return structure.unflatten([with_type_of(like, array) for array, like in pairs])
+                result = apply(twin.compute, arrays)
+            return jax.tree.leaves(apply(native, arrays) if result is NotImplemented else result)
+
+        results = _placed_like(types, compute, traced)
+        return structure.unflatten(list(map(with_type_of, types, results)))
 
     run.__name__ = run.__qualname__ = path
     compiled = jax.jit(run, static_argnums=1, inline=True)

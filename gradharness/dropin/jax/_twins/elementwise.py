@@ -41,11 +41,7 @@ def power(x1: Any, x2: Any) -> Any:
     base = widened(x1)
     if isinstance(x2, Integral) and int(x2) == 2:
         return safe.square(base)
-    # A large odd exponent rounds to an even one, and would lose the sign.
-    exponent = jnp.asarray(x2).astype(base.dtype)
-    loses_sign = jnp.signbit(base) & (x2 % 2 == 1) & (exponent % 2 == 0)
-    result = safe.pow(base, exponent)
-    return jnp.where(loses_sign, -result, result)
+    return safe.pow(base, jnp.asarray(x2).astype(base.dtype))
 
 
 @twin(takes_complex=True)

@@ -21,9 +21,8 @@ def _centred(vectors: jax.Array, kept: jax.Array) -> jax.Array:
     first = jnp.take_along_axis(vectors, kept.argmax(-1, keepdims=True), -1)
     offsets = vectors - stop_gradient(first)
     count = kept.sum(-1, keepdims=True).astype(vectors.dtype)
-    return offsets - jnp.where(kept, offsets / jnp.where(count == 0, 1, count), 0).sum(
-        -1, keepdims=True
-    )
+    mean = jnp.where(kept, offsets / jnp.maximum(count, 1), 0).sum(-1, keepdims=True)
+    return jnp.where(count > 0, offsets - mean, jnp.nan)
 
 
 def _kept(axes: Axes, where: Any) -> jax.Array:
@@ -76,9 +75,9 @@ std = Twin(partial(_spread, True), takes_complex=True, constants=_CORRECTIONS)
 def _over(deviations: jax.Array, root: jax.Array) -> jax.Array:
     """As in the safe layer_norm, 0 / 0 is 0 and has the gradient 0."""
     # An infinite or NaN entry that a mask dropped must not reach the gradient of the root.
-    is_regular = jnp.isfinite(deviations) & (root != 0)
+    is_regular = jnp.isfinite(deviations) & jnp.isfinite(root) & (root != 0)
     quotient = safe.divide(jnp.where(is_regular, deviations, 0), jnp.where(is_regular, root, 1))
-    irregular = jnp.where(deviations == 0, 0, stop_gradient(deviations / root))
+    irregular = jnp.where((deviations == 0) & (root == 0), 0, stop_gradient(deviations / root))
     return jnp.where(is_regular, quotient, irregular)
 
 

@@ -59,7 +59,8 @@ def _gamma_tail(op: Op, whole: float, a: Any, x: Any) -> jax.Array:
     a, x = floats(a, x)
     is_whole = ((a == 0) & (x > 0)) | ((a > 0) & (x == jnp.inf))
     is_empty = (a == jnp.inf) & (x >= 0)
-    return value_at(is_whole | is_empty, jnp.where(is_whole, whole, 1 - whole), op, a, x)
+    value = jnp.select([is_whole, is_empty], [whole, 1 - whole], jnp.nan)
+    return value_at(is_whole | is_empty | jnp.isnan(a), value, op, a, x)
 
 
 @twin()
