@@ -12,6 +12,7 @@ PARTS = (
     "throughput",
     "latency",
     "safe_ops",
+    "transformer",
     "detection",
     "tracing",
     "watching",

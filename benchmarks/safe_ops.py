@@ -11,6 +11,7 @@ import warp as wp
 
 from benchmarks import steps
 from benchmarks.measuring import Row, interleaved
+from benchmarks.torch_memory import peak_bytes
 from gradharness.arithmetic.exact import exact_point
 from gradharness.backends import registry
 from gradharness.backends.base import Call, NotRun
@@ -68,7 +69,7 @@ def _time(build: steps.Builder, repeats: int = _REPEATS) -> Ratio:
 
 
 def _memory(safe: Call, native: Call) -> float:
-    ours, theirs = (steps.peak_bytes(steps.eager_torch(call)) for call in (safe, native))
+    ours, theirs = (peak_bytes(steps.eager_torch(call)) for call in (safe, native))
     return ours / theirs
 
 

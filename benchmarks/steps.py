@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import jax
@@ -60,11 +59,3 @@ def warp_tape(call: Call) -> Step:
         tape.backward(grads={out: ones})
 
     return step
-
-
-def peak_bytes(step: Step) -> int:
-    """The most that a step of torch holds at once, beyond its inputs."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        step()
-    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-    return max(accumulate(e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())))

@@ -1,16 +1,14 @@
 """A small transformer, trained with the drop-ins throughout and with torch's own ops."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 
 import torch
 from torch import Tensor, nn
 
 from benchmarks.measuring import Row, interleaved
+from benchmarks.torch_memory import peak_bytes
 from gradharness import dropin
 
 _STEPS = 100
@@ -90,16 +88,6 @@ def both(size: Size) -> list[Training]:
     return [Training(module.nn.functional, size) for module in (dropin.torch, torch)]
 
 
-def _peak_bytes(training: Training) -> int:
-    """Of the tensors that a step allocates: the weights and the optimizer's state come on top."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        training.step()
-    with TemporaryDirectory() as folder:
-        profile.export_chrome_trace(str(path := Path(folder, "trace.json")))
-        events = json.loads(path.read_text())["traceEvents"]
-    return max(event["args"]["Total Allocated"] for event in events if event["name"] == "[memory]")
-
-
 def measure() -> Iterator[Row]:
     torch.set_num_threads(1)
     trainings = both(Size())
@@ -116,7 +104,7 @@ def measure() -> Iterator[Row]:
         "Its step time in eager torch",
         f"{slow / fast:.2f}× ({slow * 1e3:.0f} ms against {fast * 1e3:.0f} ms)",
     )
-    more, less = map(_peak_bytes, trainings)
+    more, less = (peak_bytes(training.step) for training in trainings)
     yield Row(
         "The peak memory of its step",
         f"{more / less:.2f}× ({more / 1e6:.0f} MB against {less / 1e6:.0f} MB)",
