@@ -230,6 +230,6 @@ def exponential(a: Matrix) -> Matrix:
     whole = _times(g.call("exp", mean - root / 6), whole + _times(rest, _product(shifted, shifted)))
     centred = cubic.centred / 3
     nilpotent = _times(g.call("exp", mean), identity + centred + _product(centred, centred) / 2)
-    pairs = zip(nilpotent.flat, whole.flat, strict=True)
+    pairs = zip(nilpotent.ravel().tolist(), whole.ravel().tolist(), strict=True)
     entries = [_unless_zero(cubic.p**2 + cubic.q**2, *pair) for pair in pairs]
     return np.array(entries, object).reshape(3, 3)

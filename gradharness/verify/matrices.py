@@ -86,7 +86,7 @@ def _exponential(a: Any) -> Any:
     blocks = np.block([[parts[j - i] if j >= i else zero for j in range(3)] for i in range(3)])
     whole, moves = arb_mat(blocks.tolist()).exp(), any(x.moves for x in a.flat)
     jets = [
-        Jet(*(whole[i, j + k * size] for k in range(3)), moves=moves)
+        Jet(whole[i, j], whole[i, j + size], whole[i, j + 2 * size], moves)
         for i, j in np.ndindex(a.shape)
     ]
     return np.array(jets).reshape(a.shape)

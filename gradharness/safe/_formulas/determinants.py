@@ -80,7 +80,7 @@ class _Inverse:
     def _product(self, factors: tuple[tuple[int, int], ...]) -> Node:
         """Of entries of the inverse. The column -1 stands for the solution."""
         first, *others = (self.columns(*factor) for factor in factors)
-        value = xp.where(self._is_singular, math.nan, math.prod(others, start=first).number)  # type: ignore
+        value = xp.where(self._is_singular, math.nan, math.prod(others, start=first).number)
 
         def by_entry(k: int, m: int) -> Node:
             terms = [self._changed(factors, f, (i, k), (m, j)) for f, (i, j) in enumerate(factors)]

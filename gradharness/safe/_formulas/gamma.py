@@ -177,7 +177,7 @@ def _polygamma(x: Node, order: int) -> Node:
 
     def over_power(factor: float, y: Node) -> Node:
         inverse = 1 / y
-        return math.prod([inverse] * order, start=factor * inverse)  # type: ignore
+        return math.prod([inverse] * order, start=factor * inverse)
 
     is_reflected, sign, scale = x <= 0, (-1) ** (order + 1), math.factorial(order)
     y, count = xp.where(is_reflected, 1 - x, x), _shift(x) + 2 * order
@@ -186,7 +186,7 @@ def _polygamma(x: Node, order: int) -> Node:
     total = scale / order + inverse * (
         scale / 2 + inverse * xp.polynomial(inverse * inverse, terms)
     )
-    total = math.prod([inverse] * order, start=total)  # type: ignore
+    total = math.prod([inverse] * order, start=total)
     for k in reversed(range(count)):
         total = total + over_power(scale, y + k)
     # The derivatives of -π cot(πx) are polynomials in the cotangent.
@@ -194,7 +194,7 @@ def _polygamma(x: Node, order: int) -> Node:
     for _ in range(order):
         polynomial = polynomial.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
     sine, cosine = sin_and_cos_pi(x)
-    cotangent, coefficients = cosine / sine, polynomial.coef.tolist()
+    cotangent, coefficients = cosine / sine, polynomial.coef.astype(float).tolist()
     even = xp.polynomial(cotangent * cotangent, coefficients[(order + 1) % 2 :: 2])
     reflected = (even if order % 2 else even * cotangent) - total
     value = xp.where(is_reflected, reflected, sign * total)

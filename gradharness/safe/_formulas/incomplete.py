@@ -10,7 +10,7 @@ from gradharness.safe._graph import calculus, xp
 from gradharness.safe._graph.node import Node, Operand, lift
 from gradharness.safe._graph.registry import op
 
-_CORNER = 2.0  # with a and x below this, a series is used
+_CORNER = 1.5  # with a and x below this, a series is used
 _LARGE_SHAPE = 10.0
 _LARGEST_BETA_SHAPE = 10_000
 
@@ -53,7 +53,7 @@ class _Gamma:
             xp.where(self.is_upper, xp.log1p(reach), xp.minimum(reach, depth / a + x / a)),
         )
         signed = xp.where(self.is_upper, end, -end)
-        places, weights = np.polynomial.legendre.leggauss(int(xp.by_precision(a, 14, 24)))
+        places, weights = np.polynomial.legendre.leggauss(int(xp.by_precision(a, 17, 24)))
         terms = []
         for place, weight in zip((places + 1) / 2, weights / 2, strict=True):
             s = signed * float(place)
@@ -114,7 +114,7 @@ class _Gamma:
         by_a = scaled(a * self._centred + 1)
         if order:
             return by_a
-        by_x = scaled(xp.finite(a * ((a - x) - 1)), lowered=xp.log(x))
+        by_x = scaled(xp.finite((a - x) - 1), lowered=xp.log(x) - xp.log(a))
         return xp.with_slopes(scaled(a, xp.indicator(a == 1)), (x, by_x), (a, by_a))
 
 
@@ -145,7 +145,7 @@ def betainc(x: Node, *, a: Operand = 2.0, b: Operand = 3.0) -> Node:
     a, b = lift(a).constant, lift(b).constant
     if not all(isinstance(shape, float) and 0 < shape <= _LARGEST_BETA_SHAPE for shape in (a, b)):
         raise ValueError(f"betainc: a and b must be Python numbers in (0, {_LARGEST_BETA_SHAPE}]")
-    p, q = float(a), float(b)  # type: ignore[arg-type]
+    p, q = float(a), float(b)
     constant = math.lgamma(p + q) - math.lgamma(p) - math.lgamma(q)
 
     def power(of_x: float, of_rest: float, factor: float = 1) -> Node:

@@ -154,19 +154,23 @@ class _Polar:
     def factor(self) -> Matrix:
         """Q with its slopes. It turns by (tr(H) - H)⁻¹ times the skew part of Qᵀ dA."""
         a, size = self.a, len(self.a)
+        # Near rank one the turns would overflow, so they are kept smaller by this exponent.
+        lift = xp.maximum(2 * self.exponent - self.cofactor_exponent - 60, 0) * (size == 3)
 
         def slope(i: int, j: int, k: int, m: int) -> Node:
-            return xp.stepwise(ldexp(turns()[k, m][i, j], -self.exponent))
+            return xp.stepwise(ldexp(turns()[k, m][i, j], lift - self.exponent))
 
         def entry(i: int, j: int) -> Node:
-            slopes = ((a[k, m], partial(slope, i, j, k, m)) for k, m in np.ndindex(a.shape))
+            slopes = zip(
+                a.flat, (partial(slope, i, j, *at) for at in np.ndindex(a.shape)), strict=True
+            )
             return xp.with_slopes(self.q[i, j], *slopes)
 
         q = np.array([[entry(i, j) for j in range(size)] for i in range(size)], object)
-        turns = cache(partial(self._turns, q))
+        turns = cache(partial(self._turns, q, lift))
         return q
 
-    def _turns(self, q: Matrix) -> dict[tuple[int, ...], Matrix]:
+    def _turns(self, q: Matrix, lift: Node) -> dict[tuple[int, ...], Matrix]:
         scaled = near_one(self.a)[0]
         first = (q * scaled).sum()
         if len(q) < 3:
@@ -177,17 +181,21 @@ class _Polar:
             }
         # The invariants of H, with values from minors that have kept their digits.
         h = q.T @ scaled
-        exact = ldexp(
-            self.sign * (self.cofactors * self.q).sum(), self.cofactor_exponent - 2 * self.exponent
-        )
-        second = xp.with_slopes(exact, (_cofactors(h).trace(), 1))
-        volume = ldexp(
-            abs(self.determinant.mantissa), self.determinant.exponent - 3 * self.exponent
-        )
-        third = xp.with_slopes(volume, ((_cofactors(h)[0] * h[0]).sum(), 1))
-        divisor = first * second - third
+        minors = Wide(self.sign * (self.cofactors * self.q).sum(), self.cofactor_exponent)
+        volume = Wide(abs(self.determinant.mantissa), self.determinant.exponent)
+
+        def invariant(wide: Wide, degree: int, moving: Node, shift: Node | float) -> Node:
+            value = ldexp(wide.mantissa, wide.exponent - degree * self.exponent + shift)
+            return xp.with_slopes(
+                value, (moving, xp.power_of_two(xp.minimum(0 * lift + shift, 120)))
+            )
+
+        second = partial(invariant, minors, 2, _cofactors(h).trace())
+        third = invariant(volume, 3, (_cofactors(h)[0] * h[0]).sum(), lift)
+        divisor = first * second(lift) - third
         inverse = times(
-            xp.where(divisor == 0, 0, 1 / divisor), scaled.T @ scaled + times(second, identity(q))
+            xp.where(divisor == 0, 0, 1 / divisor),
+            scaled.T @ scaled + times(second(0), identity(q)),
         )
         axes = [np.cross(np.eye(3), axis) for axis in np.eye(3)]
         spins = [q @ axis for axis in axes]
@@ -205,7 +213,8 @@ def polar(A: Rows) -> Matrix:
 def nuclear_norm(A: Rows) -> Node:
     """The sum of the singular values. At a singular matrix, a subgradient."""
     parts = _Polar(A)
-    slopes = zip(parts.a.flat, parts.factor().flat, strict=True)
+    is_singular = parts.determinant.mantissa == 0
+    slopes = zip(parts.a.flat, each(xp.flat_at, is_singular, parts.factor()).flat, strict=True)
     return xp.with_slopes(ldexp(parts.nuclear_norm, parts.exponent), *slopes)
 
 

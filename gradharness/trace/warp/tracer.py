@@ -306,7 +306,7 @@ class _Frame:
         inputs = [to_nodes(x, self._path) for x in given.arguments.values()]
         result = safe_ops.value_of(function.op.name, inputs)[()]
         self._record(function.op.name, inputs, result, Rule.UNUSED)
-        return quaternion(result) if function.op.gives_quaternion else result
+        return quaternion(result) if function.op.gives == "quaternion" else result
 
     def _user_function(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
         if function.native_snippet:
