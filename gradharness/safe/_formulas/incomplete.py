@@ -10,7 +10,7 @@ from gradharness.safe._graph import calculus, xp
 from gradharness.safe._graph.node import Node, Operand, lift
 from gradharness.safe._graph.registry import op
 
-_CORNER = 1.5  # with a and x below this, a series is used
+_CORNER = 2.0  # with a and x below this, a series is used
 _LARGE_SHAPE = 10.0
 _LARGEST_BETA_SHAPE = 10_000
 
@@ -46,14 +46,14 @@ class _Gamma:
 
     def _moments(self) -> list[Node]:
         """Of s over the smaller tail, where the density is taken at x exp(s). By Gauss's rule."""
-        a, x, depth = self._a, self._x, xp.by_precision(self._a, 16, 30)
+        a, x, depth = self._a, self._x, xp.by_precision(self._a, 19, 30)
         gap, reach = abs(x - a), depth / x + xp.sqrt(2 * depth / x)
         end = xp.minimum(
             depth / gap,
             xp.where(self.is_upper, xp.log1p(reach), xp.minimum(reach, depth / a + x / a)),
         )
         signed = xp.where(self.is_upper, end, -end)
-        places, weights = np.polynomial.legendre.leggauss(int(xp.by_precision(a, 17, 24)))
+        places, weights = np.polynomial.legendre.leggauss(int(xp.by_precision(a, 16, 24)))
         terms = []
         for place, weight in zip((places + 1) / 2, weights / 2, strict=True):
             s = signed * float(place)
