@@ -17,6 +17,14 @@ class BadResult(Exception):
 
 
 @dataclass(frozen=True)
+class Stall:
+    """Inputs at which one call runs for minutes, and so would cost the whole cell."""
+
+    at: Callable[..., NDArray[Any]]  # of the arguments in float64, for each point
+    why: str
+
+
+@dataclass(frozen=True)
 class Implementation:
     """One way to compute an op. It is called as `function(*arguments, **parameters)`."""
 
@@ -32,6 +40,7 @@ class Implementation:
     mend: str = (
         ""  # what to write instead of an idiom, or of a safe op whose input may leave its domain
     )
+    stall: Stall | None = None
 
 
 @dataclass(frozen=True)

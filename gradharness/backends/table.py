@@ -18,18 +18,19 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from gradharness.backends.adapters import adapted
-from gradharness.backends.base import Backend, Call, Implementation, NotRun
+from gradharness.backends.base import Backend, Call, Implementation, NotRun, Stall
 from gradharness.backends.traps import PAST_THE_END
 from gradharness.floats import FORMATS
 
 
 @dataclass(frozen=True)
 class Only:
-    """A native binding that computes only some parameter values or vector lengths."""
+    """A native binding that computes only some parameter values, vector lengths or inputs."""
 
     function: Callable[..., Any]
     params: Mapping[str, float] | None = None
     lengths: tuple[int, ...] | None = None
+    stall: Stall | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,7 @@ def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
                 lengths=entry.lengths,
                 why=why,
                 mend=mend,
+                stall=entry.stall if isinstance(entry, Only) else None,
             )
 
 

@@ -28,6 +28,7 @@ PAST_THE_END = {
     "acos": "safe.acos_clamped(x, 0.0)",
     "acosh": "safe.acosh(safe.maximum(x, 1.0))",
     "asin": "safe.asin(safe.clip(x, -1.0, 1.0))",
+    "betainc": "safe.betainc(safe.clip(x, 0.0, 1.0), a, b)",
     "entr": "safe.entr(safe.relu(x))",
     "sqrt": "safe.sqrt(safe.relu(x))",
 }

@@ -108,7 +108,7 @@ class Cell:
     answers: list[Answer] = field(default_factory=list)  # in value, reverse and forward
     plot: dict[str, Any] | None = None  # in reverse
     sweep: dict[str, Any] | None = None  # the certificate, if every input of a range was judged
-    left_out: list[str] = field(default_factory=list)  # parameter sets or lengths that did not run
+    left_out: list[str] = field(default_factory=list)  # parameter sets, lengths or points not run
     other_sizes: dict[str, int] = field(default_factory=dict)  # the counts that `--sizes` left out
 
     @property

@@ -37,6 +37,9 @@ def fill_cell(
             reasons.append(str(reason))
             cell.left_out.append(f"{_label(sample.program)}: {reason}")
             continue
+        if judged and (stall := trial.implementation.stall) and trial.stalls(judged.points).any():
+            reasons.append(stall.why)
+            cell.left_out.append(f"{_label(sample.program) or 'some points'}: {stall.why}")
         if judged and sample.program.length == shown_length:
             _show(cell, trial, sample, judged)
     cell.counts, cell.other_sizes = _in_order(totals.counts), _in_order(totals.other_sizes)
@@ -57,7 +60,8 @@ def _in_order(counts: Counter[str]) -> dict[str, int]:
 
 def _counted(trial: Trial, judged: Judged) -> np.ndarray:
     """`masked` makes no claim at infinity, which is no gap in the spec."""
-    return trial.grader.is_input(judged.points) | (trial.key.mode != "masked")
+    is_claimed = trial.grader.is_input(judged.points) | (trial.key.mode != "masked")
+    return is_claimed & ~trial.stalls(judged.points)
 
 
 def _tally(outcomes: np.ndarray) -> dict[str, int]:

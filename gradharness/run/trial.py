@@ -110,9 +110,10 @@ class Trial:
         return {way: Answers(numbers, values, gradients) for way, numbers in distinct.items()}
 
     def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
-        """The implementation sees one batch, less the points where it is known to raise."""
+        """The implementation sees one batch, less the points where it raises or stalls."""
         grader, skipped = self.grader, list(raised or ())
-        ways = self._answers_around(points, skipped)
+        stalled = np.flatnonzero(self.stalls(points)).tolist()
+        ways = self._answers_around(points, skipped + stalled)
         step = max(1, _NUMBERS_IN_A_BLOCK // math.prod(grader.program.shape(ORDER[self.key.mode])))
         blocks = []
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
@@ -123,8 +124,15 @@ class Trial:
         if raised:
             outside = grader.may_raise(points[skipped])
             judged.verdicts.outcomes[skipped] = np.where(outside, Outcome.PASS, Outcome.ERROR)
-            judged.raised = raised
+        judged.verdicts.outcomes[stalled] = Outcome.PASS  # which is neither counted nor hunted
+        judged.raised = {**dict.fromkeys(stalled, "it stalls"), **(raised or {})}
         return judged
+
+    def stalls(self, points: Floats) -> NDArray[np.bool_]:
+        if (stall := self.implementation.stall) is None:
+            return np.zeros(len(points), bool)
+        with np.errstate(all="ignore"):
+            return stall.at(*self.grader.program.args.split(points).values())
 
     def _judge_block(self, points: Floats, ways: dict[str, Answers]) -> Judged:
         grader, key = self.grader, self.key

@@ -1,6 +1,9 @@
 import math
 
-from gradharness.vocabulary import MODES
+from gradharness import vocabulary
+
+# A backend meets `scaled` as `reverse` with a cotangent.
+MODES = [mode for mode in vocabulary.MODES if mode != "scaled"]
 
 # A vector result from a vector and a scalar, with a parameter; and a function named like ours.
 USERS = {

@@ -24,13 +24,14 @@ ENDS = {
     name: spec
     for name in Catalogue().names()
     if len((spec := Catalogue().get(name)).args) == 1 and spec.domain
+    if not spec.args[0].axes
     if any(edge.kind == "infinite_slope" for edge in spec.edges)
 }
 
 
 def advised(implementation):
     if code := re.search(r"`(safe\..*?)`", implementation.mend):
-        return lambda x, **_: eval(code[1], {"safe": safe, "x": x})
+        return lambda x, **params: eval(code[1], {"safe": safe, "x": x, **params})
     return getattr(safe, implementation.op)
 
 
@@ -75,7 +76,9 @@ def test_each_op_that_ends_at_a_finite_value_has_advice_for_just_beyond(op):
     (own,) = (x for x in IMPLEMENTATIONS if (x.op, x.kind) == (op, "safe"))
     assert PAST_THE_END[op] in own.mend
     trial(advised(own), own.function, ENDS[op], {})
-    ends = np.array([[x] for x in (-1.0, 0.0, 1.0) if own.function(torch.tensor(x)).isfinite()])
+    params = {name: float(value) for name, value in ENDS[op].params[0].items()}
+    ends = np.array([[-1.0], [0.0], [1.0]])
+    ends = ends[own.function(torch.tensor(ends[:, 0]), **params).isfinite().numpy()]
     beyond = np.concatenate([ends - 1e-6, ends + 1e-6])
     assert all(
         np.isfinite(x).all() for x in run(advised(own), one_program(ENDS[op], {}, 1), beyond)

@@ -7,6 +7,9 @@ import pytest
 import torch
 
 import gradharness
+from gradharness.arithmetic.plain import Plain
+from gradharness.diagnosis.mend.forms import all_forms, compiled, safe_ops_of
+from gradharness.expr.interpreter import Interpreter
 
 
 def gradient(backend, function, x):
@@ -101,3 +104,16 @@ def test_in_float64_the_clamp_costs_no_digits(x):
 
     (edit,) = gradharness.diagnose(angle, torch.tensor(x, dtype=torch.float64)).edits
     assert edit.new == "safe.acos_clamped(c, eps=0)"
+
+
+@pytest.mark.parametrize("form", all_forms(), ids=lambda form: form.template)
+def test_each_form_runs_and_computes_its_mathematics(form):
+    shape = () if form.length is None else (form.length or 2,)
+    numbers = [0.3, 0.6, 0.2, 0.7, 0.5, 0.1, 0.8, 0.4, 0.9][: form.count * math.prod(shape)]
+    args = torch.tensor(numbers, dtype=torch.float64).reshape(form.count, *shape)
+    got = compiled(form.template.replace("{axis}", ""), safe_ops_of("torch"))(*args)
+    right = [float(Interpreter(Plain(), numbers)(node)) for node in form.on_variables.flat]
+    if all(map(math.isfinite, right)):
+        assert got.flatten().tolist() == pytest.approx(right, rel=1e-9)
+    else:
+        assert not got.isfinite().all()

@@ -125,7 +125,7 @@ def test_the_new_primitives_are_traced():
     options = QUICK | {"like": (torch.tensor([0.5, 2.0]),)}
     gradharness.assert_conforms(lambda x: safe.gammainc(2.5, x * x + 1), **options)
     gradharness.assert_conforms(lambda x: safe.det(torch.stack([x, x.flip(0)])), **options)
-    (cell,) = gradharness.check(lambda x: torch.linalg.matrix_exp(x.tanh().diag()), **options).cells
+    (cell,) = gradharness.check(lambda x: torch.linalg.matrix_exp(x.atan().diag()), **options).cells
     assert cell.counts["pass"] > 0.9 * sum(cell.counts.values())
 
 

@@ -19,8 +19,9 @@ from gradharness.spaces.complex import Complex
 from gradharness.spec.catalogue import Catalogue
 from gradharness.trace.safe_ops import value_of
 
-# The first is part of other forms, and the rest work along the last axis alone.
-_NO_FORMS = ("clip", "cumprod", "logcumsumexp")
+_ALONG_THE_LAST_AXIS = ("cumprod", "logcumsumexp")
+_NOTHING_WITHOUT_PARAMETERS = ("betainc", "clip", "cross_entropy", "ldexp", "norm_p", "polygamma")
+_NO_FORMS = (*_ALONG_THE_LAST_AXIS, *_NOTHING_WITHOUT_PARAMETERS)
 _SCALAR_COMPOSITIONS = (
     "safe.acos_clamped({0}, eps=0)",
     "safe.acosh(safe.clip({0}, 1, None))",

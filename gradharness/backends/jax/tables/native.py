@@ -6,7 +6,13 @@ from jax import lax
 from jax.scipy import special
 from jax.scipy.spatial.transform import Rotation
 
+from gradharness.backends.base import Stall
 from gradharness.backends.table import Only
+
+LONG_SERIES = Stall(
+    lambda a, x: (a > 1e9) & (abs(x - a) < 1e-4 * a),
+    "with x near an a above 1e9, JAX's series takes up to minutes",
+)
 
 
 def attention(scores: jax.Array, values: jax.Array) -> jax.Array:
@@ -97,8 +103,8 @@ NATIVE = {
     "log_ndtr": special.log_ndtr,
     "ldexp": lambda x, n: jnp.ldexp(x, int(n)),
     "betaln": special.betaln,
-    "gammainc": special.gammainc,
-    "gammaincc": special.gammaincc,
+    "gammainc": Only(special.gammainc, stall=LONG_SERIES),
+    "gammaincc": Only(special.gammaincc, stall=LONG_SERIES),
     "betainc": lambda x, a, b: special.betainc(a, b, x),
     "polygamma": lambda x, n: special.polygamma(int(n), x),
     "lgamma": special.gammaln,

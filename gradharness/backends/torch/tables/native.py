@@ -3,7 +3,13 @@
 import torch
 import torch.nn.functional as F
 
+from gradharness.backends.base import Stall
 from gradharness.backends.table import Only
+
+LONG_RECURRENCE = Stall(
+    lambda x: (x < -1e5) & (x != x.round()),
+    "below -1e5, torch steps up to 0 one by one, which takes up to years",
+)
 
 
 def attention(scores: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
@@ -94,7 +100,7 @@ NATIVE = {
     "ldexp": lambda x, n: torch.ldexp(x, torch.tensor(int(n), device=x.device)),
     "gammainc": torch.special.gammainc,
     "gammaincc": torch.special.gammaincc,
-    "polygamma": lambda x, n: torch.polygamma(int(n), x),
+    "polygamma": Only(lambda x, n: torch.polygamma(int(n), x), stall=LONG_RECURRENCE),
     "lgamma": torch.lgamma,
     "digamma": torch.digamma,
     "i0": torch.special.i0,
