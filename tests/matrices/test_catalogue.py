@@ -150,3 +150,11 @@ def test_a_derived_edge_must_be_where_the_limits_find_it():
 def test_a_wrong_space_is_named(lines, message):
     with pytest.raises(UsageError, match=message):
         parse_spec(f'name = "f"\nvalue = "sum(v)"\n{lines}')
+
+
+def test_an_entry_of_sqrtms_gradient_that_overflows_spoils_no_other():
+    a = torch.diag(torch.tensor([2.0**-140, 2.0**-142])).requires_grad_()
+    (gradient,) = torch.autograd.grad(safe.sqrtm(a)[0, 0], a, torch.tensor(2.0**64))
+    assert gradient.tolist() == [[np.inf, 0], [0, 0]]
+    _, slope = torch.func.jvp(safe.sqrtm, (a.detach(),), (torch.eye(2),))
+    assert slope.tolist() == [[2.0**69, 0], [0, 2.0**70]]

@@ -93,15 +93,19 @@ def sqrtm(A: Rows) -> Matrix:
     a = np.array(A, object)
     scaled, exponent = near_one(a)
     values, vectors = eigenpairs(symmetric_part(scaled))
-    roots = each(lambda x: ldexp(xp.sqrt(x), exponent / 2), values)
+    roots = each(xp.sqrt, values)
     rates = each(lambda x: 1 / x, np.add.outer(roots, roots))
+    # A cotangent meets the scale last, so that one entry's overflow spoils no other.
+    scale = xp.power_of_two(-exponent / 2)
+    changes = each(lambda x: xp.with_slopes(0 * exponent, (x, scale)), a)
     # In the basis of eigenvectors, a change solves R X + X R + X X = dA entry by entry.
-    changes = each(lambda x: xp.with_slopes(0 * exponent, (x, 1)), a)
     first = vectors.T @ symmetric_part(changes) @ vectors * rates
-    moving = vectors @ (first - first @ first * rates) @ vectors.T
-    return each(
-        lambda x, change: xp.with_slopes(x, (change, 1)), vectors * roots @ vectors.T, moving
-    )
+    # Neither a tangent nor a cotangent could take the whole scale before it meets a 0.
+    inner = xp.power_of_two(xp.floor(-exponent / 4))
+    second = times(scale / inner, times(inner, first) @ first) * rates
+    moving = vectors @ (first - second) @ vectors.T
+    root = vectors * each(lambda x: ldexp(x, exponent / 2), roots) @ vectors.T
+    return each(lambda x, change: xp.with_slopes(x, (change, 1)), root, moving)
 
 
 def _length(a: Matrix) -> Node:
