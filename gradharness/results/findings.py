@@ -89,7 +89,8 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
                 ]
                 for name in first.extent
             }
-            finding = replace(leading, count=first.count + finding.count, extent=extent)
+            count, overflows = first.count + finding.count, first.overflows + finding.overflows
+            finding = replace(leading, count=count, overflows=overflows, extent=extent)
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)

@@ -76,6 +76,7 @@ class Finding:
     output: int = 0  # which number of the flattened result is the worst
     culprit: Culprit | None = None  # in a check without a written spec
     mend: str | None = None  # code to write in place of the culprit, if any passed its trial
+    overflows: int = 0  # how many of the points have a truth beyond the dtype; sweeps do not count
 
 
 @dataclass

@@ -49,6 +49,7 @@ def finding_of(
     }
     if outcome is Outcome.ERROR:
         return replace(_error_at(trial, point, judged.raised[index]), **common)
+    overflows = np.isinf(trial.grader.fmt.round(verdicts.expected[members]))
     cotangent, own_way = split_way(way, trial.grader.fmt)
     member, call, start = tuples.member_at(
         replace(trial.call(point[None]), cotangent=cotangent), output
@@ -73,6 +74,7 @@ def finding_of(
         way=way,
         output=output,
         message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
+        overflows=int(overflows.reshape(len(members), -1).any(axis=1).sum()),
         **common,
     )
 

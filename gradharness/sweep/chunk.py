@@ -112,7 +112,9 @@ class Chunk:
         regions = region_codes(self._program.args, self._fmt, points, verdicts.locations)
         judged = Judged(points, regions, verdicts, np.array(ways))
         finding = replace(
-            finding_of(self._trial, judged, np.arange(3), "sweep", 1), count=group.count
+            finding_of(self._trial, judged, np.arange(3), "sweep", 1),
+            count=group.count,
+            overflows=0,
         )
         if finding.outcome == "unspecified" and np.isinf(points).all():
             finding.message = "no claim is made at infinity"

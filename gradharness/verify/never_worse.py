@@ -34,10 +34,11 @@ def breaches(cells: Iterable[Cell]) -> Iterator[Breach]:
 
 
 def _faults(cell: Cell, also: str = "") -> Counter[str]:
+    """Where the truth overflows, no answer is both finite and right."""
     counts: Counter[str] = Counter()
     for finding in cell.findings:
         if finding.outcome == also or not allows("safe", finding.outcome):
-            counts[finding.region] += finding.count
+            counts[finding.region] += finding.count - finding.overflows
     return counts
 
 
