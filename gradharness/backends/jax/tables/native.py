@@ -10,8 +10,8 @@ from gradharness.backends.base import Stall
 from gradharness.backends.table import Only
 
 LONG_SERIES = Stall(
-    lambda a, x: (a > 1e9) & (abs(x - a) < 1e-4 * a),
-    "with x near an a above 1e9, JAX's series takes up to minutes",
+    lambda a, x: (a > 1e7) & (abs(x - a) < 1e-4 * a),
+    "with x near an a above 1e7, JAX's series takes up to minutes",
 )
 
 
