@@ -42,6 +42,12 @@ def _gamma(a: mpf, x: mpf) -> tuple[mpf, bool]:
     if x > a + mp.prec / 8:
         gap = x - a
         return factor / _fraction(gap + 1, ((k * (a - k), gap + 2 * k + 1) for k in count(1))), True
+    if x < a and (a - x) ** 2 > mpmath.ldexp(
+        a, mp.prec
+    ):  # the series is geometric, to the last bit
+        return factor / (a - x), False
+    if mpmath.mag(a) > mp.prec + 20:  # it would take too long, and hypsum would stop at once
+        raise NoConvergence
     return factor / a * mp.hypsum(1, 1, ("Z", "R"), [1, a + 1], x, maxterms=4 * _MOST_TERMS), False
 
 

@@ -40,17 +40,17 @@ class CloseCalls:
                 outcomes[i] = Outcome.CONVENTION
         return outcomes
 
-    def hold_to_the_side_taken(self, verdicts: Verdicts, question: Question) -> None:
+    def hold_to_the_side_taken(self, verdicts: Verdicts, question: Question, flushes: bool) -> None:
         """At a jump, a derivative of another side than the value's becomes `wrong`."""
-        values, truth = (
-            question.answers.values,
-            self._oracle(self._program).truth(question.points, 0),
-        )
+        values, points = question.answers.values, question.points
         assert values is not None
-        with np.errstate(all="ignore"):
-            strays = np.abs(values - truth.numbers) > self._fmt.eps**0.5 * np.abs(truth.numbers)
-        suspect = strays.any(axis=1) | (verdicts.outcomes == Outcome.CONVENTION)
-        suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (truth.claims == Claim.SMOOTH).all(1)
+        claims = self._oracle(self._program).truth(points, 0).claims
+        strays = self._strays(points, values)
+        suspect = strays | (verdicts.outcomes == Outcome.CONVENTION)
+        suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (claims == Claim.SMOOTH).all(1)
+        if flushes and (chosen := suspect & strays).any():
+            # A value that flushing explains has taken no side.
+            suspect[chosen] = self._strays(self._fmt.flush(points[chosen]), values[chosen])
         for i in np.flatnonzero(suspect):
             if not (pieces := self._sides_at(question.points[i]).at_jump):
                 continue
@@ -60,6 +60,11 @@ class CloseCalls:
                 owed = self._compare(self._oracle(pieces[int(by_value.argmin())]), one)
                 verdicts.outcomes[i] = Outcome.WRONG
                 verdicts.expected[i], verdicts.entries[i] = owed.expected[0], owed.entries[0]
+
+    def _strays(self, points: Floats, values: Floats) -> np.ndarray:
+        truth = self._oracle(self._program).truth(points, 0).numbers
+        with np.errstate(all="ignore"):
+            return (np.abs(values - truth) > self._fmt.eps**0.5 * np.abs(truth)).any(axis=1)
 
     def _on_each(self, pieces: list[Program], one: Question) -> Outcomes:
         """A piece with no number at the point makes no claim."""

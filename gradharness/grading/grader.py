@@ -82,7 +82,7 @@ class Grader:
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if question.order and answers.values is not None and not terms.result.either_sign:
-            self._close_calls.hold_to_the_side_taken(verdicts, question)
+            self._close_calls.hold_to_the_side_taken(verdicts, question, flushes)
         excuse_ill_conditioning(self.program, self.fmt, points, question.order, verdicts)
         return verdicts
 

@@ -1,5 +1,6 @@
 """Linear algebra, complex numbers and incomplete functions, against numpy, mpmath and calculus."""
 
+import contextlib
 import math
 
 import jax
@@ -8,9 +9,11 @@ import mpmath
 import numpy as np
 import pytest
 import torch
+from mpmath.libmp import NoConvergence
 
 import gradharness
 from gradharness.errors import UsageError
+from gradharness.expr.incomplete import Tail, evaluate
 from gradharness.floats import FORMATS
 from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
@@ -158,3 +161,35 @@ def test_an_entry_of_sqrtms_gradient_that_overflows_spoils_no_other():
     assert gradient.tolist() == [[np.inf, 0], [0, 0]]
     _, slope = torch.func.jvp(safe.sqrtm, (a.detach(),), (torch.eye(2),))
     assert slope.tolist() == [[2.0**69, 0], [0, 2.0**70]]
+
+
+@pytest.mark.parametrize(("flushes", "word"), [(True, "flushed"), (False, "wrong")])
+def test_a_matrix_that_is_flushed_to_zero_has_taken_no_side(flushes, word):
+    program = one_program(Catalogue().get("nuclear_norm"), {}, 3)
+    grader = Grader(program, FORMATS["float64"], persistent=False)
+    answers = Answers(np.zeros((1, 1, 9)), np.zeros((1, 1)))
+    (outcome,) = grader.judge(np.full((1, 9), 5e-324), "reverse", answers, flushes).outcomes
+    assert Outcome(outcome).word == word
+
+
+@pytest.mark.parametrize("a", [1e40, 1e100, 1e300])
+def test_the_oracle_gives_a_half_or_nothing_at_the_mean_of_a_huge_shape(a):
+    with contextlib.suppress(NoConvergence):
+        assert float(evaluate(Tail("gamma"), [mpmath.mpf(a)] * 2)[0]) == pytest.approx(0.5)
+    # Far below the mean, P(a, x) is the density over the slope of its logarithm.
+    with mpmath.workprec(1200):
+        a, x = mpmath.mpf(a), mpmath.mpf(a) / 2
+        right = mpmath.exp((a - 1) * mpmath.log(x) - x - mpmath.loggamma(a)) / ((a - 1) / x - 1)
+    assert float(evaluate(Tail("gamma"), [a, x])[0] / right) == pytest.approx(1)
+
+
+def test_under_xla_safe_ops_survive_flushing_and_fusion():
+    huge = jnp.zeros(9).at[0].set(1e38)
+    # A scale does not change a normalised vector.
+    assert jax.jacfwd(safe_jax.rms_norm)(huge)[0, 0] == 0
+    block = jnp.ones((3, 3)).at[0, 0].set(3e38)
+    np.testing.assert_allclose(safe_jax.eigvalsh(block)[:2], [0, 2], atol=1e-6)
+    p = jnp.array([[2.0, -4, 1, 3]] * 64) / 30**0.5
+    q = jnp.array([[-13.0, -4, 1, 3]] * 64) / 195**0.5  # half a turn from p
+    between = jax.jit(safe_jax.slerp)(p, q, jnp.full(64, 0.25))
+    np.testing.assert_allclose(np.linalg.norm(between, axis=1), 1, rtol=1e-6)

@@ -24,7 +24,7 @@ from gradharness.errors import describe
 
 _NOT_OFFERED = re.compile(
     r"can't apply forward-mode autodiff|Reverse-mode differentiation does not work"
-    r"|callbacks do not support (JVP|transpose)|x\.dtype=.* is not supported"
+    r"|callbacks do not support (JVP|transpose)|\w\.dtype=.* is not supported"
     r"|[Uu]nsupported (input )?dtype|complex does not accept dtype"
 )
 

@@ -183,11 +183,15 @@ def complex_divide(z: Complex, w: Complex) -> Complex:
 def complex_pow(z: Complex, w: Complex) -> Complex:
     """exp(w log(z)). At z = 0 it is 0, with gradient 0, if the real part of w is positive."""
     logarithm, (near, exponent) = complex_log(z), _split(w)
+    # Scaling may lose the smaller part of w, so it serves only where the plain product overflows.
+    mixed, scaled = _times(w, logarithm), _shifted(_times(near, logarithm), exponent)
+    product = [
+        xp.where(abs(x) < math.inf, x, xp.finite(y)) for x, y in zip(mixed, scaled, strict=True)
+    ]
 
     def term(lowered: int, factor: Complex, shift: Node | float) -> Complex:
         """factor × 2**shift × z**(w - lowered)."""
-        power = [xp.finite(x) for x in _shifted(_times(near, logarithm), exponent)]
-        power = [x - lowered * y for x, y in zip(power, logarithm, strict=True)]
+        power = [x - lowered * y for x, y in zip(product, logarithm, strict=True)]
         value = _exponential([power[0] + shift * math.log(2), power[1]], factor)
         return [xp.where(_is_zero(z), xp.where(w[0] > 0, 0, math.nan), part) for part in value]
 
@@ -195,7 +199,7 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
         return lambda: [*map(xp.detach, _finite_on_cut(z, term(lowered, factor, shift)))]
 
     one = [1 + 0 * exponent, 0 * exponent]
-    less_one, mixed = _split([w[0] - 1, w[1]]), _times(w, logarithm)
+    less_one = _split([w[0] - 1, w[1]])
     across = last([xp.finite(1 + mixed[0]), xp.finite(mixed[1])], 1, 0)
     slope = term(1, near, exponent)
     slope[0] = xp.where(_is_zero(z) & _is_zero(less_one[0]), 1, slope[0])

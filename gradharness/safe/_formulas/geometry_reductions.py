@@ -58,10 +58,10 @@ def log_softmax(v: Node) -> Node:
     return xp.with_slopes(value, (centred, xp.indicator(top > -math.inf)))
 
 
-def deviations(v: Node, least: Operand = 0) -> tuple[Node, Node]:
+def deviations(v: Node, least: Operand = 0, spare: int = 0) -> tuple[Node, Node]:
     """From the mean, as `scaled_difference` gives them."""
     # Differences from one entry are exact where those from the rounded mean are all error.
-    offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)), least)
+    offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)), least, spare)
     return offsets - xp.sum(offsets) / length_of(v), scale
 
 

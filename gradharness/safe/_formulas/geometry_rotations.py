@@ -116,7 +116,9 @@ def slerp(p: list[Node], q: list[Node], t: Node) -> list[Node]:
     """A share t, from 0 to 1, of the shorter way from p to q. It is smooth at equal rotations."""
     products = [x * y for x, y in zip(p, q, strict=True)]
     cosine = sum(products[1:], products[0])
-    side = xp.detach(xp.where(cosine < 0, -1, 1))
+    # XLA computes the side anew for each result, and fuses bare products into the sum in only some.
+    first, *rest = map(xp.finite, products)
+    side = xp.detach(xp.where(sum(rest, first) < 0, -1, 1))
     near = side * cosine
     square = _of(near, acos_squared(near))
 

@@ -34,13 +34,14 @@ def polar_of_scaled(scaled: Node, scale: Node) -> Polar:
     return Polar(root, scale, direction)
 
 
-def to_one(size: Node) -> Node:
+def to_one(size: Node, spare: int = 0) -> Node:
     """A power of two that brings an extreme size near 1, and leaves any other alone.
 
     Past 1, as `xp.rescaling` may take it, second derivatives would leave the range on their way.
+    The power stays `spare` bits above the subnormals, for a tangent that is divided further.
     """
     limit = size.precision.max_exponent - 1
-    power = xp.power_of_two(xp.clamp(xp.rint(-xp.log2(size)), -limit, limit))
+    power = xp.power_of_two(xp.clamp(xp.rint(-xp.log2(size)), spare - limit, limit))
     return xp.where(xp.rescaling(size) == 1, 1, power)
 
 
@@ -49,13 +50,13 @@ def polar(v: Node) -> Polar:
     return polar_of_scaled(v * scale, scale)
 
 
-def scaled_difference(a: Node, b: Node, least: Operand = 0) -> tuple[Node, Node]:
+def scaled_difference(a: Node, b: Node, least: Operand = 0, spare: int = 0) -> tuple[Node, Node]:
     """(a - b) × scale, and the scale. It is right even where a - b overflows or is flushed.
 
     The scale also suits a number of the size `least`.
     """
     size = xp.amax(abs(a - b))
-    scale = to_one(size if lift(least).constant == 0 else xp.maximum(size, least))
+    scale = to_one(size if lift(least).constant == 0 else xp.maximum(size, least), spare)
     # Equal entries may be too large to enlarge.
     value = xp.where((a == b) & (scale > 1), 0, a * scale - b * scale)
     return xp.with_slopes(value, (a, scale), (b, -scale)), scale

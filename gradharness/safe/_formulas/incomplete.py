@@ -15,10 +15,10 @@ _LARGE_SHAPE = 10.0
 _LARGEST_BETA_SHAPE = 10_000
 
 
-def _beyond_tangent(s: Node) -> Node:
-    """exp(s) - 1 - s."""
-    near_zero = s * s * xp.series(s, lambda k: 1 / math.factorial(k + 2), 2.0**-6)
-    return xp.where(abs(s) < 2.0**-6, near_zero, xp.expm1(s) - s)
+def _beyond_tangent(s: Node, factor: Node) -> Node:
+    """factor × (exp(s) - 1 - s), also where s² alone would underflow."""
+    near_zero = factor * s * s * xp.series(s, lambda k: 1 / math.factorial(k + 2), 2.0**-6)
+    return xp.where(abs(s) < 2.0**-6, near_zero, factor * (xp.expm1(s) - s))
 
 
 class _Gamma:
@@ -31,7 +31,7 @@ class _Gamma:
         self._log_ratio = xp.where(abs(ratio) < 0.5, xp.log1p(ratio), xp.log(x) - xp.log(a))
         # Of x**a exp(-x) / gamma(a + 1). A large shape cancels its terms, so use Stirling's.
         excess = xp.where(
-            abs(ratio) < 0.5, a * _beyond_tangent(self._log_ratio), x - a - a * self._log_ratio
+            abs(ratio) < 0.5, _beyond_tangent(self._log_ratio, a), x - a - a * self._log_ratio
         )
         stirling = -excess - 0.5 * (xp.log(a) + math.log(2 * math.pi)) - stirling_rest(1 / a)
         self._log_factor = xp.where(self._is_large, stirling, a * xp.log(x) - x - lgamma(a + 1))
@@ -57,7 +57,7 @@ class _Gamma:
         terms = []
         for place, weight in zip((places + 1) / 2, weights / 2, strict=True):
             s = signed * float(place)
-            terms.append((s, xp.exp(-(gap * abs(s)) - x * _beyond_tangent(s)) * float(weight)))
+            terms.append((s, xp.exp(-(gap * abs(s)) - _beyond_tangent(s, x)) * float(weight)))
         powers = ([w for _, w in terms], [w * s for s, w in terms], [w * s * s for s, w in terms])
         return [sum(own[1:], own[0]) * end for own in powers]
 
@@ -151,8 +151,10 @@ def betainc(x: Node, *, a: Operand = 2.0, b: Operand = 3.0) -> Node:
     def power(of_x: float, of_rest: float, factor: float = 1) -> Node:
         """factor × x**of_x (1 - x)**of_rest / B(a, b), and 0 where that is infinite."""
         logs = [k * y for k, y in ((of_x, xp.log(x)), (of_rest, xp.log1p(-x))) if k]
-        exponent = sum(logs, constant + 0 * x)
-        value = xp.where((exponent == math.inf) | (factor == 0), 0, xp.times_exp(factor, exponent))
+        # With the factor inside, the exponential overflows only where the product does.
+        exponent = sum(logs, constant + math.log(abs(factor) or 1) + 0 * x)
+        size = xp.where((exponent == math.inf) | (factor == 0), 0, xp.exp(exponent))
+        value = size if factor >= 0 else -size
         return xp.with_slopes(
             value,
             (

@@ -8,6 +8,8 @@ from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import Node, Operand, rounded
 from gradharness.safe._graph.registry import ANY, op
 
+_SPARE_BITS = 40  # a mean divides a tangent by the length, and XLA flushes subnormals
+
 
 def _over_root_mean_square(scaled: Node, scale: Node, eps: Operand) -> Node:
     """Of scaled / scale. With eps = 0, the zero vector gives 0 and has the Jacobian 0."""
@@ -23,14 +25,14 @@ def _over_root_mean_square(scaled: Node, scale: Node, eps: Operand) -> Node:
 @op(v=ANY)
 def rms_norm(v: Node, *, eps: Operand = 1e-6) -> Node:
     """v / sqrt(mean(v²) + eps), with squares that neither overflow nor underflow."""
-    scale = to_one(xp.maximum(xp.amax(abs(v)), xp.sqrt(eps)))
+    scale = to_one(xp.maximum(xp.amax(abs(v)), xp.sqrt(eps)), _SPARE_BITS)
     return _over_root_mean_square(v * scale, scale, eps)
 
 
 @op(v=ANY)
 def layer_norm(v: Node, *, eps: Operand = 1e-5) -> Node:
     """(v - mean(v)) / sqrt(var(v) + eps). It is exactly 0 for equal entries."""
-    return _over_root_mean_square(*deviations(v, xp.sqrt(eps)), eps)
+    return _over_root_mean_square(*deviations(v, xp.sqrt(eps), _SPARE_BITS), eps)
 
 
 @op(scores=ANY, values=ANY)

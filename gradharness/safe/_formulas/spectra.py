@@ -65,10 +65,12 @@ def _perturbed(
 def eigvalsh(A: Rows) -> list[Node]:
     """The eigenvalues of the symmetric part, ascending. Where they repeat, a subgradient."""
     a = np.array(A, object)
-    scaled, exponent = near_one(a)
-    values, vectors = eigenpairs(symmetric_part(scaled))
+    # Far above 1, so that small entries beside a huge one stay clear of the subnormals.
+    exponent, lift = near_one(a)[1], 64
+    values, vectors = eigenpairs(symmetric_part(each(lambda x: ldexp(x, lift - exponent), a)))
+    spectrum = values * 2.0**-lift
     return [
-        _perturbed(a, ldexp(value, exponent), k, values, vectors, vectors, exponent)
+        _perturbed(a, ldexp(value, exponent - lift), k, spectrum, vectors, vectors, exponent)
         for k, value in enumerate(values)
     ]
 
