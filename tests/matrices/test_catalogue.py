@@ -193,3 +193,11 @@ def test_under_xla_safe_ops_survive_flushing_and_fusion():
     q = jnp.array([[-13.0, -4, 1, 3]] * 64) / 195**0.5  # half a turn from p
     between = jax.jit(safe_jax.slerp)(p, q, jnp.full(64, 0.25))
     np.testing.assert_allclose(np.linalg.norm(between, axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("z", "w", "right"), [(-2, 3, -8), (-2, -2, 0.25), (-1e-30, -7, -math.inf)]
+)
+def test_a_whole_power_of_a_negative_number_is_real(z, w, right):
+    value = safe.complex_pow(torch.tensor(complex(z)), torch.tensor(complex(w)))
+    assert (value.real.item(), value.imag.item()) == (pytest.approx(right), 0)

@@ -188,11 +188,16 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
     product = [
         xp.where(abs(x) < math.inf, x, xp.finite(y)) for x, y in zip(mixed, scaled, strict=True)
     ]
+    # The sine of a rounded multiple of π is not 0, and a modulus that overflows would show it.
+    parity = w[0] - 2 * xp.rint(w[0] / 2)
+    is_real = (z[1] == 0) & (w[1] == 0) & (parity == xp.rint(parity))
 
     def term(lowered: int, factor: Complex, shift: Node | float) -> Complex:
         """factor × 2**shift × z**(w - lowered)."""
         power = [x - lowered * y for x, y in zip(product, logarithm, strict=True)]
-        value = _exponential([power[0] + shift * math.log(2), power[1]], factor)
+        sign = xp.where(is_real & (z[0] < 0) & (abs(parity) != lowered % 2), -1, 1)
+        phase = xp.where(is_real, 0, power[1])
+        value = _exponential([power[0] + shift * math.log(2), phase], _scaled(factor, sign))
         return [xp.where(_is_zero(z), xp.where(w[0] > 0, 0, math.nan), part) for part in value]
 
     def last(factor: Complex, lowered: int, shift: Node | float) -> Callable[[], Complex]:
