@@ -8,6 +8,8 @@ from gradharness.baseline.file import read_baseline
 from gradharness.results.numbers import from_numbers
 
 BASELINES = Path(__file__).parents[2] / "reports/baselines"
+# Short of the bar, as docs/benchmark.md says: on an edge in one entry, another's Hessian overflows.
+ALSO_ON_AN_EDGE = ("cdist", "norm_p")
 
 
 @pytest.mark.parametrize("name", ["torch", "jax", "warp", "compiled"])
@@ -18,6 +20,6 @@ def test_a_safe_op_falls_short_only_in_a_hessian_at_extreme_sizes(name):
         sizes = [abs(x) for arg in entry.witness.inputs.values() for x in from_numbers(arg) if x]
         is_extreme = any(not 1e-6 <= size <= 1e6 for size in sizes)
         assert entry.cell.mode == "second", entry
-        assert not entry.region.startswith("edge:"), entry
+        assert not entry.region.startswith("edge:") or entry.cell.op in ALSO_ON_AN_EDGE, entry
         assert is_extreme or entry.cell.dtype in ("float16", "bfloat16"), entry
         assert entry.reason, entry

@@ -327,3 +327,9 @@ def test_vmap_takes_any_axis_of_arguments_of_different_rank():
         [5, 3, 5],
         [4, 0, 4],
     ]
+
+
+@pytest.mark.parametrize(("dtype", "x"), [(torch.float16, -0.003), (torch.bfloat16, -1e-22)])
+def test_what_stands_for_a_missing_hessian_fits_half_precision(dtype, x):
+    point = torch.tensor([0.0, x], dtype=dtype)
+    assert torch.autograd.functional.hessian(lambda p: safe.atan2(*p), point).isfinite().all()

@@ -14,6 +14,8 @@ from gradharness.safe._graph.registry import Op
 
 # The dtypes that ops compute in.
 PRECISIONS = {torch.float32: precision_for("float32"), torch.float64: precision_for("float64")}
+# These compute in float32 too, but what stands for a missing Hessian must fit them.
+HALVES = {torch.float16: precision_for("float16"), torch.bfloat16: precision_for("bfloat16")}
 
 # The check for Real is slow, so it comes last.
 _ACCEPTED = (Tensor, float, int, torch.SymFloat, torch.SymInt, Real)

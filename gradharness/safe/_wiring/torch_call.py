@@ -10,6 +10,7 @@ from gradharness.safe._graph.registry import ARRAY, COMPLEX, OPS, Op, trace
 from gradharness.safe._wiring import torch_autograd, torch_fx
 from gradharness.safe._wiring.signatures import check_axis, checked_size
 from gradharness.safe._wiring.torch_arguments import (
+    HALVES,
     PRECISIONS,
     result_dtype,
     tensors_among,
@@ -48,7 +49,7 @@ def call_dense(name: str, args: list[Any], params: list[Any], dim: int, keepdim:
         values = tuple(ARRAY if isinstance(value, Tensor) else float(value) for value in params)
     inputs, size = _taken_apart(op, args, dim) if any(op.args.values()) else (args, 0)
     working = working_dtype(dtype)
-    program, shape = trace(op, PRECISIONS[working], values, size)
+    program, shape = trace(op, HALVES.get(dtype) or PRECISIONS[working], values, size)
 
     outputs = torch_autograd.call(program, inputs + extra)
     if op.gives == "complex":
