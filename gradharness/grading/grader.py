@@ -19,7 +19,7 @@ from gradharness.program.model import Program
 from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.spaces.space import Space
 from gradharness.truth import Claim
-from gradharness.vocabulary import ORDER
+from gradharness.vocabulary import ORDER, Outcome
 
 
 class Grader:
@@ -81,10 +81,20 @@ class Grader:
         question = Question(terms, points, ORDER[mode], answers)
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
+        if flushes:
+            self._excuse_flushed_to_no_claim(verdicts, question)
         if question.order and answers.values is not None and not terms.result.either_sign:
             self._close_calls.hold_to_the_side_taken(verdicts, question, flushes)
         excuse_ill_conditioning(self.program, self.fmt, points, question.order, verdicts)
         return verdicts
+
+    def _excuse_flushed_to_no_claim(self, verdicts: Verdicts, question: Question) -> None:
+        """The implementation saw another point, where nobody can say what is right."""
+        is_moved = (self.fmt.flush(question.points) != question.points).any(axis=1)
+        is_fault = np.isin(verdicts.outcomes, (Outcome.NONFINITE, Outcome.WRONG))
+        if len(chosen := np.flatnonzero(is_moved & is_fault)):
+            there = self.under(Reading(flushed=True), question.at(chosen))
+            verdicts.outcomes[chosen[there == Outcome.UNSPECIFIED]] = Outcome.UNSPECIFIED
 
     def is_input(self, points: Floats) -> np.ndarray:
         """The points that are finite but for masks. At the others a spec states a mere limit."""

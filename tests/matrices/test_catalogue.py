@@ -201,3 +201,12 @@ def test_under_xla_safe_ops_survive_flushing_and_fusion():
 def test_a_whole_power_of_a_negative_number_is_real(z, w, right):
     value = safe.complex_pow(torch.tensor(complex(z)), torch.tensor(complex(w)))
     assert (value.real.item(), value.imag.item()) == (pytest.approx(right), 0)
+
+
+@pytest.mark.parametrize(("flushes", "word"), [(True, "unspecified"), (False, "wrong")])
+def test_flushing_onto_a_point_with_no_claim_is_no_fault(verdict, flushes, word):
+    # The imaginary part is subnormal, so XLA sees a point on the cut. These are its derivatives.
+    inf = math.inf
+    got = [[inf, 0, -inf, -inf], [0, inf, inf, -inf]]
+    at = [-4e-308, 2e-308, -6, 0]
+    assert verdict("complex_pow", at, got, dtype="float64", flushes=flushes) == word

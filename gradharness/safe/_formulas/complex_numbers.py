@@ -205,7 +205,7 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
 
     one = [1 + 0 * exponent, 0 * exponent]
     less_one = _split([w[0] - 1, w[1]])
-    across = last([xp.finite(1 + mixed[0]), xp.finite(mixed[1])], 1, 0)
+    across = last([(1 + product[0]) / 2, product[1] / 2], 1, 1)
     slope = term(1, near, exponent)
     slope[0] = xp.where(_is_zero(z) & _is_zero(less_one[0]), 1, slope[0])
     by_z = _holomorphic(
