@@ -93,7 +93,9 @@ def evaluate(tail: Tail, args: Sequence[mpf]) -> tuple[mpf, int | None]:
     (a, *rest), bits = args, mp.prec
     halvings = bits // 2 + 16 - min(mpmath.mag(a), 0)
     weights = ({1: 0.5, -1: -0.5}, {1: 1, 0: -2, -1: 1})[tail.by_shape - 1]
-    with mp.workprec(bits + tail.by_shape * (bits // 2 + 16)):
+    # Beside a = 0 the small tail is nearly linear, so its second difference is smaller by a.
+    cancelled = (tail.by_shape - 1) * -min(mpmath.mag(a), 0)
+    with mp.workprec(bits + tail.by_shape * (bits // 2 + 16) + cancelled):
         shifted = (mpmath.fadd(a, mpmath.ldexp(k, -halvings), exact=True) for k in weights)
         tails = [_smaller_tail(tail.family, [shape, *rest]) for shape in shifted]
         is_upper = tails[0][1]

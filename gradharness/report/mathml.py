@@ -118,6 +118,8 @@ class _Typesetter:
                 return _fenced(_table(cells, "matrix"), "[]"), ATOM
             case ast.List(entries) | ast.Tuple(entries):
                 return _fenced(self.listed(entries), "[]"), ATOM
+            case ast.Attribute(matrix, "T"):
+                return f"<msup>{self.show(matrix, ATOM)}<mtext>T</mtext></msup>", POWER
             case ast.Starred(vector):
                 return self.piece(vector)
             case ast.Subscript(vector, ast.Slice(lower, upper, None)):

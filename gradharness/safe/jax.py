@@ -21,13 +21,17 @@ _NATIVE: dict[str, _Callable[..., _jax.Array]] = {
     "sin": _jax.numpy.sin,
 }
 
+
+def _where(condition: _jax.Array, x: _jax.Array, y: _jax.Array | float) -> _jax.Array:
+    """Under x64, a bare number would enter the compiled program as a float64."""
+    return _jax.numpy.where(condition, x, _jax.numpy.asarray(y, _jax.numpy.result_type(x, y)))
+
+
 _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")
     for name, op in _ops_for("jax").items()
 }
-_OPS |= _compositions(
-    _OPS, _jax.numpy.where, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__
-)
+_OPS |= _compositions(_OPS, _where, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__)
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -41,7 +41,13 @@ def test_every_mode_tells_a_matrix_from_its_transpose(spec, written, backend, as
     gradharness.assert_conforms(product, spec("A @ v", "A[2,2]", "v[2]"), **options)
     cells = gradharness.check(product, spec("A.T @ v", "A[2,2]", "v[2]"), **options).cells
     failing = {cell.mode: cell.findings[0] for cell in cells if cell.level == "failing"}
-    assert set(failing) == {"value", "reverse", "forward", *["second"][: backend != "warp"]}
+    assert set(failing) == {
+        "value",
+        "reverse",
+        "forward",
+        "scaled",
+        *["second"][: backend != "warp"],
+    }
     assert_reproduces(failing["forward"])
     assert_reproduces(failing.get("second", failing["reverse"]))
 

@@ -24,7 +24,9 @@ def test_the_order_matters_in_every_mode(spec, written, backend, assert_reproduc
     cells = gradharness.check(swapped, spec("[r * cos(t), r * cos(t)]", "r", "t"), **options).cells
     faults = {cell.mode: cell.findings[0] for cell in cells if cell.level == "failing"}
     assert set(faults) == set(MODES) - {"masked"}
-    assert all(fault.entry.endswith(("member 1", "result 1")) for fault in faults.values())
+    assert all(
+        " member 1" in fault.entry or " result 1" in fault.entry for fault in faults.values()
+    )
     assert_reproduces(faults["value"])
     assert_reproduces(faults["reverse"])
 

@@ -20,6 +20,10 @@ CATALOGUE = Catalogue()
 FLOAT64 = FORMATS["float64"]
 # Exponents: the subnormals, then bands that narrow towards ordinary sizes and widen again.
 BANDS = [-1074, -1022, -540, -150, -30, -8, -2, 0, 2, 4, 7, 11, 30, 150, 510, 1024]
+# At some extreme or tied points its balls grow too wide for a number. Those points do not count.
+ARB_MAY_ABSTAIN = ("matrix_exp", "matrix_to_rotvec", "sqrtm")
+# Beyond these sizes Arb takes minutes, and then has no number.
+LARGEST = {"gammainc": 2.0**11, "gammaincc": 2.0**11}
 
 
 def draw_point(program, draw, band, sign):
@@ -46,10 +50,15 @@ def test_value_gradient_and_hessian_agree(name):
     spec, draw = CATALOGUE.get(name), random.Random(name)
     variants = programs(spec)
     compared = 0
-    for band in pairwise(BANDS):
+    for tried, band in enumerate([*pairwise(BANDS)] * 8):
+        # A narrow domain takes more rounds.
+        if tried >= len(BANDS) - 1 and compared >= 8:
+            break
         for sign in (1, -1, 1, -1) if variants[0].n <= 2 else (draw.choice((1, -1)),):
             program = draw.choice(variants)
             point = draw_point(program, draw, band, sign)
+            if np.abs(point).max() > LARGEST.get(name, math.inf):
+                continue
             site = Site(spec, program.args.split(point), program.params)
             most = 1 if program.is_dear else program.max_order
             theirs = [site.value, site.gradient, site.hessian][: most + 1]
@@ -62,6 +71,10 @@ def test_value_gradient_and_hessian_agree(name):
                 if truth.location and truth.location.startswith("edge:"):
                     break
                 ours = np.array([to_float(x) for x in truth.numbers]).reshape(program.shape(order))
-                assert_close(ours, evaluate(), context)
+                by_arb = evaluate()
+                if name in ARB_MAY_ABSTAIN and not (known := ~np.isnan(by_arb)).all():
+                    assert_close(ours[known], by_arb[known], context)
+                    break
+                assert_close(ours, by_arb, context)
                 compared += order == 1
     assert compared >= 8
