@@ -1,6 +1,7 @@
 """What safety costs: value and gradient of each safe op against the native one."""
 
 import math
+import os
 import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -101,6 +102,8 @@ def _rows(
 
 def measure() -> Iterator[Row]:
     torch.set_num_threads(1)
+    # With a pool of two threads, a large batch in JAX can wait for itself forever.
+    os.environ.setdefault("PJRT_NPROC", "8")
     wp.config.log_level = wp.LOG_WARNING
     eager, compiled = (1.3, 4.0), (1.1, 3.0)
     for title, backend, numbers, stride, ratio, targets in (
