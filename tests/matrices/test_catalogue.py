@@ -12,6 +12,8 @@ import torch
 from mpmath.libmp import NoConvergence
 
 import gradharness
+from gradharness.backends.adapters import adapted
+from gradharness.backends.base import Implementation
 from gradharness.errors import UsageError
 from gradharness.expr.incomplete import Tail, evaluate
 from gradharness.floats import FORMATS
@@ -210,3 +212,9 @@ def test_flushing_onto_a_point_with_no_claim_is_no_fault(verdict, flushes, word)
     got = [[inf, 0, -inf, -inf], [0, inf, inf, -inf]]
     at = [-4e-308, 2e-308, -6, 0]
     assert verdict("complex_pow", at, got, dtype="float64", flushes=flushes) == word
+
+
+def test_torch_compiles_an_op_that_takes_complex_numbers():
+    native = adapted(Implementation("complex_abs", torch.abs), "complex", "torch").function
+    compiled = torch.compile(lambda z: native(z), backend="eager")
+    assert compiled(torch.tensor([[3.0, 4.0]])).tolist() == [5]
