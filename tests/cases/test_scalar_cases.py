@@ -121,7 +121,7 @@ IN_MODELS = [
     Case("torch", "det", [1, 2, 2, 4], "wrong", [0, 0, 0, 0], [4, -2, -2, 1], F64),
     Case("torch", "ldexp", [0.5], "wrong", [0], [0.5], params={"n": -1}),
     Case("jax", "gammainc", [1, 0], "nonfinite", [0, NAN], [0, 1], F64),
-    Case("jax", "complex_abs", [INF, 0], "nonfinite", [NAN, 0], [1, 0], F64),
+    Case("jax", "complex_abs", [INF, 0], "nonfinite", [NAN, NAN], [1, 0], F64),
     Case("warp", "svd", np.eye(3).ravel().tolist(), "wrong", None, np.eye(9).ravel().tolist(), F64),
 ]
 
