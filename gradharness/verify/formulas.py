@@ -101,6 +101,8 @@ class Reader:
                 return self.choose(node.test, node.body, node.orelse)
             case ast.Call(func=ast.Name(id="where") | ast.Attribute(attr="where")):
                 return self.choose(*node.args)
+            case ast.Call(func=ast.Name(id="all"), args=[ast.Compare(ops=[ast.Eq()]) as equation]):
+                return self.all_equal(equation)
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 entries = self.spread(items)
                 if len(set(map(np.shape, entries))) > 1:  # a tuple of unlike results
@@ -130,6 +132,14 @@ class Reader:
         else:
             options = [self.evaluate(body), self.evaluate(otherwise)]
         return _each(lambda holds, a, b: a if holds else b, condition, *options)
+
+    def all_equal(self, equation: ast.Compare) -> bool:
+        """Arrays that differ in one entry still differ nearby, whichever other entries tie."""
+        was_on_a_tie = self.on_a_tie
+        if np.all(self.evaluate(equation)):
+            return True
+        self.on_a_tie = was_on_a_tie
+        return False
 
     def spread(self, items: list[ast.expr]) -> list[Any]:
         entries: list[Any] = []

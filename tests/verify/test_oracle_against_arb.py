@@ -20,8 +20,8 @@ CATALOGUE = Catalogue()
 FLOAT64 = FORMATS["float64"]
 # Exponents: the subnormals, then bands that narrow towards ordinary sizes and widen again.
 BANDS = [-1074, -1022, -540, -150, -30, -8, -2, 0, 2, 4, 7, 11, 30, 150, 510, 1024]
-# Arb has no number at some tied points, and none for the first two's derivatives by A[0, 0].
-ARB_MAY_ABSTAIN = ("matrix_exp", "sqrtm", "matrix_to_rotvec")
+# Arb has no number at some tied points, nor for the exponential of a huge matrix.
+ARB_MAY_ABSTAIN = ("matrix_exp", "matrix_to_rotvec")
 # Beyond these sizes Arb takes minutes, and then has no number.
 LARGEST = {"gammainc": 2.0**11, "gammaincc": 2.0**11}
 
@@ -74,7 +74,6 @@ def test_value_gradient_and_hessian_agree(name):
                 by_arb = evaluate()
                 if name in ARB_MAY_ABSTAIN and not (known := ~np.isnan(by_arb)).all():
                     assert_close(ours[known], by_arb[known], context)
-                    compared += order == 1 and known.mean() >= 0.75
                     break
                 assert_close(ours, by_arb, context)
                 compared += order == 1
