@@ -1,6 +1,6 @@
 """The fixed words of the harness: modes, outcomes and levels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 MODES = ("value", "reverse", "forward", "second", "masked", "scaled")
@@ -41,6 +41,12 @@ _WORST_ALLOWED = {
     "correct": Outcome.HAZARD,
     "failing": Outcome.ERROR,
 }
+
+
+def ordered(names: Iterable[str], first: Sequence[str]) -> list[str]:
+    """Each name once: the known ones in their order, then the rest."""
+    present = set(names)
+    return [name for name in first if name in present] + sorted(present - set(first))
 
 
 def allows(level: str, outcome: str) -> bool:

@@ -1,27 +1,38 @@
 """Whether a run could have met an entry's fault. If not, its absence says nothing."""
 
+import hashlib
+
 import numpy as np
 
 from gradharness.arithmetic.exact import try_condition
 from gradharness.baseline.model import Entry
 from gradharness.errors import UsageError
-from gradharness.expr import graph as g
-from gradharness.expr.library import array
-from gradharness.expr.lower import Scope
-from gradharness.expr.syntax import parse
-from gradharness.program.model import variables
-from gradharness.results.model import Cell, OpNote, Results, Witness
+from gradharness.results.model import Cell, OpNote, Results, Witness, table
 from gradharness.results.numbers import to_array
-from gradharness.spaces.arguments import Arguments
+from gradharness.results.scope import flat_point, scope_at
 from gradharness.spaces.bands import HUGE, TINY
-from gradharness.spaces.results import space_of
+
+
+def terms_of(results: Results) -> str:
+    """One word for what narrowed or moved the grid. Sizes are comparable under equal terms."""
+    options = results.options
+    words = ["ordinary"] if options.get("sizes") == "ordinary" else []
+    if options.get("where") or options.get("params"):
+        condition = "".join(str(options.get("where") or "").split())
+        chosen = repr((condition, sorted(table(options.get("params")).items())))
+        words.append(hashlib.sha256(chosen.encode()).hexdigest()[:8])
+    return "+".join(words)
 
 
 def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     # An error hides whatever else is wrong with its points.
     errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
-    if entry.outcome != "error" and any(f.region in ("all", entry.region) for f in errors):
+    if entry.outcome != "error" and any(f.region in {"all", *entry.regions} for f in errors):
         return False
+    if entry.size is not None:
+        # With no point of the grid and no witness, only the search could meet it.
+        is_fixed = bool(entry.size.width or entry.witness.inputs)
+        return is_fixed and cell.sweep is None and entry.terms == terms_of(results)
     if results.options.get("sizes") == "ordinary" and not _is_ordinary(entry):
         return False
     chosen, where = results.options.get("params") or {}, results.options.get("where")
@@ -39,13 +50,7 @@ def _is_ordinary(entry: Entry) -> bool:
 def _lies_in(where: str, witness: Witness, op: OpNote) -> bool:
     if set(witness.inputs) != set(op.args):
         return False
-    arrays = {name: to_array(witness.inputs[name]) for name in op.args}
-    args = Arguments({name: space_of(x.shape) for name, x in arrays.items()})
-    params = {name: array(g.constant(float(value))) for name, value in witness.params.items()}
-    point, scope = np.concatenate(list(arrays.values()), axis=None), Scope(variables(args) | params)
     try:
-        for name, formula in op.define.items():
-            scope.names[name] = scope.lower(parse(formula))
-        return bool(try_condition(scope.condition(where), point.tolist()))
+        return bool(try_condition(scope_at(op, witness).condition(where), flat_point(op, witness)))
     except UsageError:  # the witness was edited, and lacks a parameter or an entry
         return False

@@ -5,23 +5,27 @@ import textwrap
 from itertools import groupby
 from pathlib import Path
 
+from gradharness.baseline.fault_line import is_fault_line, read_fault, write_fault
 from gradharness.baseline.later import LATER_KINDS
 from gradharness.baseline.line import read_entry, write_entry
 from gradharness.baseline.model import Baseline, Entry, Row
 from gradharness.errors import UsageError, choose, within
 from gradharness.files import read_text
-from gradharness.vocabulary import DEVICES
+from gradharness.results.model import grouped
+from gradharness.vocabulary import DEVICES, MODES
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 32_000_000
 MAX_LINE = 20_000
 
 NEW_HEADING = (
-    "# Known findings: CELL OUTCOME REGION at WITNESS [if BACKEND<VERSION] [# REASON]",
+    "# Known faults: IMPLEMENTATION REGIONS at WITNESS in SIZES [if BACKEND<VERSION] [# REASON]",
+    "# A size is OUTCOME DTYPE MODES POINTS[/DEPTH], with DEPTH the log10 of its error in ULP.",
     "# --update-baseline rewrites this file, and keeps reasons and comments.",
 )
 
-_START = f"gradharness baseline {FORMAT}"
+_START = "gradharness baseline {}"
+_STARTS = [_START.format(number).split() for number in range(1, FORMAT + 1)]
 # A count or a checksum would show truncation too, but every hand edit and merge would break it.
 _END = "end of baseline"
 _COMMENT = re.compile(r"(?:^|\s)#")
@@ -44,13 +48,13 @@ def parse(text: str) -> Baseline:
             if sum(map(len, words)) > MAX_LINE:
                 raise UsageError(f"longer than the limit of {MAX_LINE:,} characters")
             if words and not is_heading and words != _END.split():
-                baseline.entries.append(read_entry(words, comment[1:].strip(), tuple(comments)))
+                baseline.entries += _read_line(words, comment[1:].strip(), tuple(comments))
                 comments.clear()
                 continue
             if words[:1] == ["recorded"]:
                 _record(baseline, words[1:])
-            elif is_heading and words != _START.split():
-                raise UsageError(f"expected {_START!r} or an entry")
+            elif is_heading and words not in _STARTS:
+                raise UsageError(f"expected {_START.format(FORMAT)!r} or an entry")
         if comment:
             comments.append(comment)
         if is_heading:
@@ -61,7 +65,9 @@ def parse(text: str) -> Baseline:
 
 
 def render(baseline: Baseline) -> str:
-    lines = [*baseline.heading, _START]
+    # Without a fault's line it is a file of format 1, which older releases read too.
+    number = FORMAT if any(entry.size for entry in baseline.entries) else 1
+    lines = [*baseline.heading, _START.format(number)]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
     for (backend, kind), ops in sorted(baseline.later.items()):
@@ -73,15 +79,41 @@ def render(baseline: Baseline) -> str:
         )
     for row, owner in sorted(baseline.owners.items()):
         lines.append(f"recorded {'-'.join(row)} for {owner}")
-    for _, entries in groupby(in_order(baseline.entries), lambda entry: entry.cell.op):
+    for _, of_op in groupby(by_line(baseline.entries), lambda line: line[0].cell.op):
         lines.append("")
-        for entry in entries:
-            lines += [*entry.comments, write_entry(entry)]
+        for entries in of_op:
+            lines += [*(text for entry in entries for text in entry.comments), write_line(entries)]
     return "\n".join([*lines, "", *baseline.closing, _END, ""])
 
 
-def in_order(entries: list[Entry]) -> list[Entry]:
-    return sorted(entries, key=lambda e: (e.cell, e.outcome, e.region, e.versions))
+def by_line(entries: list[Entry]) -> list[list[Entry]]:
+    """In the file's order. Within a fault's line, the entry with the witness comes first."""
+    lines = [[entry] for entry in entries if entry.size is None]
+    measured = (entry for entry in entries if entry.size is not None)
+    for shared in grouped(measured, lambda e: (e.fault, e.region, e.reason)).values():
+        lines.append(sorted(shared, key=_place_in_line))
+    return sorted(lines, key=_place_in_file)
+
+
+def write_line(entries: list[Entry]) -> str:
+    return write_entry(entries[0]) if entries[0].size is None else write_fault(entries)
+
+
+def _place_in_line(entry: Entry) -> tuple[object, ...]:
+    return not entry.witness.inputs, entry.outcome, entry.cell.dtype, MODES.index(entry.cell.mode)
+
+
+def _place_in_file(line: list[Entry]) -> tuple[object, ...]:
+    first = line[0]
+    if first.size is None:
+        return first.cell[:4], 1, first.cell, first.outcome, first.region, first.versions
+    return first.cell[:4], 0, first.fault, first.region
+
+
+def _read_line(words: list[str], reason: str, comments: tuple[str, ...]) -> list[Entry]:
+    if is_fault_line(words):
+        return read_fault(words, reason, comments)
+    return [read_entry(words, reason, comments)]
 
 
 def _split(line: str) -> tuple[list[str], str]:
@@ -99,7 +131,8 @@ def _check_frame(lines: list[tuple[int, list[str]]]) -> None:
         raise UsageError("empty or truncated; restore it, or delete it and use --update-baseline")
     start = re.fullmatch(r"gradharness baseline ([0-9]{1,9})", " ".join(lines[0][1]))
     if not start:
-        raise UsageError(f"not a baseline, or truncated: line {lines[0][0]} should be {_START!r}")
+        wanted = _START.format(FORMAT)
+        raise UsageError(f"not a baseline, or truncated: line {lines[0][0]} should be {wanted!r}")
     if int(start[1]) > FORMAT:
         raise UsageError(f"format {start[1]} is newer than format {FORMAT}; upgrade gradharness")
     if lines[-1][1] != _END.split():

@@ -1,7 +1,7 @@
-"""An entry as a line: CELL OUTCOME REGION [at INPUTS] [with PARAMS] [if VERSIONS] [# REASON]."""
+"""One finding as a line: CELL OUTCOME REGION [at INPUTS] [with PARAMS] [if VERSIONS]."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -14,43 +14,63 @@ from gradharness.results.numbers import bracketed, nested, parse_array
 from gradharness.vocabulary import DEVICES, MODES, OUTCOMES, allows
 
 _NO_REGION = "-"
-_FAULTS = tuple(word for word in OUTCOMES if not allows("strict", word))
-_CLAUSE = re.compile(r" (at|with|if) ")
+FAULTY_OUTCOMES = tuple(word for word in OUTCOMES if not allows("strict", word))
+_KEYWORDS = ("at", "with", "if")
 _ASSIGNMENT = re.compile(r"(\w+) ?= ?(\[[^=]*\]|[^ \[\]]+)(?: |$)")
 _EXAMPLE = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=1e-30"
 
 
 def write_entry(entry: Entry) -> str:
-    parts = [entry.cell.id, entry.outcome, entry.region or _NO_REGION]
+    parts = [entry.cell.id, entry.outcome, entry.region or _NO_REGION, *write_witness(entry)]
+    return " ".join(parts) + write_ending(entry)
+
+
+def write_witness(entry: Entry) -> list[str]:
+    words = []
     if inputs := entry.witness.inputs:
-        parts += ["at", *_write_assignments(inputs, FORMATS[entry.cell.dtype])]
+        words += ["at", *_write_assignments(inputs, FORMATS[entry.cell.dtype])]
     if params := entry.witness.params:
-        parts += ["with", *_write_assignments(params, FORMATS["float64"])]
-    if entry.versions:
-        parts += ["if", entry.cell.backend + entry.versions]
-    return " ".join(parts) + (f"  # {entry.reason}" if entry.reason else "")
+        words += ["with", *_write_assignments(params, FORMATS["float64"])]
+    return words
+
+
+def write_ending(entry: Entry) -> str:
+    """What the user added."""
+    versions = f" if {entry.cell.backend}{entry.versions}" if entry.versions else ""
+    return versions + (f"  # {entry.reason}" if entry.reason else "")
 
 
 def read_entry(words: list[str], reason: str, comments: tuple[str, ...]) -> Entry:
-    if len(words) < 3 or words[2] in ("at", "with", "if"):
+    if len(words) < 3 or words[2] in _KEYWORDS:
         raise UsageError(f"an entry needs a cell, an outcome and a region, as in {_EXAMPLE!r}")
     cell = _read_cell(words[0])
-    outcome = choose("outcome", words[1], _FAULTS)
-    stray, *pieces = _CLAUSE.split(" " + " ".join(words[3:]))
+    outcome = choose("outcome", words[1], FAULTY_OUTCOMES)
+    clauses = read_clauses(words[3:], _KEYWORDS)
+    witness = read_witness(clauses, cell.dtype)
+    versions = read_versions(clauses["if"], cell.backend) if "if" in clauses else ""
+    region = "" if words[2] == _NO_REGION else words[2]
+    return Entry(cell, outcome, region, witness, versions, reason, comments)
+
+
+def read_clauses(words: Sequence[str], keywords: Sequence[str]) -> dict[str, str]:
+    """The text after each keyword."""
+    stray, *pieces = re.split(f" ({'|'.join(keywords)}) ", " " + " ".join(words))
     if stray.strip():
         raise UsageError(f"cannot read {stray.strip()[:40]!r}; a reason starts with ' # '")
     clauses = dict(zip(pieces[::2], pieces[1::2], strict=True))
     if 2 * len(clauses) != len(pieces):
-        raise UsageError("'at', 'with' and 'if' may each appear once; a reason starts with ' # '")
-    inputs = _read_assignments(clauses.get("at", ""), FORMATS[cell.dtype])
+        listed = ", ".join(map(repr, keywords))
+        raise UsageError(f"{listed} may each appear once; a reason starts with ' # '")
+    return clauses
+
+
+def read_witness(clauses: Mapping[str, str], dtype: str) -> Witness:
     params = {}
     for name, value in _read_assignments(clauses.get("with", ""), FORMATS["float64"]).items():
         if not isinstance(value, str):
             raise UsageError(f"the parameter {name} takes one number")
         params[name] = value
-    versions = _read_versions(clauses["if"], cell.backend) if "if" in clauses else ""
-    region = "" if words[2] == _NO_REGION else words[2]
-    return Entry(cell, outcome, region, Witness(inputs, params), versions, reason, comments)
+    return Witness(_read_assignments(clauses.get("at", ""), FORMATS[dtype]), params)
 
 
 def _read_cell(text: str) -> CellKey:
@@ -100,7 +120,7 @@ def _write_assignments(values: Mapping[str, Input], number_format: Format) -> li
     return [f"{name}={bracketed(x, write, '[,]')}" for name, x in values.items()]
 
 
-def _read_versions(text: str, backend: str) -> str:
+def read_versions(text: str, backend: str) -> str:
     specifier = text.replace(" ", "").removeprefix(backend)
     try:
         # `===` compares text and takes any, so a slip in it would match nothing, silently.

@@ -6,7 +6,12 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from gradharness.baseline.regions import read_regions
+from gradharness.results.growth import Size
 from gradharness.results.model import CellKey, Finding, Witness, grouped
+from gradharness.results.regions import zone_of
+
+NO_WITNESS = Witness({}, {})
 
 
 class Row(NamedTuple):
@@ -19,23 +24,39 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """One known finding."""
+    """One known finding; or, with a size, what a known fault does in one cell."""
 
     cell: CellKey
     outcome: str
-    region: str
+    region: str  # with a size, all those of its fault: see `read_regions`
     witness: Witness
     versions: str = ""  # a specifier for the framework's version; empty for all
     reason: str = ""
     comments: tuple[str, ...] = ()  # the lines above it
+    size: Size | None = None
+    terms: str = ""  # what narrowed the grid on which the size was measured
 
     @classmethod
     def of(cls, cell: CellKey, finding: Finding) -> "Entry":
         return cls(cell, finding.outcome, finding.region, Witness(finding.inputs, finding.params))
 
+    @property
+    def regions(self) -> frozenset[str]:
+        return frozenset([self.region]) if self.size is None else read_regions(self.region)
+
+    @property
+    def zone(self) -> str:
+        return zone_of(self.region if self.size is None else self.region.partition("|")[0])
+
+    @property
+    def fault(self) -> tuple[object, ...]:
+        """Equal for the entries that an update puts on one line."""
+        return *self.cell[:4], self.cell.compiled, self.zone, self.terms, self.versions
+
     def describes(self, finding: Finding) -> bool:
         """An error of the whole cell also stands for one in any of its regions."""
-        return self.outcome == finding.outcome and self.region in (finding.region, "all")
+        is_there = self.region == "all" or finding.region in self.regions
+        return self.outcome == finding.outcome and is_there
 
     def holds_for(self, version: str) -> bool:
         if not self.versions:

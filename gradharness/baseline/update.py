@@ -1,13 +1,18 @@
 """Recording a run in a baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from gradharness.baseline.file import in_order
+from gradharness.baseline.coverage import terms_of
+from gradharness.baseline.file import by_line
+from gradharness.baseline.gathering import gathered
 from gradharness.baseline.later import later_kinds
-from gradharness.baseline.model import Baseline, Entry, Row
-from gradharness.baseline.verdict import decide
-from gradharness.results.model import Results, Witness
+from gradharness.baseline.model import NO_WITNESS, Baseline, Entry, Row
+from gradharness.baseline.regions import write_regions
+from gradharness.baseline.verdict import Verdict, decide
+from gradharness.results.growth import Size, size_of
+from gradharness.results.model import CellKey, Finding, Results, Witness, grouped
+from gradharness.results.regions import zone_of
 
 
 @dataclass
@@ -17,46 +22,137 @@ class Update:
     removed: list[Entry]
 
 
+@dataclass
+class _Edit:
+    """What a run does to the entries of one cell, outcome and zone."""
+
+    replaced: list[Entry]
+    successors: list[Entry]
+    removed: list[Entry]
+    added: list[Entry]  # the successors that hold a new finding, or a grown one
+
+
 def record(
     results: Results, old: Baseline, level: str | None, owners: Mapping[Row, str] = {}
 ) -> Update:
     """Entries that still occur stay as they are, so that another seed makes no diff."""
-    devices = {backend: set(names) for backend, names in old.devices.items()}
-    later = {key: set(ops) for key, ops in old.later.items()}
-    added: list[Entry] = []
-    successors: dict[int, Entry | None] = {}  # by the old entry's identity, as lines may repeat
-    for verdict in decide(results, old, level):
-        cell = verdict.cell
-        if cell.level:
-            devices.setdefault(cell.backend, set()).add(cell.device)
-            for kind in later_kinds(cell):
-                later.setdefault((cell.backend, kind), set()).add(cell.op)
-        for finding in verdict.failing + verdict.searched + verdict.unrecorded:
-            # A crash that the search caused has no witness, so no later run would meet it.
-            if finding.inputs or finding.found_by != "search":
-                added.append(Entry.of(cell.key, finding))
-        for entry in verdict.gone:
-            # Its witness is mended, but the search may have met the fault elsewhere in the region.
-            moved = next(filter(entry.describes, cell.findings), None)
-            witness = Witness(moved.inputs, moved.params) if moved else None
-            successors[id(entry)] = replace(entry, witness=witness) if witness else None
+    verdicts, terms = decide(results, old, level), terms_of(results)
+    edits = [edit for verdict in verdicts for edit in _edits(verdict, terms)]
+    added = [entry for edit in edits for entry in edit.added]
+    removed = [entry for edit in edits for entry in edit.removed]
+    # By identity, as lines may repeat.
+    replaced = {id(entry) for edit in edits for entry in edit.replaced}
+    gone = set(map(id, removed))
+    entries = [entry for entry in old.entries if id(entry) not in replaced]
+    entries += [entry for edit in edits for entry in edit.successors]
+    left = {entry.fault for entry in entries if id(entry) not in gone and entry.size is not None}
 
-    kept, removed = [], []
-    orphans: tuple[str, ...] = ()  # the comments of removed entries pass to the next one
-    for entry in in_order(old.entries + added):
-        if successor := successors.get(id(entry), entry):
-            kept.append(replace(successor, comments=orphans + entry.comments))
-            orphans = ()
-        else:
-            removed.append(entry)
-            orphans += entry.comments
+    staying, orphans = _without(entries, gone)
+    kept = gathered(staying, results.cells)
     # Nor does it make one to name the owner of entries that have none, if its name is a real one.
     claims = {
-        row: owner
-        for row, owner in owners.items()
-        if added or removed or "@" in owner or row in old.owners
+        row: owner for row, owner in owners.items() if edits or "@" in owner or row in old.owners
     }
     rows = {entry.cell[:3] for entry in kept}
     claims = {row: owner for row, owner in (old.owners | claims).items() if row in rows}
+    devices, later = _recorded(old, results)
     baseline = Baseline(kept, devices, old.heading, orphans + old.closing, claims, later)
+    # A fault that is mended in some cells keeps its line, and so its reason.
+    removed = [entry for entry in removed if entry.size is None or entry.fault not in left]
+    touched = {entry.fault for entry in added if entry.size is not None}
+    added = [entry for entry in added if entry.size is None]
+    added += [entry for entry in kept if entry.size is not None and entry.fault in touched]
     return Update(baseline, added, removed)
+
+
+def _recorded(
+    old: Baseline, results: Results
+) -> tuple[dict[str, set[str]], dict[tuple[str, str], set[str]]]:
+    devices = {backend: set(names) for backend, names in old.devices.items()}
+    later = {key: set(ops) for key, ops in old.later.items()}
+    for cell in (cell for cell in results.cells if cell.level):
+        devices.setdefault(cell.backend, set()).add(cell.device)
+        for kind in later_kinds(cell):
+            later.setdefault((cell.backend, kind), set()).add(cell.op)
+    return devices, later
+
+
+def _without(entries: list[Entry], gone: set[int]) -> tuple[list[Entry], tuple[str, ...]]:
+    """The comments of a removed entry pass to the next one; those of the last are returned."""
+    kept: list[Entry] = []
+    orphans: tuple[str, ...] = ()
+    for entry in (entry for line in by_line(entries) for entry in line):
+        orphans += entry.comments
+        if id(entry) not in gone:
+            kept.append(replace(entry, comments=orphans))
+            orphans = ()
+    return kept, orphans
+
+
+def _edits(verdict: Verdict, terms: str) -> Iterator[_Edit]:
+    news = verdict.failing + verdict.searched + verdict.unrecorded
+    yield from _single_edits(verdict, [finding for finding in news if finding.width is None])
+
+    def is_own(entry: Entry) -> bool:
+        return entry.terms == terms if entry.size is not None else entry.region != "all"
+
+    measured = [finding for finding in verdict.cell.findings if finding.width is not None]
+    entries = grouped(filter(is_own, verdict.entries), lambda entry: (entry.outcome, entry.zone))
+    for key, findings in grouped(measured, lambda f: (f.outcome, zone_of(f.region))).items():
+        own = entries.get(key, [])
+        met = [entry for entry in own if any(map(entry.describes, findings))]
+        new = [finding for finding in findings if finding in news]
+        is_resized = any(entry in verdict.shrunk or entry in verdict.gone for entry in met)
+        if new or is_resized or any(entry.size is None for entry in met):
+            replaced = met + [
+                e for e in own if e.size is not None and e not in met and e not in verdict.gone
+            ]
+            yield _measure_again(verdict.cell.key, replaced, findings, new, terms)
+
+
+def _single_edits(verdict: Verdict, news: list[Finding]) -> Iterator[_Edit]:
+    """Entries that are gone, and findings that have no size on the grid, such as a sweep's."""
+    # A crash that the search caused has no witness, so no later run would meet it.
+    lasting = [finding for finding in news if finding.inputs or finding.found_by != "search"]
+    if added := [Entry.of(verdict.cell.key, finding) for finding in lasting]:
+        yield _Edit([], added, [], added)
+    for entry in verdict.gone:
+        # Its witness is mended, but the search may have met the fault elsewhere in the region.
+        moved = next(filter(entry.describes, verdict.cell.findings), None)
+        if moved is None:
+            yield _Edit([], [], [entry], [])
+        elif moved.width is None:
+            successor = replace(entry, witness=Witness(moved.inputs, moved.params))
+            yield _Edit([entry], [successor], [], [])
+
+
+def _measure_again(
+    cell: CellKey, old: list[Entry], findings: list[Finding], new: list[Finding], terms: str
+) -> _Edit:
+    """One entry for each version condition, with the reasons and comments of its forerunners."""
+
+    def versions_of(finding: Finding) -> str | None:
+        described = (entry.versions for entry in old if entry.describes(finding))
+        return next(described, "" if finding in new else None)
+
+    edit = _Edit([], [], [], [])
+    for versions, own in grouped(findings, versions_of).items():
+        if versions is None:
+            continue
+        forerunners = [entry for entry in old if entry.versions == versions]
+        width, depth = size_of(own)
+        successor = Entry(
+            cell,
+            own[0].outcome,
+            write_regions(finding.region for finding in own),
+            NO_WITNESS,
+            versions,
+            "; ".join(dict.fromkeys(entry.reason for entry in forerunners if entry.reason)),
+            tuple(text for entry in forerunners for text in entry.comments),
+            Size(width, None if depth is None else round(depth, 2)),
+            terms,
+        )
+        edit.replaced += forerunners
+        edit.successors.append(successor)
+        edit.added += [successor] if any(finding in new for finding in own) else []
+    return edit

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gradharness.baseline.coverage import was_tried
+from gradharness.baseline.coverage import terms_of, was_tried
 from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import Baseline, Entry
-from gradharness.results.model import Cell, CellKey, Finding, Results
+from gradharness.results.growth import Size, growth, size_of, total
+from gradharness.results.model import Cell, CellKey, Finding, Results, grouped
 from gradharness.results.wording import backend_facts
 from gradharness.vocabulary import allows, demanded_level
 
@@ -22,9 +23,12 @@ class Verdict:
     searched: list[Finding] = field(default_factory=list)  # new, but only random search met them
     unrecorded: list[Finding] = field(default_factory=list)  # of a device, op or mode it lacks
     gone: list[Entry] = field(default_factory=list)  # entries that no longer occur
+    grown: list[tuple[Entry, str]] = field(default_factory=list)  # their findings are failing too
+    shrunk: list[Entry] = field(default_factory=list)  # much narrower or shallower than recorded
+    entries: list[Entry] = field(default_factory=list)  # all that hold for the cell
 
     def fails(self, strict: bool) -> bool:
-        return bool(self.failing or (strict and self.gone))
+        return bool(self.failing or (strict and (self.gone or self.shrunk)))
 
 
 def decide(results: Results, baseline: Baseline | None, level: str | None) -> list[Verdict]:
@@ -68,7 +72,7 @@ def _sort_out(
             for entry in in_force(cell.key._replace(device=device))
         )
 
-    own = in_force(cell.key)
+    verdict.entries = own = in_force(cell.key)
     for finding in forbidden:
         if entry := next((entry for entry in own if entry.describes(finding)), None):
             verdict.known.append((entry, finding))
@@ -85,3 +89,40 @@ def _sort_out(
         for entry in own
         if not any(map(entry.describes, fixed)) and was_tried(entry, cell, results)
     ]
+    measured = [entry for entry in own if entry.size is not None and cell.sweep is None]
+    for alike in grouped(measured, lambda entry: (entry.outcome, entry.zone)).values():
+        _compare_sizes(verdict, alike, results)
+
+
+def _compare_sizes(verdict: Verdict, alike: list[Entry], results: Results) -> None:
+    """Of the entries of one outcome and zone, which version conditions may keep apart."""
+    by_terms = grouped(alike, lambda entry: entry.terms)
+    entries = by_terms.get(terms_of(results)) or max(by_terms.values(), key=_recorded_width)
+    # A finding that has a line of its own is excused whatever its size.
+    single = [entry for entry in verdict.entries if entry.size is None]
+    findings = [
+        finding
+        for finding in verdict.cell.findings
+        if any(entry.describes(finding) for entry in alike)
+        and not any(entry.describes(finding) for entry in single)
+    ]
+    recorded, found = _recorded_size(entries), size_of(findings)
+    if how := growth(recorded, found):
+        if grown := [f for _, f in verdict.known if f in findings and f.width]:
+            verdict.grown.append((entries[0], how))
+            verdict.failing += grown
+            verdict.known = [pair for pair in verdict.known if pair[1] not in grown]
+    elif growth(found, recorded):
+        tried = (entry for entry in entries if was_tried(entry, verdict.cell, results))
+        verdict.shrunk += [entry for entry in tried if entry not in verdict.gone]
+
+
+def _recorded_size(entries: list[Entry]) -> Size:
+    """Lines that differ in no condition are two sides of a merge, so they do not add up."""
+    by_versions = grouped(entries, lambda entry: entry.versions).values()
+    sizes = ([entry.size for entry in own if entry.size is not None] for own in by_versions)
+    return total(max(own, key=lambda size: (size.width, size.digits)) for own in sizes)
+
+
+def _recorded_width(entries: list[Entry]) -> int:
+    return _recorded_size(entries).width

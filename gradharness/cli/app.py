@@ -25,6 +25,7 @@ app.command("watch", context_settings={"allow_interspersed_args": False})(watch.
 app.command()(judging.opinfo)
 app.command()(judging.sweep)
 app.command()(stored.report)
+app.command()(stored.faults)
 app.command()(stored.diff)
 app.command("confirm")(stored.confirm_witnesses)
 app.add_typer(specs.app, name="specs")

@@ -1,7 +1,8 @@
-"""The commands that read stored results: `report`, `diff` and `confirm`."""
+"""The commands that read stored results: `report`, `faults`, `diff` and `confirm`."""
 
 import json
 import sys
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -11,14 +12,40 @@ from typer import Argument, Exit, Option, echo, format_filename
 from gradharness.cli import options as o
 from gradharness.errors import UsageError, choose
 from gradharness.options import DEFAULT_TIMEOUT
-from gradharness.results.wording import plain
+from gradharness.results.model import Cell
+from gradharness.results.wording import plain, plural
 from gradharness.run.progress import progress_bar
+from gradharness.vocabulary import LEVELS
 
 Sources = Annotated[list[Path], Argument(help="Results files, or folders of them.")]
+Form = Annotated[
+    str | None, Option("--format", metavar="FORMAT", help="text (the default), markdown or json.")
+]
+JsonForm = Annotated[bool, Option("--json", help="The same as --format json.")]
+
+_FAULTS_SHOWN = 20
 
 
 def _notify(text: str) -> None:
     print("notice:", plain(text), file=sys.stderr)
+
+
+def _chosen_form(form: str | None, as_json: bool) -> str:
+    form = choose("format", form or ("json" if as_json else "text"), ("text", "markdown", "json"))
+    if as_json and form != "json":
+        raise UsageError(f"--json and --format {form} contradict each other; give one of them")
+    return form
+
+
+def _narrowed(cells: list[Cell], **filters: Sequence[str] | None) -> list[Cell]:
+    """By fields of a cell. A name that the results lack is refused."""
+    for field, names in filters.items():
+        if names:
+            own = ("impl", "kind") if field == "impl" else (field,)
+            present = sorted({getattr(cell, each) for cell in cells for each in own})
+            chosen = {choose(field, name, present) for name in names}
+            cells = [cell for cell in cells if chosen & {getattr(cell, each) for each in own}]
+    return cells
 
 
 def report(
@@ -39,26 +66,57 @@ def report(
     echo(f"wrote {format_filename(out / 'index.html')}")
 
 
+def faults(
+    results: Sources,
+    backends: o.Backends = None,
+    ops: o.Ops = None,
+    impls: Annotated[
+        o.Names, Option("--impl", help="native, safe, idiom or a full name. Repeatable.")
+    ] = None,
+    level: Annotated[
+        str | None, Option(help="List what this level forbids; by default, the run's own.")
+    ] = None,
+    top: Annotated[
+        int | None, Option(metavar="N", min=1, help="Only the first N: 20, or in JSON all.")
+    ] = None,
+    form: Form = None,
+    as_json: JsonForm = False,
+) -> None:
+    """Gather findings by cause, and list those that a training run is likeliest to meet first."""
+    from gradharness.faults.gather import faults_of
+    from gradharness.faults.render import RENDERERS
+    from gradharness.results.sources import read_sources
+
+    form, level = _chosen_form(form, as_json), level and choose("level", level, LEVELS)
+    run = read_sources(results, _notify)
+    aliases = {alias: name for name, note in run.ops.items() for alias in note.aliases}
+    names = [op if op in run.ops else aliases.get(op, op) for op in ops or ()]
+    run.cells = _narrowed(run.cells, backend=backends, op=names, impl=impls)
+    if not any(cell.level for cell in run.cells):
+        raise UsageError("no point was judged in these results, so they show no fault")
+    every = faults_of(run, level)
+    shown = every[: top or (None if form == "json" else _FAULTS_SHOWN)]
+    print(RENDERERS[form](run, shown))
+    if form != "json":
+        rest = f"; the first {len(shown)} are shown (see --top)" if every[len(shown) :] else ""
+        print(plural(len(every), "fault") + rest, file=sys.stdout if form == "text" else sys.stderr)
+
+
 def diff(
     old: Annotated[Path, Argument(help="The earlier results: a file, or a folder of them.")],
     new: Annotated[Path, Argument(help="The later results.")],
-    form: Annotated[
-        str | None,
-        Option("--format", metavar="FORMAT", help="text (the default), markdown or json."),
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
+    form: Form = None,
+    as_json: JsonForm = False,
 ) -> None:
     """List what was fixed, what regressed and what changed convention. Exit 1 on a regression."""
     from gradharness.diff.compare import compare
     from gradharness.diff.render import RENDERERS
     from gradharness.results.sources import read_sources
 
-    form = choose("format", form or ("json" if as_json else "text"), RENDERERS)
-    if as_json and form != "json":
-        raise UsageError(f"--json and --format {form} contradict each other; give one of them")
+    render = RENDERERS[_chosen_form(form, as_json)]
     comparison = compare(read_sources([old], _notify, [new]), read_sources([new], _notify, [old]))
     encoding = sys.stdout.encoding or "utf-8"
-    text = RENDERERS[form](comparison)
+    text = render(comparison)
     if not "→".encode(encoding, "ignore"):
         text = text.replace("→", "->").replace("…", "...")
     print(text.encode(encoding, "backslashreplace").decode(encoding))
@@ -87,10 +145,7 @@ def confirm_witnesses(
 
     catalogue, cells = Catalogue(specs or ()), read_sources(results, _notify).cells
     op_names = [catalogue.get(op).name for op in ops or ()]
-    for field, names in (("backend", backends), ("op", op_names)):
-        present = {getattr(cell, field) for cell in cells}
-        if chosen := [choose(field, name, sorted(present)) for name in names or ()]:
-            cells = [cell for cell in cells if getattr(cell, field) in chosen]
+    cells = _narrowed(cells, backend=backends, op=op_names)
     with progress_bar() as progress:
         entries = confirm(cells, catalogue, timeout, progress)
     print(json.dumps(as_document(entries)) if as_json else plain("\n".join(as_lines(entries))))

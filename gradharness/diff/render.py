@@ -25,6 +25,8 @@ def title(comparison: Comparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
+    if not comparison.compared:
+        return "Nothing was compared"
     regressed, fixed, convention = (
         len(comparison.changes[kind]) for kind in ("regressed", "fixed", "convention")
     )

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from gradharness.diff.at_a_point import outcome_at
+from gradharness.results.growth import deepening, size_of, widening
 from gradharness.results.model import Answer, Cell, Finding, Numbers
 from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import unsigned_zeros
@@ -16,13 +18,18 @@ class Shift:
 
     kind: str
     region: str
-    old: str  # an outcome
+    old: str  # the outcome at the witness, or `not recorded`
     new: str
     witness: Finding | Answer  # its point, and what is expected there
     was: Numbers | None = None  # None where that run kept no answer at the witness
     now: Numbers | None = None
     message: str = ""
     points: int = 1  # how many share the witness's finding
+    outcomes: tuple[str, str] | None = None  # of the region, where `old` and `new` are the point's
+
+    @property
+    def in_region(self) -> tuple[str, str]:
+        return self.outcomes or (self.old, self.new)
 
 
 def _rank(outcome: str) -> int:
@@ -32,7 +39,7 @@ def _rank(outcome: str) -> int:
 
 
 def gravity(shift: Shift) -> tuple[int, int, int]:
-    old, new = _rank(shift.old), _rank(shift.new)
+    old, new = map(_rank, shift.in_region)
     return max(old, new), abs(old - new), shift.points
 
 
@@ -48,6 +55,8 @@ def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
     yield from chosen_again
     for region, (was, now) in regions.items():
         shift = _shift(region, was, now, exact=new.sweep is not None)
+        if shift and not whole:
+            shift = _at_its_witness(shift, was, now)
         told = shift and any(
             (other.kind, other.region) == (shift.kind, region.partition(";")[0])
             for other in chosen_again
@@ -56,6 +65,15 @@ def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
             yield replace(shift, kind="changed", message=f"no longer run: {min(dropped)}")
         elif shift and not told:
             yield shift
+
+
+def _at_its_witness(shift: Shift, old: list[Finding], new: list[Finding]) -> Shift:
+    """What a region's worst outcome is says little of one point in it."""
+    witness = shift.witness
+    if not isinstance(witness, Finding) or not witness.inputs:
+        return shift
+    before, after = outcome_at(witness, old), outcome_at(witness, new)
+    return replace(shift, old=before, new=after, outcomes=(shift.old, shift.new))
 
 
 def _voids_its_cell(finding: Finding) -> bool:
@@ -125,9 +143,16 @@ def _resized(
     if all(_lies_beyond(now, finding) for finding in as_bad):
         shift = _between("regressed", region, now, now, f"spread from {was.affects}")
         return replace(shift, was=None)
-    if _lies_beyond(was, now):
+    is_measured = all(finding.width is not None for finding in (now, *as_bad))
+    before, after = size_of([was]), size_of([now])
+    # Points that come from a worse outcome make it no wider.
+    if is_measured and (how := widening(size_of(as_bad), after) or deepening(before, after)):
+        return _between("regressed", region, was, now, how)
+    if _lies_beyond(was, now) or (is_measured and widening(after, before)):
         shift = _between("changed", region, was, was, f"narrowed to {now.affects}")
         return replace(shift, now=None)
+    if is_measured and deepening(after, before):
+        return _between("changed", region, was, now, "its errors are much smaller")
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gradharness.baseline.line import write_entry
+from gradharness.baseline.file import by_line, write_line
 from gradharness.baseline.model import Entry, Row
 from gradharness.baseline.update import Update
 from gradharness.baseline.verdict import Verdict
@@ -15,7 +15,19 @@ def baseline_notes(verdicts: Sequence[Verdict], path: Path, strict: bool) -> lis
     known = sum(len(verdict.known) for verdict in verdicts)
     new = sum(len(verdict.failing) for verdict in verdicts)
     advice = "; mend them, or accept them with --update-baseline" if new else ""
-    return [f"Baseline {path}: {known} known, {new} new{advice}", *remarks(verdicts, strict)]
+    return [
+        f"Baseline {path}: {known} known, {new} new{advice}",
+        *_section("Known, but grown", growths(verdicts)),
+        *remarks(verdicts, strict),
+    ]
+
+
+def growths(verdicts: Sequence[Verdict]) -> list[str]:
+    return [
+        f"{entry.cell.id} {entry.outcome} {entry.zone} is {how}"
+        for verdict in verdicts
+        for entry, how in verdict.grown
+    ]
 
 
 def namesake_notes(claims: Mapping[Row, str], owners: Mapping[Row, str]) -> list[str]:
@@ -34,27 +46,36 @@ def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:
     searched = [Entry.of(v.cell.key, finding) for v in verdicts for finding in v.searched]
     unrecorded = [Entry.of(v.cell.key, finding) for v in verdicts for finding in v.unrecorded]
     gone = [entry for verdict in verdicts for entry in verdict.gone]
+    shrunk = [entry for verdict in verdicts for entry in verdict.shrunk]
     effect = "which fails a strict baseline" if strict else "not failed"
     return [
-        *_section("New from random search, not failed", searched),
+        *_section("New from random search, not failed", _lines(searched)),
         *_section(
-            "Of a device, op or mode that the baseline never recorded, not failed", unrecorded
+            "Of a device, op or mode that the baseline never recorded, not failed",
+            _lines(unrecorded),
         ),
-        *_section(f"No longer occurring, {effect}", gone),
+        *_section(f"No longer occurring, {effect}", _lines(gone)),
+        *_section(f"Much narrower or shallower than recorded, {effect}", _lines(shrunk)),
     ]
 
 
 def update_notes(update: Update, path: Path) -> list[str]:
     # A reason is the user's own work, so none goes without being shown.
-    explained = [f"  removed {write_entry(entry)}" for entry in update.removed if entry.reason]
+    explained = _lines([entry for entry in update.removed if entry.reason])
+    added, removed, whole = (
+        len(by_line(entries)) for entries in (update.added, update.removed, update.baseline.entries)
+    )
     return [
-        f"Baseline {path}: {len(update.added)} added, {len(update.removed)} removed, "
-        f"{len(update.baseline.entries)} in all",
-        *explained,
+        f"Baseline {path}: {added} added, {removed} removed, {whole} in all",
+        *(f"  removed {line}" for line in explained),
     ]
 
 
-def _section(title: str, entries: list[Entry]) -> list[str]:
-    lines = [f"  {write_entry(entry)}" for entry in entries[:_MAX_ENTRIES]]
-    rest = [f"  and {len(entries) - _MAX_ENTRIES} more"] if len(entries) > _MAX_ENTRIES else []
-    return [f"{title} ({len(entries)}):", *lines, *rest] if entries else []
+def _lines(entries: list[Entry]) -> list[str]:
+    return [write_line(line) for line in by_line(entries)]
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    shown = [f"  {line}" for line in lines[:_MAX_ENTRIES]]
+    rest = [f"  and {len(lines) - _MAX_ENTRIES} more"] if len(lines) > _MAX_ENTRIES else []
+    return [f"{title} ({len(lines)}):", *shown, *rest] if lines else []

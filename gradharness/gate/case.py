@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradharness.baseline.verdict import Verdict
-from gradharness.gate.baseline_notes import remarks
+from gradharness.gate.baseline_notes import growths, remarks
 from gradharness.results.wording import blamed, describe, undecided
 
 
@@ -26,14 +26,15 @@ def case_of(verdict: Verdict, strict: bool) -> Case:
             "\n  ".join([describe(cell, finding), *blamed(finding, cell.dtype)])
             for finding in verdict.failing
         ]
+        details += growths([verdict])
         if script := verdict.failing[0].reproducer:
             details.append(f"\nTo reproduce the first:\n\n{script}")
         return Case("failed", f"not {verdict.demanded}: {found}", "\n".join(details), noted)
     if verdict.fails(strict):
-        return Case("failed", "baseline entries no longer occur", noted)
+        return Case("failed", "baseline entries no longer occur as recorded", noted)
     if not cell.level:
         return Case("skipped", f"not run: {why_not_judged(verdict)}")
-    reasons = [entry.reason or f"{entry.outcome} {entry.region}" for entry, _ in verdict.known]
+    reasons = [entry.reason or f"{found.outcome} {found.region}" for entry, found in verdict.known]
     if verdict.unrecorded:
         reasons.append(f"the baseline never recorded {cell.device}, or this op or mode")
     if reasons:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gradharness.baseline.verdict import Verdict
-from gradharness.floats import FORMATS
-from gradharness.results.findings import MOST_RANGES, badness, in_order, is_fault, signs_of, span
+from gradharness.results.findings import badness, in_order, is_fault
 from gradharness.results.model import Cell, Finding, Results, grouped
+from gradharness.results.ranges import ranges_in_words
 from gradharness.results.wording import (
     allowances,
     backend_facts,
@@ -72,9 +72,8 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
         yield from (f"    {line}" for line in blamed(alike[0], cell.dtype))
         if alike[0].mend:
             yield from ("    mend:", *(f"      {line}" for line in alike[0].mend.splitlines()))
-        if ranges := _ranges(cell, alike):
-            more = "; and more" if len(ranges) > MOST_RANGES else ""
-            yield f"    {outcome} for {'; '.join(ranges[:MOST_RANGES])}{more}"
+        if ranges := ranges_in_words(cell, alike):
+            yield f"    {outcome} for {ranges}"
 
 
 def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
@@ -92,22 +91,6 @@ def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
 def _kind_of_fault(finding: Finding) -> tuple[Any, ...]:
     culprit = finding.culprit
     return finding.outcome, finding.ordinary, culprit and (culprit.op, culprit.file, culprit.line)
-
-
-def _ranges(cell: Cell, findings: list[Finding]) -> list[str]:
-    """With one number, a run joins neighbouring bands, and equal runs join the two signs."""
-    texts = []
-    signs: dict[tuple[str, ...], set[str]] = {}
-    for finding in findings:
-        for run in finding.runs:
-            signs.setdefault((*finding.extent, *run), set()).update(signs_of(finding))
-        if finding.affects and not finding.runs:
-            place = finding.region.partition(";")[0]
-            note = f" ({place.replace(':', ' ')})" if place.startswith(("edge:", "outside")) else ""
-            texts.append(finding.affects + note)
-    for (name, least, greatest), own in signs.items():
-        texts.append(span(FORMATS[cell.dtype], name, float(least), float(greatest), "".join(own)))
-    return list(dict.fromkeys(texts))
 
 
 def _undecided(cells: Sequence[Cell]) -> Iterator[str]:

@@ -49,11 +49,22 @@ def judge_scaled(
     # The truth travels in float64. Past that, the oracle must work on the product itself.
     truth = grader.oracle.truth(points, 1)
     overflows = (np.isinf(truth.numbers) & (truth.claims == Claim.SMOOTH)).any(axis=(1, 2))
-    overflows &= has_value & (truth.locations == 0) & np.isfinite(points).all(axis=1)
-    if len(chosen := np.flatnonzero(overflows & (verdicts.outcomes != Outcome.FLUSHED))):
-        product = grader.of_related(("times", cotangent), lambda p: _times(p, cotangent))
+    overflows &= np.isfinite(points).all(axis=1)
+    if not overflows.any():
+        return verdicts
+    product = grader.of_related(("times", cotangent), lambda p: _times(p, cotangent))
+    is_judged = has_value & (truth.locations == 0)
+    if len(
+        chosen := np.flatnonzero(overflows & is_judged & (verdicts.outcomes != Outcome.FLUSHED))
+    ):
         rows = product.judge(points[chosen], "reverse", Answers(answers.numbers[chosen]), flushes)
         verdicts = verdicts.with_rows(chosen, replace(rows, locations=verdicts.locations[chosen]))
+    # Elsewhere an infinity would have passed, but a finding still shows the true product.
+    if len(chosen := np.flatnonzero(overflows & ~is_judged & (verdicts.outcomes > Outcome.HAZARD))):
+        rows, exact = verdicts.at(chosen), product.oracle.truth(points[chosen], 1)
+        is_known = np.isinf(rows.expected) & (exact.claims == Claim.SMOOTH)
+        expected = np.where(is_known, exact.numbers, rows.expected)
+        verdicts = verdicts.with_rows(chosen, replace(rows, expected=expected))
     return verdicts
 
 

@@ -1,21 +1,16 @@
 """Sorting and summing up cells, the same way on every page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
+from gradharness.diff.shifts import Shift
 from gradharness.floats import FORMATS
 from gradharness.report.folder import slug
 from gradharness.results.model import Cell, Finding, table
 from gradharness.results.wording import numbers
-from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES
+from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, ordered
 
 _FIRST_BACKENDS = ("torch", "jax", "warp")
-
-
-def ordered(names: Iterable[str], first: Sequence[str]) -> list[str]:
-    """Each name once: the known ones in their order, then the rest."""
-    present = set(names)
-    return [name for name in first if name in present] + sorted(present - set(first))
 
 
 def backends_of(cells: Iterable[Cell]) -> list[str]:
@@ -49,9 +44,19 @@ def op_page(op: str) -> str:
 
 def link(cell: Cell, finding: Finding | None = None) -> str:
     """From the site's root to a cell or finding. assets/findings.js reads the fragment."""
+    return _link(cell, [finding.outcome, finding.region] if finding else [])
+
+
+def link_to_shift(cell: Cell, shift: Shift) -> str:
+    """To what the region holds now."""
+    _, outcome = shift.in_region
+    return _link(cell, [outcome, shift.region] if shift.region else [])
+
+
+def _link(cell: Cell, finding: list[str]) -> str:
     query = {"dtype": cell.dtype, "mode": cell.mode, "device": cell.device, "impl": cell.impl}
     query["compiled"] = "yes" if cell.compiled else "no"
-    parts = [cell.backend, cell.impl] + ([finding.outcome, finding.region] if finding else [])
+    parts = [cell.backend, cell.impl, *finding]
     fragment = "/".join(quote(part, safe="", errors="replace") for part in parts)
     return f"{op_page(cell.op)}?{urlencode(query, errors='replace')}#{fragment}"
 

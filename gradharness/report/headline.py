@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gradharness.floats import FORMATS
-from gradharness.report.cells import backends_of, ordered, reason_not_run, worst_level
+from gradharness.report.cells import backends_of, reason_not_run, worst_level
 from gradharness.report.legend import NOT_RUN
 from gradharness.results.model import Cell, Results, grouped, table
-from gradharness.results.wording import backend_facts, plural, version_of
-from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, demanded_level
+from gradharness.results.wording import allowances, backend_facts, plural, version_of
+from gradharness.spec.catalogue import BUILT_IN
+from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, demanded_level, ordered
 
 # All dark enough for white text.
 _COLOURS = {
@@ -45,6 +46,7 @@ class Standing:
     first_order: Score
     common: Score  # float32 reverse
     second_order: Score
+    is_partial: bool  # whether the run left out cells or inputs of first order
 
 
 @dataclass
@@ -71,12 +73,28 @@ def _headline(results: Results, backend: str, cells: list[Cell]) -> Headline:
             _score([c for c in by_kind[kind] if c.mode != "second"]),
             _score([c for c in by_kind[kind] if (c.dtype, c.mode) == ("float32", "reverse")]),
             _score([c for c in by_kind[kind] if c.mode == "second"]),
+            bool(allowances(results)) or _is_partial(kind, by_kind[kind]),
         )
         for kind in kinds
     ]
     version = str(backend_facts(results, backend).get("version", ""))
     notes = _notes(results, version, [cell for cell in cells if cell.level])
+    of_catalogue = [cell for cell in cells if cell.kind in ("native", "safe")]
+    if of_catalogue and (missing := _ops_left_out(of_catalogue)):
+        notes.append(f"The run left out {plural(len(missing), 'built-in op')}.")
     return Headline(backend, version, standings, _devices(results, backend, cells), notes)
+
+
+def _ops_left_out(cells: list[Cell]) -> set[str]:
+    """Of the built-in ones. A cell that was asked for and could not run is not left out."""
+    return {path.stem for path in BUILT_IN.glob("*.toml")} - {cell.op for cell in cells}
+
+
+def _is_partial(kind: str, cells: list[Cell]) -> bool:
+    sampled = [cell for cell in cells if cell.sweep is None and cell.mode != "second"]
+    settings = {(cell.op, cell.dtype, cell.mode) for cell in sampled}
+    whole = len({cell.op for cell in cells}) * len(FORMATS) * (len(MODES) - 1)
+    return len(settings) < whole or (kind in ("native", "safe") and bool(_ops_left_out(cells)))
 
 
 def _score(cells: list[Cell]) -> Score:
@@ -136,5 +154,6 @@ def badge_parts(headline: Headline) -> list[tuple[str, str, int]]:
     for standing in headline.standings:
         score, level = standing.first_order, demanded_level(standing.kind)
         verdict = f"{score.reaching(level)}/{score.total} {level}" if score.level else NOT_RUN
+        verdict += " (partial)" if score.level and standing.is_partial else ""
         parts.append((f"{standing.kind} ops: {verdict}", _COLOURS[score.level]))
     return [(text, colour, round(len(text) * _LETTER_WIDTH)) for text, colour in parts]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradharness.report.cells import choices, op_page, reason_not_run, worst_level
+from gradharness.report.search import outcome_words, search_words
 from gradharness.results.model import Cell, OpNote, Results, grouped, table
 from gradharness.vocabulary import OUTCOMES
 
@@ -33,6 +34,7 @@ def matrix_data(results: Results) -> dict[str, Any]:
         for cell_id in difference.answers
     }
     by_op = grouped(results.cells, lambda cell: cell.op)
+    notes = grouped(results.implementations, lambda note: note.op)
     rows = []
     for op in (op for ops in families(results).values() for op, _ in ops):
         series = []
@@ -46,7 +48,8 @@ def matrix_data(results: Results) -> dict[str, Any]:
                     "verdicts": [_verdict(by_setting.get(s), disagreeing) for s in settings],
                 }
             )
-        rows.append({"op": op, "page": op_page(op), "series": series})
+        words = search_words(op, results.ops.get(op), notes.get(op, []))
+        rows.append({"op": op, "page": op_page(op), "series": series} | words)
     return {
         "choices": choices(results.cells),
         "settings": [
@@ -65,6 +68,7 @@ def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] 
         return {
             "level": level,
             "outcome": _worst_outcome(cells),
+            "seen": outcome_words(cells),
             "disagrees": cells[0].key.id in disagreeing,
             "partial": all(_is_partial(cell) for cell in cells if cell.level),
         }

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gradharness.floats import FORMATS
+from gradharness.floats import FORMATS, Format
 from gradharness.report.cells import choices, implementations_of, reason_not_run, swept_range
 from gradharness.report.mathml import application, derivative, symbol, typeset
 from gradharness.results import plots
@@ -36,9 +36,11 @@ _OUTSIDE = EdgeNote(
 def script_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
     by_id = {cell.key.id: cell for cell in cells}
     formats = [fmt for name, fmt in FORMATS.items() if any(c.dtype == name for c in cells)]
+    packed = [_cell(cell) for cell in cells]
+    params = dict.fromkeys(plot["params"] for cell in packed for plot in cell.get("plots", ()))
     return {
-        "choices": choices(cells) | {"impl": implementations_of(cells)},
-        "cells": [_cell(cell) for cell in cells],
+        "choices": choices(cells) | {"impl": implementations_of(cells), "params": list(params)},
+        "cells": packed,
         "differences": _differences(differences, by_id),
         "bins": {
             fmt.name: {"profile": plots.bin_edges(fmt), "map": plots.map_edges(fmt)}
@@ -70,7 +72,7 @@ def _cell(cell: Cell) -> dict[str, Any]:
             }
             for answer in cell.answers
         ],
-        "plot": _plot(cell),
+        "plots": _plots(cell),
     }
 
 
@@ -81,6 +83,7 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
         "affects": tidy(finding.affects).replace("<=", "≤"),
         "count": finding.count,
         "at": point(finding.inputs, finding.params, dtype),
+        "params": point({}, finding.params, dtype),
         "got": numbers(finding.got, dtype),
         "expected": numbers(finding.expected, dtype),
         "about": {
@@ -124,10 +127,15 @@ def _who(cell: Cell, between: str) -> str:
     return " ".join(words)
 
 
-def _plot(cell: Cell) -> dict[str, Any] | None:
+def _plots(cell: Cell) -> list[dict[str, Any]]:
+    """One for each parameter set."""
+    stored = (_plot(table(plot), FORMATS[cell.dtype]) for plot in (cell.plot, *cell.more_plots))
+    return [plot for plot in stored if plot]
+
+
+def _plot(plot: dict[str, Any], fmt: Format) -> dict[str, Any] | None:
     """Only what is well formed, since a results file may hold anything there."""
-    plot, fmt = table(cell.plot), FORMATS.get(cell.dtype)
-    if plot.get("version") != plots.VERSION or fmt is None:
+    if plot.get("version") != plots.VERSION:
         return None
     profiles = []
     for profile in map(table, _listed(plot.get("profiles"))):

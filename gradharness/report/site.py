@@ -11,17 +11,16 @@ from markupsafe import Markup
 from gradharness.diff import render
 from gradharness.diff.compare import HEADINGS, compare
 from gradharness.errors import UsageError
+from gradharness.faults.gather import faults_of
+from gradharness.faults.render import upstream_report
 from gradharness.report import cells, legend, matrix, op_data
 from gradharness.report.folder import slug
 from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.mathml import typeset
 from gradharness.report.traps import traps
-from gradharness.report.worst import worst_findings
 from gradharness.results import wording
 from gradharness.results.model import Results, grouped, table
 from gradharness.vocabulary import LEVELS, OUTCOMES
-
-_WORST_SHOWN = 6
 
 
 def build_site(results: Results, previous: Results | None = None) -> dict[str, str]:
@@ -36,21 +35,26 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
 
     certificates = [cell for cell in results.cells if cell.sweep and cell.level]
     sampled = [cell.counts for cell in results.cells if cell.sweep is None]
+    # Idioms are there to fail, and have a page of their own.
+    faults = [fault for fault in faults_of(results) if fault.cell.kind != "idiom"]
     site = _assets()
     site["index.html"] = page(
         "index.html",
         headlines=backends,
         points=sum(n for counts in sampled for word, n in counts.items() if word != "unspecified"),
         certificates=certificates,
-        worst=worst_findings(results, _WORST_SHOWN),
+        faults=faults,
         families=matrix.families(results),
         unjudged=matrix.unjudged(results),
         choices=cells.choices(results.cells),
         data=_pack(matrix.matrix_data(results)),
     )
+    site["faults.html"] = page("faults.html", faults=faults, upstream_report=upstream_report)
     site["traps.html"] = page("traps.html")
     if comparison:
-        site["changes.html"] = page("changes.html", headings=HEADINGS, diff=render)
+        site["changes.html"] = page(
+            "changes.html", headings=HEADINGS, diff=render, link_to_shift=cells.link_to_shift
+        )
     for headline in backends:
         name = f"badges/{slug(headline.backend)}.svg"
         site[name] = page("badge.svg", segments=badge_parts(headline))

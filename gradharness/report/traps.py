@@ -4,11 +4,11 @@ from collections import Counter
 from typing import Any
 
 from gradharness.floats import FORMATS
-from gradharness.report.cells import backends_of, ordered, worst_level
+from gradharness.report.cells import backends_of, worst_level
 from gradharness.report.op_data import safe_import
-from gradharness.report.worst import Found, weight
+from gradharness.results.harm import Found, harm
 from gradharness.results.model import Cell, ImplementationNote, Results, grouped
-from gradharness.vocabulary import MODES, allows
+from gradharness.vocabulary import MODES, allows, ordered
 
 _BREAKS_SHOWN = 2
 
@@ -73,6 +73,6 @@ def _breaks(cells: list[Cell]) -> list[Found]:
     """The weightiest finding of each outcome that would poison a run."""
     faults = [(c, f) for c in cells for f in c.findings if not allows("safe", f.outcome)]
     by_outcome = grouped(faults, lambda found: found[1].outcome)
-    best = [max(found, key=weight) for found in by_outcome.values()]
-    best.sort(key=lambda found: (found[0].mode == "reverse", weight(found)), reverse=True)
+    best = [max(found, key=lambda each: harm(*each)) for found in by_outcome.values()]
+    best.sort(key=lambda found: (found[0].mode == "reverse", harm(*found)), reverse=True)
     return best[:_BREAKS_SHOWN]

@@ -12,11 +12,19 @@ from gradharness.spaces.bands import BANDS
 from gradharness.vocabulary import OUTCOMES, allows
 
 MOST_RANGES = 3
+_OUTCOMES_WITH_DEPTH = ("imprecise", "lost", "wrong")
 
 
 def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
     sizes = {name: np.abs(points[:, columns]).max(axis=1) for name, columns in args.columns.items()}
     return {name: [repr(float(s.min())), repr(float(s.max()))] for name, s in sizes.items()}
+
+
+def depth_of(outcome: str, ulps: Floats) -> str | None:
+    """A mean of logarithms, since the worst point alone would hide what happens to the rest."""
+    if outcome not in _OUTCOMES_WITH_DEPTH or not len(ulps):
+        return None
+    return f"{np.log10(np.nan_to_num(ulps).clip(min=1)).mean():.3f}"
 
 
 def error_finding(cause: str) -> Finding:
@@ -82,19 +90,30 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
         if first := kept.get(key):
             both = [first, finding]
             leading = min(both, key=lambda f: (f.found_by == "search", not f.ordinary))
-            extent = {
-                name: [
-                    min((f.extent[name][0] for f in both), key=float),
-                    max((f.extent[name][1] for f in both), key=float),
-                ]
-                for name in first.extent
-            }
+            extent = joint_extent(both)
             count, overflows = first.count + finding.count, first.overflows + finding.overflows
             finding = replace(leading, count=count, overflows=overflows, extent=extent)
+            finding.width, finding.depth = _joint_width_and_depth(both)
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)
     return in_order(kept.values())
+
+
+def joint_extent(findings: list[Finding]) -> dict[str, list[str]]:
+    return {
+        name: [
+            min((finding.extent[name][0] for finding in findings), key=float),
+            max((finding.extent[name][1] for finding in findings), key=float),
+        ]
+        for name in findings[0].extent
+    }
+
+
+def _joint_width_and_depth(findings: list[Finding]) -> tuple[int | None, str | None]:
+    widths = [f.width for f in findings if f.width is not None]
+    depths = [float(f.depth) * f.width for f in findings if f.depth and f.width]
+    return sum(widths) if widths else None, f"{sum(depths) / sum(widths):.3f}" if depths else None
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:

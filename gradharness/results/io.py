@@ -1,6 +1,7 @@
 """Results to and from strict JSON."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,14 @@ def _check(cell: Cell) -> None:
         for numbers in (*part.inputs.values(), *part.params.values(), part.got, part.expected):
             if numbers is not None:
                 from_numbers(numbers)
+    for finding in cell.findings:
+        if not math.isfinite(float(finding.depth or 0)) or not 0 <= (finding.width or 0) < 2**63:
+            raise ValueError(f"cell {cell.key.id!r}: a width or a depth is out of range")
+        if not finding.extent.keys() <= finding.inputs.keys():
+            raise ValueError(f"cell {cell.key.id!r}: an extent names no input")
+        for ends in (*finding.extent.values(), *finding.runs):
+            if len(from_numbers(ends)) != 2:
+                raise ValueError(f"cell {cell.key.id!r}: a range needs two ends")
     for culprit in filter(None, (finding.culprit for finding in cell.findings)):
         for numbers in culprit.inputs.values():
             from_numbers(numbers)

@@ -77,6 +77,9 @@ class Finding:
     culprit: Culprit | None = None  # in a check without a written spec
     mend: str | None = None  # code to write in place of the culprit, if any passed its trial
     overflows: int = 0  # how many of the points have a truth beyond the dtype; sweeps do not count
+    # These two count the grid alone, so no seed or baseline moves them. None if not measured.
+    width: int | None = None  # how many points
+    depth: str | None = None  # the mean of log10(error in ULP), where the answers are finite
 
 
 @dataclass
@@ -111,6 +114,7 @@ class Cell:
     sweep: dict[str, Any] | None = None  # the certificate, if every input of a range was judged
     left_out: list[str] = field(default_factory=list)  # parameter sets, lengths or points not run
     other_sizes: dict[str, int] = field(default_factory=dict)  # the counts that `--sizes` left out
+    more_plots: list[dict[str, Any]] = field(default_factory=list)  # for further parameter sets
 
     @property
     def key(self) -> CellKey:

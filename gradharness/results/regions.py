@@ -44,3 +44,15 @@ def region_name(program: Program, code: int, locations: Sequence[str | None]) ->
         name = ",".join(reversed(parts))
     params = [f"{key}={repr(float(x)).removesuffix('.0')}" for key, x in program.params.items()]
     return ";".join([name, *params])
+
+
+def zone_of(region: str) -> str:
+    """What regions of one cause share: `tiny`, `ordinary`, `huge`, `apart`, or their location."""
+    place = region.partition(";")[0]
+    bands = {part.lstrip("+-").removesuffix(".mixed") for part in place.split(",")}
+    if not bands <= set(BANDS):
+        return place
+    is_tiny, is_huge = bool(bands & {"subnormal", "tiny"}), bool(bands & {"huge", "inf"})
+    if is_tiny and is_huge:
+        return "apart"
+    return "tiny" if is_tiny else "huge" if is_huge else "ordinary"

@@ -10,7 +10,7 @@ import numpy as np
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS, Floats
 from gradharness.program.model import Program
-from gradharness.results.findings import affects, joined
+from gradharness.results.findings import affects, depth_of, joined
 from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
@@ -76,13 +76,14 @@ class _Totals:
         self.batches: list[Batch] = []
         self.other_sizes: Counter[str] = Counter()
 
-    def add(self, trial: Trial, judged: Judged, fixed: int) -> None:
+    def add(self, trial: Trial, judged: Judged, fixed: int = 0, grid: int = 0) -> None:
+        """The first `fixed` points were not drawn, and the first `grid` are not witnesses."""
         outcomes, ulps = judged.verdicts.outcomes, judged.verdicts.ulps
         counted = _counted(trial, judged)
         self.counts.update(_tally(outcomes[counted]))
         self.batches.append((trial.grader.program, judged.points, outcomes))
         for each in filter(None, (judged, judged.hidden)):
-            self.findings += _findings(trial, each, counted, fixed)
+            self.findings += _findings(trial, each, counted, fixed, grid)
         self.max_ulp = float(ulps[np.isfinite(ulps)].max(initial=self.max_ulp))
 
     def add_error(self, trial: Trial, points: Floats, error: Raised, found_by: str) -> None:
@@ -108,10 +109,10 @@ def _judge_sample(
     # These come first, so that a shrunk point is the witness in place of the one that was drawn.
     if len(hunted := hunted_points(trial, sample, judged, fixed)):
         try:
-            totals.add(trial, judge_each(trial, hunted), fixed=0)
+            totals.add(trial, judge_each(trial, hunted))
         except Raised as error:
             totals.add_error(trial, hunted, error, "search")
-    totals.add(trial, judged, fixed)
+    totals.add(trial, judged, fixed, len(sample.grid))
     return judged
 
 
@@ -134,13 +135,17 @@ def _label(program: Program) -> str:
     )
 
 
-def _findings(trial: Trial, judged: Judged, counted: np.ndarray, fixed: int) -> Iterator[Finding]:
+def _findings(
+    trial: Trial, judged: Judged, counted: np.ndarray, fixed: int, grid: int
+) -> Iterator[Finding]:
     others = np.flatnonzero(counted & (judged.verdicts.outcomes != Outcome.PASS))
     groups = judged.groups[others]
     for first in np.sort(np.unique(groups, return_index=True)[1]):
         members = others[groups == groups[first]]
-        on_grid = int(np.count_nonzero(members < fixed))
-        yield finding_of(trial, judged, members, "grid" if on_grid else "search", on_grid)
+        undrawn = int(np.count_nonzero(members < fixed))
+        finding = finding_of(trial, judged, members, "grid" if undrawn else "search", undrawn)
+        ulps = judged.verdicts.ulps[members[members < grid]]
+        yield replace(finding, width=len(ulps), depth=depth_of(finding.outcome, ulps))
 
 
 def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:
@@ -151,13 +156,12 @@ def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:
         cell.answers += [answer_of(trial, judged, *probe) for probe in probes]
     if (
         cell.mode == "reverse"
-        and cell.plot is None
         and not sample.is_one_point
         and len(judged.raised) < len(judged.points)
     ):
         answered = np.delete(np.arange(len(judged.points)), list(judged.raised))
         verdicts = verdicts.at(answered)
-        cell.plot = plot_data(
+        plot = plot_data(
             program.args.split(judged.points[answered]),
             {name: float(value) for name, value in program.params.items()},
             tuple(name for name, space in program.args.spaces.items() if space.curved),
@@ -167,3 +171,7 @@ def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:
             verdicts.ulps,
             verdicts.outcomes,
         )
+        if cell.plot is None:
+            cell.plot = plot
+        elif plot:
+            cell.more_plots.append(plot)

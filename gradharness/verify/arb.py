@@ -21,8 +21,9 @@ _PRECISIONS = (256, 1536, 4096, 8192, 20_000)
 _ACCURATE_BITS = 70
 _NEGLIGIBLE, _ENORMOUS = arb(2) ** -1200, arb(2) ** 1100
 
-# An infinite input stands this far out, and a neighbour this near: beyond any ratio of floats.
-_FAR, _NEAR = arb(2) ** 2200, arb(2) ** -2400
+# An infinite input stands this far out, and a neighbour this near: beyond any ratio of floats,
+# and the neighbour beyond any ratio to the square of one.
+_FAR, _NEAR = arb(2) ** 2200, arb(2) ** -3400
 
 T = TypeVar("T")
 
@@ -140,7 +141,10 @@ class Site:
 
     def _evaluate(self, reader: Reader) -> list[Jet]:
         """The op: NaN outside its domain, and an edge's own value on that edge."""
-        inside = self.spec.domain is None or reader.read(self.spec.domain)
+        # The domain's boundary is no tie: from within, the formula's derivative holds on it.
+        apart = Reader(reader.names, reader.definitions)
+        inside = self.spec.domain is None or apart.read(self.spec.domain)
+        reader.branches += apart.branches
         formula = self.spec.value
         for edge in self.spec.edges if inside else ():
             if edge.kind != "at_infinity" and edge.value and reader.read(edge.at):

@@ -84,6 +84,8 @@ class _Witness:
         spacing = np.fmax(self.fmt.ulp(self._sizes(truth)), self.fmt.smallest * self.cotangent)
         right = np.abs(self.expected - truth) <= 2 * spacing
         right |= self.fmt.round(self.expected) == self.fmt.round(truth)
+        if self.order:  # by a masked entry, nothing need be claimed
+            right |= np.isnan(self.expected) & np.isinf(self.site.point)
         if not (right | np.isnan(truth)).all() and not self._needs_the_gradient:
             return f"Arb expects {_words(truth)}"
         if self._spread and self._outside_the_limits(self.sign * self.expected):
@@ -94,6 +96,8 @@ class _Witness:
             raise CannotTell(
                 "a Hessian on the sphere depends on the gradient, which is not recorded"
             )
+        if (np.isnan(truth) & self._open & ~np.isnan(self.expected)).any() and not self._limits:
+            raise CannotTell("Arb reaches no number there")
         return f"by Arb, the answer is within the rule's reach of {_words(truth)}"
 
     @property
@@ -143,7 +147,10 @@ class _Witness:
         if not self._open.any():
             return []
         axes = np.eye(int(self._open.sum()) if self.order else len(self.site.point))
-        return [limit for axis in axes for limit in self._limits_along(axis)]
+        limits = [limit for axis in axes for limit in self._limits_along(axis)]
+        # At a cusp the sides' slopes are infinite and opposed, so no number is right.
+        is_cusp = np.isposinf(limits).any(axis=0) & np.isneginf(limits).any(axis=0)
+        return [] if self.order == 1 and np.all(is_cusp) else limits
 
     @property
     def _spread(self) -> bool:
@@ -220,7 +227,7 @@ class _Witness:
             far &= np.isinf(got)
         if far.any() and self._breaks_an_invariant():
             return True
-        tiny = eps * np.nan_to_num(self._scales, nan=self.cotangent)
+        tiny = eps * np.nan_to_num(self._scales, nan=self.cotangent * self._usual_slope())
         flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * tiny)
         far &= (error > 8 * tiny) | flipped
         if not far.any():
@@ -228,6 +235,14 @@ class _Witness:
         nearby = [truth, *(self._along_surfaces(self.sign * row) for row in self._neighbours())]
         low, high = (self.fmt.round(end.reduce(nearby)) for end in (np.fmin, np.fmax))
         return bool((far & ((got < low) | (got > high))).any())
+
+    def _usual_slope(self) -> float:
+        """1, unless the slope is the same at every input of the op, and smaller."""
+        if self.order != 1 or len(self.site.point) > 1:
+            return 1.0
+        slopes = {self._numbers(self.site.at(np.array([x])))[0] for x in (0.5, 1.5)}
+        is_linear = slopes == {self._own[0]} and self._own[0] != 0
+        return min(1.0, abs(self._own[0]) / self.cotangent) if is_linear else 1.0
 
     def _leaves_the_values_side(self) -> bool:
         """At a jump, whether the gradient is that of no side which has the point's own value."""

@@ -101,13 +101,14 @@ def test_the_grid_of_levels_selects_a_cell_and_back_undoes_it(site, page):
     assert page.get_by_label("Implementation").input_value() == "native"
 
 
-def test_each_worst_finding_links_to_itself(site, page):
+def test_each_leading_fault_links_to_its_witness(site, page):
     page.goto(f"{site}/index.html")
     cards = [
         (card.get_attribute("href"), card.locator("dd").first.inner_text())
-        for card in page.locator(".worst a").all()
+        for card in page.locator(".faults a").all()
     ]
-    assert len(cards) == 3
+    assert len(cards) >= 3
+    assert page.locator("main h2").first.inner_text().startswith("Faults")
     for link, witness in cards:
         page.goto(f"{site}/{link}")
         assert page.locator(".finding[open] dd").first.inner_text() == witness
@@ -117,7 +118,7 @@ def test_the_keyboard_alone_reaches_a_finding(site, page):
     page.goto(f"{site}/index.html")
     page.keyboard.press("/")
     page.keyboard.type("atan2")
-    for key in ["Tab"] * 7 + ["ArrowRight", "Enter"]:
+    for key in ["Tab"] * 9 + ["ArrowRight", "Enter"]:
         page.keyboard.press(key)
     page.wait_for_url("**/ops/atan2.html*#torch/native")
     assert page.locator(".finding[open] > summary:focus").count() == 1
@@ -183,7 +184,7 @@ def test_a_trap_shows_its_code_where_it_breaks_and_the_mend(site, page):
 
 def test_no_page_is_wider_than_a_phone(site, page):
     page.set_viewport_size({"width": 360, "height": 720})
-    for name in ("index", "traps", "ops/atan2", "ops/norm", "ops/sinc"):
+    for name in ("index", "faults", "traps", "ops/atan2", "ops/norm", "ops/sinc"):
         page.goto(f"{site}/{name}.html")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
 

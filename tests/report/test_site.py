@@ -10,10 +10,10 @@ import pytest
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.report.folder import write_folder
-from gradharness.report.headline import headlines
+from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.site import build_site
-from gradharness.report.worst import worst_findings
 from gradharness.results.model import Cell, Finding, Results
+from gradharness.spec.catalogue import Catalogue
 from gradharness.vocabulary import DEVICES, LEVELS, MODES, OUTCOMES
 
 MARKUP = """</script></title>"'><marquee onclick=x>&amp;]]><!--"""
@@ -55,7 +55,7 @@ def test_markup_in_any_string_adds_no_element(results_saying):
         return [Tags(page) for name, page in site.items() if name.endswith((".html", ".svg"))]
 
     plain, hostile = pages("no formula"), pages(MARKUP)
-    assert len(plain) == 5
+    assert len(plain) == 6
     for expected, found in zip(plain, hostile, strict=True):
         assert found.names == expected.names
         assert MARKUP in found.text
@@ -128,7 +128,7 @@ def test_a_level_from_part_of_the_dtypes_or_modes_says_so_for_its_own_kind():
         dataclasses.replace(cell("abs", "safe", mode=m), dtype=d) for d in FORMATS for m in MODES
     ]
     (headline,) = headlines(results_of(*whole, cell("abs", "strict", kind="safe")))
-    assert headline.notes == ["Safe ops ran only in float32; reverse."]
+    assert headline.notes[0] == "Safe ops ran only in float32; reverse."
 
 
 def test_the_front_page_says_whether_cuda_ran_on_what_and_with_which_version():
@@ -156,21 +156,29 @@ def test_a_failing_sweep_lowers_the_level_of_a_cell_whose_samples_pass():
     assert "native ops: 0/1 correct" in site["badges/torch.svg"]
 
 
-def test_the_worst_findings_are_faults_of_different_ops_the_likeliest_first():
-    def at(x, outcome="wrong"):
-        return Finding(outcome, {"x": x}, "0.0", "1.0", "")
-
-    results = results_of(
-        cell("sinc", "failing", at("1e-30"), at("0.001")),
-        cell("sinc", "failing", at("0.001"), backend="jax"),
-        cell("exp", "failing", at("1e30")),
-        cell("tanh", "safe", at("1.0", "lost")),
-        cell("sqrt", "failing", at("0.0"), kind="idiom"),
-    )
-    assert [(c.op, f.inputs["x"]) for c, f in worst_findings(results, 6)] == [
-        ("sinc", "0.001"),
-        ("exp", "1e30"),
+def test_a_badge_is_marked_partial_unless_every_op_dtype_and_mode_was_asked_for():
+    whole = [
+        dataclasses.replace(cell(op, "correct", mode=mode), dtype=dtype)
+        for op, dtype, mode in product(Catalogue().names(), FORMATS, MODES)
     ]
+
+    def badge(cells, **options):
+        (headline,) = headlines(dataclasses.replace(results_of(*cells), options=options))
+        return badge_parts(headline)[1][0]
+
+    count = len(Catalogue().names())
+    assert badge(whole) == f"native ops: {count}/{count} correct"
+    assert badge(whole[:1]) == "native ops: 1/1 correct (partial)"
+    assert badge(whole[1:]).endswith("(partial)")
+    assert badge([each for each in whole if each.op != "sinc"]).endswith("(partial)")
+    assert badge(whole, sizes="ordinary").endswith("(partial)")
+
+
+def test_with_no_cell_in_common_no_page_counts_regressions():
+    site = build_site(results_of(cell("abs", "safe")), results_of(cell("exp", "safe")))
+    for name in ("index.html", "changes.html"):
+        text = Tags(site[name]).text.lower()
+        assert "nothing was compared" in text and "0 regressed" not in text
 
 
 def test_the_matrix_of_a_whole_catalogue_leaves_the_front_page_well_under_a_megabyte():

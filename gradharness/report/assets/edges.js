@@ -21,6 +21,11 @@ function firstFew(items, count, noun, wrap = (some) => some) {
 /** A line may break between the entries of a vector, but not after a minus sign. */
 const unbroken = (numbers) => html("samp", {}, numbers.split(" ").map((entry, i) => [i > 0 && " ", html("span", {}, entry)]));
 
+/** The error that a cell met on an edge, or as a whole. */
+const errorAt = (cell, edge) =>
+  cell?.findings?.find(({ outcome, region }) =>
+    outcome === "error" && [edge, `edge:${edge}`, "all"].includes(region.split(";")[0]));
+
 function answerTable({ edge, kind }, at, cells, backends) {
   const answerOf = (cell) => cell?.answers?.find((answer) => answer.edge === edge && answer.at === at);
   const answered = cells.filter(answerOf);
@@ -29,15 +34,27 @@ function answerTable({ edge, kind }, at, cells, backends) {
   const entry = (backend, impl) => {
     const cell = cells.find((found) => found.backend === backend && found.impl === impl);
     const answer = answerOf(cell);
+    const error = !answer && errorAt(cell, edge);
+    if (error) return html("td", { "data-tone": WORDS.tones.error, title: error.about.message }, "raised ", outcomeTag("error"));
     if (!answer) return html("td", { class: "muted", title: cell?.reason || null }, cell && !cell.level ? NOT_RUN : "–");
     return html("td", { "data-tone": WORDS.tones[answer.outcome] }, unbroken(answer.got), " ", outcomeTag(answer.outcome));
   };
-  const impls = data.choices.impl.filter((impl) => answered.some((cell) => cell.impl === impl));
+  const impls = data.choices.impl.filter((impl) => cells.some((cell) => cell.impl === impl && (answerOf(cell) || errorAt(cell, edge))));
   return html("div", { class: "scroll" }, html("table", { class: "answer-table" },
     html("caption", {}, "At ", html("samp", {}, at), expected && [", expected ", html("samp", {}, expected)]),
     html("thead", {}, html("tr", {}, html("td"), backends.map((name) => html("th", { scope: "col" }, name)))),
     html("tbody", {}, impls.map((impl) =>
       html("tr", {}, html("th", { scope: "row" }, impl), backends.map((backend) => entry(backend, impl)))))));
+}
+
+function whyUnanswered(edge, cells) {
+  const errors = cells.filter((cell) => errorAt(cell, edge));
+  if (errors.length) {
+    return errors.map((cell) => `${cell.backend} ${cell.impl} raised here: ${errorAt(cell, edge).about.message}`).join("; ");
+  }
+  return cells.some((cell) => cell.level)
+    ? "No point was judged here: in this dtype it has none, the run left them out, or they stand under an earlier edge."
+    : `Not run: ${cells[0]?.reason ?? "not in these results"}.`;
 }
 
 function drawEdges({ dtype, mode: chosen, device, compiled }) {
@@ -52,12 +69,9 @@ function drawEdges({ dtype, mode: chosen, device, compiled }) {
     const [first, ...rest] = unique(answers.map((answer) => answer.at))
       .sort((a, b) => worstAt(b) - worstAt(a))
       .map((at) => answerTable(holder.dataset, at, cells, backends));
-    const why = cells.some((cell) => cell.level)
-      ? "In this dtype its points, if it has any, stand under an earlier edge."
-      : `Not run: ${cells[0]?.reason ?? "not in these results"}.`;
     holder.replaceChildren(first
       ? html("div", {}, first, rest.length > 0 && folded(plural(rest.length, "more point"), rest))
-      : html("p", { class: "muted small" }, why));
+      : html("p", { class: "muted small" }, whyUnanswered(edge, cells)));
   }
 }
 

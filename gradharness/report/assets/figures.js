@@ -15,12 +15,23 @@ function axisWords({ along, of }) {
 const keyEntry = (shape, text, tone = null) =>
   html("span", { class: "plot-key" }, html("span", { class: `swatch ${shape}`, "data-tone": tone, "aria-hidden": "true" }), text);
 
-function drawFigures({ dtype, device, compiled, impl }) {
+/** The parameters to plot, unless some are chosen: those of the open finding, else of the worst. */
+function tellingParameters(cells) {
+  const offered = cells.flatMap((cell) => cell.plots ?? []).map((plot) => plot.params);
+  const open = document.querySelector(".target .finding[open]")?.dataset.params;
+  if (offered.includes(open)) return open;
+  const faults = cells.flatMap((cell) => cell.findings ?? []).filter((one) => isFault(one) && offered.includes(one.params));
+  return highest(faults, (finding) => outcomeRank(finding.outcome))?.params ?? offered[0];
+}
+
+function drawFigures({ dtype, device, compiled, impl, params: chosen }) {
   const holder = document.getElementById("figures");
   const setting = { dtype, mode: "reverse", device, compiled };
-  const cells = cellsWith({ ...setting, impl }).filter((cell) => !cell.sweep);
+  const sampled = cellsWith({ ...setting, impl }).filter((cell) => !cell.sweep);
+  const params = chosen || tellingParameters(sampled);
+  const cells = sampled.map((cell) => ({ ...cell, plot: cell.plots?.find((plot) => plot.params === params) }));
   const plots = cells.map((cell) => cell.plot).filter(Boolean);
-  document.getElementById("plots-setting").textContent = [settingWords(setting), plots[0]?.params].filter(Boolean).join(", ");
+  document.getElementById("plots-setting").textContent = [settingWords(setting), params].filter(Boolean).join(", ");
   if (!plots.length) {
     const why = cells.find((cell) => cell.reason)?.reason;
     holder.replaceChildren(html("p", { class: "muted" }, why ? `Not run: ${why}.` : "These results hold nothing to plot here."));

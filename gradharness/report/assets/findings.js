@@ -36,7 +36,7 @@ function placeName(region) {
 }
 
 function findingElement(cell, finding) {
-  return html("details", { class: "finding", "data-outcome": finding.outcome, "data-region": finding.region },
+  return html("details", { class: "finding", "data-outcome": finding.outcome, "data-region": finding.region, "data-params": finding.params },
     html("summary", {},
       outcomeTag(finding.outcome),
       html("samp", {}, placeName(finding.region), finding.affects || finding.about.message || finding.region),
@@ -89,13 +89,17 @@ function revealFinding() {
     .filter(({ dataset }) => dataset.backend === backend && dataset.impl === impl);
   if (!groups.length) return;
   const findings = groups.flatMap((group) => [...group.querySelectorAll(".finding")]);
+  // A link from the changes may name a finding that is gone. No other may then pass for it.
+  const there = findings.filter(({ dataset }) =>
+    region === undefined || dataset.region === region || dataset.region.startsWith(`${region};`));
   const finding =
-    findings.find(({ dataset }) => dataset.outcome === outcome && dataset.region === region) ??
-    highest(findings, ({ dataset }) => outcomeRank(dataset.outcome));
+    there.find(({ dataset }) => dataset.outcome === outcome) ??
+    highest(there, ({ dataset }) => outcomeRank(dataset.outcome));
   for (let node = finding; node; node = node.parentElement.closest("details")) node.open = true;
   const group = finding?.closest(".cell-group") ?? groups[0];
   const isFirst = !finding || finding === group.querySelector(".finding");
   group.classList.add("target");
+  drawFigures(current);
   (isFirst ? group : finding).scrollIntoView();
   (finding?.firstElementChild ?? group).focus({ preventScroll: true });
 }

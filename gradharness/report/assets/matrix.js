@@ -21,9 +21,9 @@ function isSelected(setting, { dtype, mode, device, compiled }) {
   );
 }
 
-function columnsFor({ impl }) {
+function columnsFor({ impl, backend: chosen }) {
   const wanted = (kind) => impl === "all" || (impl ? kind === impl : kind !== "idiom");
-  return choices.backend.flatMap((backend) =>
+  return choices.backend.filter((backend) => !chosen || backend === chosen).flatMap((backend) =>
     choices.kind.filter(wanted).map((kind) => ({ backend, kind })));
 }
 
@@ -43,7 +43,14 @@ function summarise(row, column, selected) {
     total: cells.length,
     partial: cells.some((cell) => cell.partial || !cell.level),
     disagrees: cells.some((cell) => cell.disagrees),
+    seen: unique(cells.map((cell) => cell.seen ?? "")).join(" "),
   };
+}
+
+/** A word may be any part of a name, or the start of a word of prose or of an outcome shown. */
+function matches(word, row, summaries) {
+  const prose = [row.prose, ...summaries.map((found) => found.seen)].join(" ");
+  return row.names.includes(word) || ` ${prose}`.includes(` ${word}`);
 }
 
 function differ(summaries) {
@@ -99,7 +106,8 @@ function draw(state) {
     const element = rowElements[i];
     const summaries = columns.map((column) => summarise(row, column, selected));
     element.hidden =
-      !words.every((word) => element.dataset.search.includes(word)) ||
+      !words.every((word) => matches(word, row, summaries)) ||
+      (Boolean(state.level) && !summaries.some((found) => found.total && (found.worst.level ?? NOT_RUN) === state.level)) ||
       !summaries.some((found) => found.total) ||
       (state.differ === "1" && !differ(summaries));
     const cells = element.hidden ? [] : summaries;

@@ -59,8 +59,8 @@ function drawPage(state) {
   drawGrid(state);
   drawEdges(state);
   drawDifferences(state);
-  drawFigures(state);
   drawFindings(state);
+  drawFigures(state);
 }
 
 const ran = data.cells.filter((cell) => cell.level);

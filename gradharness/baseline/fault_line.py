@@ -1,0 +1,97 @@
+"""A fault as a line: SITE REGIONS [at INPUTS] [with PARAMS] in SIZES [under TERMS] [if VERSIONS].
+
+It is read as an entry for each of its cells and outcomes. The witness belongs to the first.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gradharness.baseline.line import (
+    FAULTY_OUTCOMES,
+    read_clauses,
+    read_versions,
+    read_witness,
+    write_ending,
+    write_witness,
+)
+from gradharness.baseline.model import NO_WITNESS, Entry
+from gradharness.errors import UsageError, choose
+from gradharness.floats import FORMATS
+from gradharness.results.growth import Size
+from gradharness.results.model import CellKey, grouped
+from gradharness.vocabulary import DEVICES, MODES
+
+_SIZE = re.compile(r"([a-z0-9]+) ([a-z, ]+?) ([0-9]{1,12})(?: ?/ ?([0-9]{1,3}(?:\.[0-9]{1,9})?))?")
+_EXAMPLE = "wrong float32 reverse,forward 120/6.5; float64 second 8/12.1; nonfinite float16 value 3"
+_MOST_SIGN_PAIRS = 12  # in one place, which stands for two to that power
+
+
+def is_fault_line(words: Sequence[str]) -> bool:
+    """A single finding's line starts with a whole cell."""
+    return words[0].removesuffix("-compiled").rpartition("-")[2] in DEVICES
+
+
+def write_fault(entries: Sequence[Entry]) -> str:
+    """Of entries that share a line, the one with the witness first."""
+    first = entries[0]
+    site = "-".join(first.cell[:4]) + ("-compiled" if first.cell.compiled else "")
+    parts = [site, first.region, *write_witness(first), "in", "; ".join(_write_sizes(entries))]
+    parts += ["under", first.terms] if first.terms else []
+    return " ".join(parts) + write_ending(first)
+
+
+def _write_sizes(entries: Sequence[Entry]) -> Iterator[str]:
+    for outcome, alike in grouped(entries, lambda entry: entry.outcome).items():
+        equal = grouped(alike, lambda entry: (entry.cell.dtype, _write_size(entry.size)))
+        for index, ((dtype, size), own) in enumerate(equal.items()):
+            modes = ",".join(entry.cell.mode for entry in own)
+            yield f"{dtype} {modes} {size}" if index else f"{outcome} {dtype} {modes} {size}"
+
+
+def _write_size(size: Size | None) -> str:
+    assert size is not None
+    return str(size.width) if size.depth is None else f"{size.width}/{size.depth:.2f}"
+
+
+def read_fault(words: Sequence[str], reason: str, comments: tuple[str, ...]) -> list[Entry]:
+    keywords = ("at", "with", "in", "under", "if")
+    if len(words) < 2 or words[1] in keywords:
+        raise UsageError("a fault needs its regions, as in 'abs-jax-native-cpu +-tiny in ...'")
+    *names, device = words[0].removesuffix("-compiled").split("-")
+    if len(names) < 3 or not all(names[:2]):
+        raise UsageError(f"{words[0][:80]!r} is no implementation: write OP-BACKEND-IMPL-DEVICE")
+    if any(place.count("+-") > _MOST_SIGN_PAIRS for place in words[1].split("|")):
+        raise UsageError(f"a region has more than the limit of {_MOST_SIGN_PAIRS} '+-'")
+    (op, backend, *impl), clauses = names, read_clauses(words[2:], keywords)
+    site, compiled = (op, backend, "-".join(impl), device), words[0].endswith("-compiled")
+    versions = read_versions(clauses["if"], backend) if "if" in clauses else ""
+    if " " in (terms := clauses.get("under", "")):
+        raise UsageError(f"cannot read {terms[:40]!r}; a reason starts with ' # '")
+    first, *others = (
+        Entry(CellKey(*site, dtype, mode, compiled), outcome, words[1], NO_WITNESS, size=size)
+        for outcome, dtype, mode, size in _read_sizes(clauses.get("in", ""))
+    )
+    first = replace(first, witness=read_witness(clauses, first.cell.dtype), comments=comments)
+    return [replace(e, versions=versions, terms=terms, reason=reason) for e in (first, *others)]
+
+
+def _read_sizes(text: str) -> Iterator[tuple[str, str, str, Size]]:
+    outcome = ""
+    for part in map(str.strip, text.split(";")):
+        word, _, rest = part.partition(" ")
+        if word and (not outcome or not re.search("[0-9]", word)):
+            outcome, part = choose("outcome", word, FAULTY_OUTCOMES), rest
+        if not (found := _SIZE.fullmatch(part)):
+            raise UsageError(
+                f"cannot read {part[:40]!r}: write 'in {_EXAMPLE}', and start a reason with ' # '"
+            )
+        dtype, modes, width, depth = found.groups()
+        size = Size(int(width), None if depth is None else float(depth))
+        for mode in modes.split(","):
+            yield (
+                outcome,
+                choose("dtype", dtype, FORMATS),
+                choose("mode", mode.strip(), MODES),
+                size,
+            )

@@ -1,0 +1,49 @@
+"""Giving the entries of one fault the same regions and reason, so that they share a line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gradharness.baseline.file import by_line
+from gradharness.baseline.model import NO_WITNESS, Entry
+from gradharness.baseline.regions import write_regions
+from gradharness.results.harm import harm
+from gradharness.results.model import Cell, CellKey, Witness, grouped
+
+
+def gathered(entries: list[Entry], cells: Sequence[Cell]) -> list[Entry]:
+    """In the file's order. The cells offer witnesses."""
+    by_key = {cell.key: cell for cell in cells}
+    result = [entry for entry in entries if entry.size is None]
+    for own in grouped((e for e in entries if e.size), lambda e: e.fault).values():
+        regions = write_regions(region for entry in own for region in entry.regions)
+        reasons = (part for entry in own if entry.reason for part in entry.reason.split("; "))
+        reason = "; ".join(dict.fromkeys(reasons))
+        comments = tuple(text for entry in own for text in entry.comments)
+        # Both sides of a merge may have a line, and the last stands for the cell.
+        own = list({(entry.cell, entry.outcome): entry for entry in own}.values())
+        leader, witness = _witness(own, by_key)
+        for entry in own:
+            shared = replace(entry, region=regions, reason=reason, witness=NO_WITNESS, comments=())
+            is_leader = entry is leader
+            result.append(
+                replace(shared, witness=witness, comments=comments) if is_leader else shared
+            )
+    return [entry for line in by_line(result) for entry in line]
+
+
+def _witness(entries: list[Entry], cells: Mapping[CellKey, Cell]) -> tuple[Entry, Witness]:
+    """The one that it has, while its entry stands; else that of the likeliest finding."""
+    for entry in entries:
+        if entry.witness.inputs:
+            return entry, entry.witness
+    candidates = [
+        (entry, cells[entry.cell], finding)
+        for entry in entries
+        if entry.cell in cells
+        for finding in cells[entry.cell].findings
+        if entry.describes(finding)
+    ]
+    if not candidates:
+        return entries[0], NO_WITNESS
+    entry, _, finding = max(candidates, key=lambda each: (bool(each[2].width), harm(*each[1:])))
+    return entry, Witness(finding.inputs, finding.params)

@@ -1,0 +1,55 @@
+"""How large a fault is on the grid, and when a change of that is more than noise."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gradharness.results.model import Finding
+
+
+class Size(NamedTuple):
+    width: int  # how many points of the grid
+    depth: float | None = None  # the mean of log10(error in ULP) over them
+
+    @property
+    def digits(self) -> float:
+        """How many are lost over all its points."""
+        return self.width * (self.depth or 0)
+
+
+def size_of(findings: Iterable[Finding]) -> Size:
+    return total(Size(f.width or 0, None if f.depth is None else float(f.depth)) for f in findings)
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    sizes = list(sizes)
+    width, has_depth = sum(s.width for s in sizes), any(s.depth is not None for s in sizes)
+    return Size(width, sum(s.digits for s in sizes) / width if width and has_depth else None)
+
+
+def growth(old: Size, new: Size) -> str | None:
+    """In words, if the new one is much wider or deeper."""
+    return widening(old, new) or deepening(old, new)
+
+
+def widening(old: Size, new: Size) -> str | None:
+    if new.width - old.width > _noise(old):
+        return f"wider: {new.width:,} points of the grid, from {old.width:,}"
+    return None
+
+
+def deepening(old: Size, new: Size) -> str | None:
+    if old.depth is None or new.depth is None:
+        return None
+    # The mean alone would rise when shallow points are mended, and the sum when a point is added.
+    if min((new.depth - old.depth) * new.width, new.digits - old.digits) > _noise(old):
+        return f"deeper: its typical error has {new.depth:.1f} digits in ULP, from {old.depth:.1f}"
+    return None
+
+
+def _noise(size: Size) -> float:
+    """Another processor rounds otherwise, which moves each point by chance.
+
+    Over n points that adds up to about sqrt(n), in points and in digits alike.
+    """
+    return max(2 * math.sqrt(size.width), 1)
