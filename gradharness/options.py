@@ -1,6 +1,7 @@
 """What a run is asked to do, whether by a command, the Python API or the suite."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -48,6 +49,8 @@ class Options:
     atol: float = 0.0
     timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
     jobs: int | None = None  # worker processes; None for one a core
+    shard: tuple[int, int] | None = None  # which, from 1, of how many
+    scheduler: str | None = None  # the address of a Dask cluster
     baseline: Path | None = None
     update_baseline: bool = False
     strict_baseline: bool = False
@@ -67,6 +70,8 @@ class Options:
         values |= {
             name: Path(values[name]) for name in values.keys() & {"baseline", "out", "junit"}
         }
+        if "shard" in values:
+            values["shard"] = _shard(values["shard"])
         values["specs"] = tuple(map(Path, _several(values.get("specs", ()))))
         return cls(**values)
 
@@ -92,6 +97,13 @@ class Options:
         if self.baseline is None and (self.update_baseline or self.strict_baseline):
             flag = "--update-baseline" if self.update_baseline else "--strict-baseline"
             raise UsageError(f"{flag} needs --baseline FILE")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f"--shard {text!r}: write I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
 
 
 def _several(value: Any) -> Iterable[Any]:

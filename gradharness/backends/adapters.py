@@ -4,11 +4,10 @@ The adapter is text, so that a reproducer has it too. Parting a complex result i
 leaves no room for a framework's convention of conjugates.
 """
 
-import sys
 from dataclasses import replace
-from types import ModuleType
 
 from gradharness.backends.base import Implementation
+from gradharness.backends.running import module_scope
 from gradharness.backends.users import UserFunction
 
 _WORDS = {
@@ -56,9 +55,7 @@ _ADAPTER = (
 def adapted(implementation: Implementation, form: str, backend: str) -> Implementation:
     words = _WORDS[backend]
     text = _ADAPTER.format(body=_BODIES[form].format(**words), **words)
-    # torch.compile looks a function's globals up in the module that they name.
-    module = ModuleType(f"{__name__}._{backend}")
-    scope = vars(sys.modules.setdefault(module.__name__, module))
+    scope = module_scope(f"{__name__}._{backend}")
     exec(compile(text, "<gradharness adapter>", "exec"), scope)
     adapt, own = scope["adapted"], implementation.function
     assert callable(adapt)

@@ -7,6 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gradharness.vocabulary import DEVICES, MODES
+
 
 class NotRun(Exception):
     """The framework or function does not offer this op, dtype or mode. The message says why."""
@@ -22,6 +24,8 @@ class Stall:
 
     at: Callable[..., NDArray[Any]]  # of the arguments in float64, for each point
     why: str
+    devices: tuple[str, ...] = DEVICES
+    modes: tuple[str, ...] = MODES
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,10 @@ class Backend(ABC):
     def version(self) -> str:
         """The framework's version."""
 
+    def device_versions(self) -> dict[str, str]:
+        """For a device whose compiler comes in a package of its own, a version that names it."""
+        return {}
+
     def devices(self) -> dict[str, str]:
         """The devices present, `cpu` and perhaps `cuda`, each with a description."""
         return {"cpu": "CPU"}
@@ -89,6 +97,10 @@ class Backend(ABC):
     def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
         """Whether a probe shows that arithmetic flushes subnormals to zero."""
         return False
+
+    def flushes_in(self, call: Call) -> bool:
+        """The same for one call, where that depends on its mode or its op."""
+        return self.flushes(call.dtype, call.device, call.compiled)
 
     @abstractmethod
     def implementations(self) -> Sequence[Implementation]:

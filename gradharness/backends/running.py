@@ -4,9 +4,11 @@ import atexit
 import math
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,10 @@ FORWARD_OVER_REVERSE = "forward-over-reverse"
 FORWARD_OVER_FORWARD = "forward-over-forward"
 ZERO_COTANGENT = "zero-cotangent"
 ZERO_TANGENTS = "zero-tangents"
+
+# For the environment of our own processes, before any user's module can make an array:
+# JAX would claim three quarters of the GPU for the first of them.
+SHARING_A_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 class NoGradient(BadResult):
@@ -45,6 +51,11 @@ def worker_cache(name: str) -> str:
     temporary = tempfile.mkdtemp(prefix="gradharness-")
     atexit.register(shutil.rmtree, temporary, ignore_errors=True)
     return temporary
+
+
+def module_scope(name: str) -> dict[str, Any]:
+    """Globals for code that is run from text. torch.compile looks them up in their module."""
+    return vars(sys.modules.setdefault(name, ModuleType(name)))
 
 
 def methods_of(call: Call) -> list[str]:

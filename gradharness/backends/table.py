@@ -7,20 +7,19 @@ and of the imports and definitions that it uses, goes into reproducers.
 
 import ast
 import pkgutil
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+from gradharness.backends import flushing, running
 from gradharness.backends.adapters import adapted
-from gradharness.backends.base import Backend, Call, Implementation, NotRun, Stall
+from gradharness.backends.base import Backend, Call, Implementation, Stall
 from gradharness.backends.traps import PAST_THE_END
-from gradharness.floats import FORMATS
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,6 @@ _IF_COMPUTED = (
     "Rounding can carry a computed input out of the domain, where the safe op is NaN too. "
     "Then write"
 )
-_PRODUCT = Implementation("product", lambda x, y: x * y, "probe", source="lambda x, y: x * y")
 
 
 class TabledBackend(Backend):
@@ -58,15 +56,34 @@ class TabledBackend(Backend):
     spelling: ClassVar[Mapping[str, str] | None] = None
 
     def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
-        """Multiply a subnormal up, and a normal number down. A mere transfer escapes the flush."""
-        form = FORMATS[dtype]
-        x = form.cast([form.smallest_normal / 2, form.smallest_normal])
-        args = {"x": x, "y": form.cast([2.0, 0.5])}
-        try:
-            ways = self.evaluate(Call(_PRODUCT, "value", dtype, args, {}, (), device, compiled))
-        except NotRun:
-            return False
-        return any((products.view(f"int{form.bits}") == 0).any() for products in ways.values())
+        return self._product_flushes("value", dtype, device, compiled)
+
+    def flushes_in(self, call: Call) -> bool:
+        setting, passes = (
+            (call.dtype, call.device, call.compiled),
+            flushing.PASSES.get(call.mode, ()),
+        )
+        if self.flushes(*setting):
+            return True
+        if any(self._product_flushes(mode, *setting) for mode in passes):
+            return True
+        return call.compiled and any(self._op_flushes(call, mode) for mode in ("value", *passes))
+
+    def _op_flushes(self, call: Call, mode: str) -> bool:
+        # The function is held, so that no other can come to have its id.
+        key = (running.identity_of(call), mode)
+        if key not in self._flushing_ops:
+            found = flushing.flushes_when_compiled(self, replace(call, mode=mode))
+            self._flushing_ops[key] = found, call.implementation
+        return self._flushing_ops[key][0]
+
+    @cached_property
+    def _flushing_ops(self) -> dict[object, tuple[bool, Implementation]]:
+        return {}
+
+    @cached_property
+    def _product_flushes(self) -> Callable[[str, str, str, bool], bool]:
+        return cache(partial(flushing.flushes_a_product, self))
 
     def adapted(self, implementation: Implementation, form: str) -> Implementation:
         return adapted(implementation, form, self.name) if self.spelling else implementation
@@ -123,9 +140,7 @@ def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
     definitions = {name: node for node in statements for name in _defined_by(node)}
     tables = {"NATIVE": "native", "IDIOMS": "idiom"}
     others = [node for node in statements if tables.keys().isdisjoint(_defined_by(node))]
-    # torch.compile looks a function's globals up in the module that they name.
-    module = ModuleType(f"gradharness.backends.{backend}.tables._{Path(file).stem}")
-    scope = vars(sys.modules.setdefault(module.__name__, module))
+    scope = running.module_scope(f"gradharness.backends.{backend}.tables._{Path(file).stem}")
     exec(compile(ast.Module(others, []), file, "exec"), scope)
     for table, kind in tables.items():
         if table not in definitions:

@@ -26,7 +26,7 @@ Examples = Annotated[int | None, Option(help="Hypothesis points a dtype: 128, or
 
 @o.taking(
     "backend op impl dtype mode device compiled level seed examples specs param sizes "
-    "baseline update_baseline strict_baseline out junit as_json timeout jobs"
+    "baseline update_baseline strict_baseline out junit as_json timeout jobs shard scheduler"
 )
 def run(as_json: o.AsJson = False, **given: Any) -> None:
     """Certify backends: their own ops, the safe ops and the idioms."""

@@ -52,6 +52,8 @@ _SHARED: dict[str, Any] = {
     "out": Annotated[Path | None, Option(help="A folder that gets results.json.")],
     "junit": Annotated[Path | None, Option(help="Write JUnit XML to this file.")],
     "jobs": Annotated[int | None, Option(help="Worker processes; by default one a core.")],
+    "shard": Annotated[str | None, Option(metavar="I/N", help="Run part I of N, such as 2/4.")],
+    "scheduler": Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")],
 }
 
 

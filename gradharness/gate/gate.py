@@ -64,6 +64,8 @@ class Gate:
         verdicts = self.decide(results)
         if options.junit:
             write_atomically(options.junit, junit_xml(verdicts, options.strict_baseline))
+        if not anything_judged and options.shard:
+            return Conclusion(True, "no cell that can run fell to this shard")
         if not anything_judged:
             reasons = list(dict.fromkeys(map(why_not_judged, verdicts)))
             why = "; ".join(reasons[:3]) or "no cell matches the filters"

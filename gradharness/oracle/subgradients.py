@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from gradharness.oracle.limits import directions, limit_along
 from gradharness.program.model import Program
 
 _ROUNDS = 24
+_FINEST_TILT = 2.0**-44
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Subgradients:
     row: int
     columns: list[int]
     corners: Floats  # the limits that are known already
+    tilt: float = 2.0**-20  # takes a direction off any edge along an axis
 
     def least(self) -> Floats:
         corners = self.corners
@@ -41,6 +43,13 @@ class Subgradients:
 
     def holds(self, jacobian: Floats, tolerance: float) -> bool:
         """False only if a plane parts its row from every limit that can be found."""
+        if self._holds(jacobian, tolerance):
+            return True
+        # On a cone a limit is off by about the tilt, which a narrow tolerance would see.
+        is_narrow = tolerance < 64 * self.tilt
+        return is_narrow and replace(self, tilt=_FINEST_TILT)._holds(jacobian, tolerance)
+
+    def _holds(self, jacobian: Floats, tolerance: float) -> bool:
         gradient = jacobian[self.row]
         corners = np.vstack([self.corners, *self._along_ramps(jacobian)])
         slack = tolerance * np.abs(gradient).max()
@@ -102,7 +111,7 @@ class Subgradients:
         return limit(best)
 
     def _limit(self, direction: Floats, otherwise: Floats) -> Floats:
-        whole = 2.0**-20 * np.array(directions(self.program.n)[0])  # off any edge along an axis
+        whole = self.tilt * np.array(directions(self.program.n)[0])
         whole[self.columns] += direction
         try:
             limits = _jacobian_along(self.program, tuple(self.point), tuple(whole.tolist()))

@@ -76,39 +76,63 @@ class Oracle:
 
     def admitted(self, points: Floats, gradients: Floats, tolerances: Floats) -> NDArray[np.bool_]:
         """The columns of each gradient, of shape (m, n), that lie in an edge's admissible set."""
-        admitted = np.zeros(points.shape, bool)
-        for columns, point, gradient, tolerance in zip(
-            admitted, points, gradients, tolerances.tolist(), strict=True
-        ):
-            if (key := point.tobytes()) not in self._admissible_sets:
-                truth = truth_at(self.program, exact_point(point.tolist()), 1, self._accuracy)
-                self._admissible_sets[key] = truth.admissible_sets
-            for admissible_set in self._admissible_sets[key]:
-                columns[list(admissible_set.columns)] = admits(
-                    admissible_set, point, gradient, tolerance
-                )
-        return admitted
+        rows = self._of_answers("admitted", self.program.n, self._admitted_row)
+        return rows(points, gradients, tolerances) > 0
 
     def breaks_invariant(
         self, points: Floats, gradients: Floats, tolerance: float
     ) -> NDArray[np.bool_]:
-        invariant = self.program.invariant
-        if invariant is None:
+        if (invariant := self.program.invariant) is None:
             return np.zeros(len(points), bool)
-        pairs = zip(points, gradients, strict=True)
-        return np.array([satisfies(invariant, *pair, tolerance) is False for pair in pairs], bool)
+
+        def row(point: Floats, gradient: Floats, tolerance: float) -> list[float]:
+            return [satisfies(invariant, point, gradient, tolerance) is False]
+
+        rows = self._of_answers("invariant", 1, row)
+        return rows(points, gradients, np.full(len(points), tolerance))[:, 0] > 0
+
+    def _admitted_row(self, point: Floats, gradient: Floats, tolerance: float) -> list[float]:
+        if (key := point.tobytes()) not in self._admissible_sets:
+            truth = truth_at(self.program, exact_point(point.tolist()), 1, self._accuracy)
+            self._admissible_sets[key] = truth.admissible_sets
+        columns = np.zeros(len(point))
+        for each in self._admissible_sets[key]:
+            columns[list(each.columns)] = admits(each, point, gradient, tolerance)
+        return list(columns)
+
+    def _of_answers(
+        self, what: str, width: int, row: Callable[[Floats, Floats, float], list[float]]
+    ) -> Callable[[Floats, Floats, Floats], Floats]:
+        """A memo by point, gradient and tolerance, since modes and runs repeat their answers."""
+        n, shape = self.program.n, self.program.shape(1)
+
+        def unpacked(_: int, key: Floats) -> list[float]:
+            return row(key[:n], key[n:-1].reshape(shape), float(key[-1]))
+
+        def rows(points: Floats, gradients: Floats, tolerances: Floats) -> Floats:
+            if not len(points):  # which spares reading the cache
+                return np.empty((0, width))
+            keys = np.column_stack([points, gradients.reshape(len(points), -1), tolerances])
+            return self._memo(what, 1, width, unpacked, keys.shape[1])(keys)
+
+        return rows
 
     def save(self) -> None:
         for memo in self._memos.values():
             memo.save()
 
     def _memo(
-        self, what: str, order: int, width: int, row: Callable[[int, Floats], list[float]]
+        self,
+        what: str,
+        order: int,
+        width: int,
+        row: Callable[[int, Floats], list[float]],
+        n: int = 0,
     ) -> Memo:
         if (what, order) not in self._memos:
             key = (self.program.digest, self.fmt.name, what, order)
             slot = Slot("truth", _CODE, key) if self._persistent else None
-            self._memos[what, order] = Memo(slot, self.program.n, width, partial(row, order))
+            self._memos[what, order] = Memo(slot, n or self.program.n, width, partial(row, order))
         return self._memos[what, order]
 
     def _truth_row(self, order: int, coordinates: Floats) -> list[float]:

@@ -113,6 +113,8 @@ class CellRunner:
                     self._refuse_large(cell.key)
                 cells.append(cell)
         facts = {"version": backend.version(), "devices": present}
+        if versions := {d: text for d, text in backend.device_versions().items() if d in present}:
+            facts["versions"] = versions
         names = [name for _, name in self.implementations]
         return Plan(backend.name, facts, cells, notes, names, self._claims)
 

@@ -1,16 +1,19 @@
 """The one executor, behind every command that samples, the Python API and the suite."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from gradharness.errors import UsageError
 from gradharness.gate.gate import Gate
 from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Results, Witness
 from gradharness.run.cell_runner import Job, Like, Plan
 from gradharness.run.notes import results_of
 from gradharness.run.runners import runner_for
+from gradharness.run.scheduled import Scheduled
 from gradharness.run.selection import check_impls, chosen_backends, validate
-from gradharness.run.spawned import Spawned, Task
+from gradharness.run.shards import shard_of
+from gradharness.run.spawned import Deliver, Spawned, Task
 
 # Called with how much is done, out of how much, and the latest cell.
 Progress = Callable[[int, int, CellKey], None]
@@ -30,19 +33,26 @@ class Executor:
         point: Witness | None = None,
         name: str | None = None,
         like: Like | None = None,
+        witnesses: Mapping[CellKey, tuple[Witness, ...]] | None = None,
     ) -> None:
         """Of the backends' own tables, or of a user's function for the options' one op.
 
         A callable runs in this process; all else, `FILE.py:FUNC` too, in spawned workers.
         With a point, that alone is judged. A name replaces the function's own.
         With `like`, the function has no op, and is traced.
+        Witnesses replace those of the options' baseline.
         """
         self._options, self.gate = options, Gate(options)
         self._specs = {} if like else validate(options)
-        self._backends = chosen_backends(options, function)
-        job = Job(options, self.gate.witnesses, point, function, name, self.gate.owners, like)
+        if options.scheduler is not None and options.backends:  # they are the cluster's
+            self._backends: Sequence[str | None] = list(dict.fromkeys(options.backends))
+        else:
+            self._backends = chosen_backends(options, function)
+        witnesses = self.gate.witnesses if witnesses is None else witnesses
+        job = Job(options, witnesses, point, function, name, self.gate.owners, like)
         self._here = runner_for(job, None) if callable(function) else None
-        self._workers = Spawned(job)
+        address = options.scheduler
+        self._workers = Spawned(job) if address is None else Scheduled(job, address)
         self._plans: list[Plan] = []
 
     def __enter__(self) -> Self:
@@ -63,7 +73,14 @@ class Executor:
             self._plans = plans
             self._specs |= {name: spec for plan in plans for name, spec in plan.specs.items()}
             self.gate.claims = {row: owner for plan in plans for row, owner in plan.claims.items()}
-        return {cell.key: cell for plan in self._plans for cell in plan.cells}
+        cells = {cell.key: cell for plan in self._plans for cell in plan.cells}
+        if self._options.shard is None:
+            return cells
+        if all(cell.not_run for cell in cells.values()):
+            why = next((cell.not_run for cell in cells.values()), "no cell matches the filters")
+            raise UsageError(f"no point was judged: {why}")
+        own = shard_of(cells, *self._options.shard)
+        return {key: cell for key, cell in cells.items() if key in own}
 
     def run(
         self, keys: Sequence[CellKey] | None = None, progress: Progress | None = None
@@ -79,14 +96,20 @@ class Executor:
             if progress:
                 progress(len(done), len(runnable), cell.key)
 
+        self.judge(runnable, deliver, more_to_come=keys is not None)
+        return self.results([done.get(key, cell) for key, cell in cells.items()])
+
+    def judge(self, cells: Task, deliver: Deliver, more_to_come: bool) -> None:
+        """Planned cells that can run. Each is delivered as it ends, from any thread."""
         if self._here:
-            self._here.prepare(list(runnable))
-            for cell in self._here.run(list(runnable)):
+            self._here.prepare(list(cells))
+            for cell in self._here.run(list(cells)):
                 deliver(cell)
         else:
-            self._workers.run(list(self._tasks(runnable)), deliver, more_to_come=keys is not None)
-        finished = [done.get(key, cell) for key, cell in cells.items()]
-        return results_of(self._options, self._specs, self._plans, finished)
+            self._workers.run(list(self._tasks(cells)), deliver, more_to_come)
+
+    def results(self, cells: list[Cell]) -> Results:
+        return results_of(self._options, self._specs, self._plans, cells)
 
     def _tasks(self, cells: Task) -> Iterator[Task]:
         size = _OPS_IN_A_COMPILED_TASK if self._options.compiled else _OPS_IN_A_TASK

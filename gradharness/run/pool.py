@@ -11,6 +11,7 @@ from typing import Any
 from gradharness.run.worker import Worker
 
 STARTING_SECONDS = 120.0  # for importing a framework, which is not the function's time
+MOST_ON_A_GPU = 4  # each worker holds a context and a framework's memory there
 
 
 def cores() -> int:
@@ -26,11 +27,11 @@ class Pool:
         self._lock = threading.Lock()
 
     def map(
-        self, function: Callable[[Any], Any], tasks: Sequence[Any]
+        self, function: Callable[[Any], Any], tasks: Sequence[Any], most: int | None = None
     ) -> Generator[tuple[Any, Any], None, None]:
         """Each task with its result, as it ends. The function runs in a thread, and borrows."""
         self._closed = False
-        with ThreadPoolExecutor(self._jobs) as threads:
+        with ThreadPoolExecutor(min(self._jobs, most or self._jobs)) as threads:
             futures = {threads.submit(function, task): task for task in tasks}
             try:
                 for future in as_completed(futures):
@@ -43,8 +44,7 @@ class Pool:
     def borrow(self, framework: object) -> Iterator[Worker]:
         """A worker that holds this framework or none. After an exception it is not used again."""
         with self._lock:
-            if self._closed:
-                raise InterruptedError("the run was stopped")
+            self.check_open()
             if self._idle[framework]:
                 worker = self._idle[framework].pop()
             else:
@@ -52,6 +52,10 @@ class Pool:
         yield worker
         with self._lock:
             self._idle[framework] += [] if self._closed else [worker]
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise InterruptedError("the run was stopped")
 
     def release(self, framework: object, keep: int = 0) -> None:
         """Give back the memory of a framework that is done with."""

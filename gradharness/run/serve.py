@@ -1,5 +1,6 @@
 """The inside of a worker process: requests arrive on stdin, and messages leave on stdout."""
 
+import gc
 import os
 import pickle
 import queue
@@ -13,8 +14,12 @@ from typing import IO, Any
 
 from gradharness.errors import UsageError
 
+# A framework and the oracle keep millions of objects, which frequent collections walk in vain.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
 
 def serve() -> None:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     # Whatever the code under test prints or reads must not touch the pipes.
     inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

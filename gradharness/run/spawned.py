@@ -10,7 +10,7 @@ from gradharness.floats import FORMATS
 from gradharness.results.findings import error_finding, joined
 from gradharness.results.model import Cell, CellKey
 from gradharness.run.cell_runner import CellWatch, Job, Plan
-from gradharness.run.pool import STARTING_SECONDS, Pool, cores
+from gradharness.run.pool import MOST_ON_A_GPU, STARTING_SECONDS, Pool, cores
 from gradharness.run.runners import runner_for
 from gradharness.run.worker import Lost
 
@@ -33,7 +33,9 @@ class Spawned:
 
     def run(self, tasks: Sequence[Task], deliver: Deliver, more_to_come: bool) -> None:
         left = Counter(next(iter(task)).backend for task in tasks)
-        for task, _ in self._pool.map(lambda task: self._run(task, deliver), tasks):
+        on_gpu = any(key.device != "cpu" for task in tasks for key in task)
+        most = MOST_ON_A_GPU if on_gpu and not self._job.options.jobs else None
+        for task, _ in self._pool.map(lambda task: self._run(task, deliver), tasks, most):
             left[backend := next(iter(task)).backend] -= 1
             if not left[backend]:
                 self._pool.release(self._job.function or backend, keep=int(more_to_come))
@@ -64,6 +66,7 @@ class Spawned:
                         del pending[cell.key]
                         deliver(cell)
             except Lost as loss:
+                self._pool.check_open()  # to be ended from here is no crash
                 if pending and (prepared or not prepare):
                     cell = pending.pop(loss.subject or next(iter(pending)))
                     deliver(self._after_loss(cell, str(loss)))
@@ -78,6 +81,7 @@ class Spawned:
                 (cell,) = filter(None, self._cells(on_grid, [cell.key], False))
                 if not cell.counts.get("error"):
                     finding.found_by = "search"
+        self._pool.check_open()
         counts = cell.counts | {"error": cell.counts.get("error", 0) + 1}
         findings = joined([finding, *cell.findings], FORMATS[cell.dtype])
         return replace(cell, level="failing", not_run=None, counts=counts, findings=findings)

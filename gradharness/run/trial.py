@@ -128,15 +128,24 @@ class Trial:
         judged.raised = {**dict.fromkeys(stalled, "it stalls"), **(raised or {})}
         return judged
 
+    def flushes(self, points: Floats) -> bool:
+        with self.watch():
+            return self.backend.flushes_in(self.call(points[:1]))
+
     def stalls(self, points: Floats) -> NDArray[np.bool_]:
-        if (stall := self.implementation.stall) is None:
+        stall = self.implementation.stall
+        if (
+            stall is None
+            or self.key.device not in stall.devices
+            or self.key.mode not in stall.modes
+        ):
             return np.zeros(len(points), bool)
         with np.errstate(all="ignore"):
             return stall.at(*self.grader.program.args.split(points).values())
 
     def _judge_block(self, points: Floats, ways: dict[str, Answers]) -> Judged:
         grader, key = self.grader, self.key
-        flushes = self.backend.flushes(key.dtype, key.device, key.compiled)
+        flushes = self.flushes(points)
         # The members of a tuple are results of their own, so none is measured against another.
         shapes = [member.result_shape for member in tuples.members_of(self.call(points[:1]))]
         result = Tuple.of(shapes) if shapes and not grader.program.result.either_sign else None

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gradharness.backends.running import SHARING_A_GPU
 from gradharness.errors import UsageError
 from gradharness.run.lifeline import spawn_tied
 
@@ -36,7 +37,13 @@ class Worker:
             [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**_ONE_THREAD, **os.environ, **settings, "GRADHARNESS_WORKER": "1"},
+            env={
+                **_ONE_THREAD,
+                **SHARING_A_GPU,
+                **os.environ,
+                **settings,
+                "GRADHARNESS_WORKER": "1",
+            },
         )
         self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()

@@ -11,13 +11,13 @@ from gradharness.floats import FORMATS
 from gradharness.results.findings import error_finding
 from gradharness.results.model import Cell, Results
 from gradharness.run.cell_runner import Job
+from gradharness.run.cluster import DaskWorkers
 from gradharness.run.executor import Progress
 from gradharness.run.notes import results_of
-from gradharness.run.pool import cores
+from gradharness.run.pool import MOST_ON_A_GPU, cores
 from gradharness.run.selection import check_impls, chosen_backends
 from gradharness.run.worker import Lost
 from gradharness.sweep.certificate import certified
-from gradharness.sweep.cluster import DaskWorkers
 from gradharness.sweep.journal import Journal
 from gradharness.sweep.local import LocalWorkers
 from gradharness.sweep.patterns import Span, spans_between, value_of
@@ -25,7 +25,7 @@ from gradharness.sweep.pieces import page_size
 from gradharness.sweep.request import Sweep, checked
 from gradharness.sweep.sources import Digests
 from gradharness.sweep.tally import Tally, total
-from gradharness.sweep.tasks import Planned, Setup, Task
+from gradharness.sweep.tasks import Planned, Setup, Task, perform
 
 
 def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
@@ -37,8 +37,11 @@ def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
         backends = chosen_backends(options, sweep.function)
     job = Job(options, function=sweep.function)
     setups = [Setup(job, backend, sweep.audit, uuid.uuid4().hex) for backend in backends]
-    remote = sweep.scheduler is not None
-    workers = DaskWorkers(str(sweep.scheduler)) if remote else LocalWorkers(options.jobs or cores())
+    if sweep.scheduler is not None:
+        workers: DaskWorkers | LocalWorkers = DaskWorkers(sweep.scheduler, perform)
+    else:
+        on_gpu = "cuda" in options.devices
+        workers = LocalWorkers(options.jobs or (min(cores(), MOST_ON_A_GPU) if on_gpu else cores()))
     with closing(workers):
         run = _Run(sweep, workers, progress)
         plans = run.plan(setups)

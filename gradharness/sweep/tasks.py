@@ -1,13 +1,16 @@
 """What a worker does for a sweep, whether it is a local process or one of Dask's."""
 
+import os
 import sys
 import threading
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from gradharness.backends.base import NotRun
+from gradharness.backends.running import SHARING_A_GPU
 from gradharness.floats import FORMATS
 from gradharness.grading.grader import Grader
 from gradharness.program.model import Program
@@ -64,10 +67,8 @@ class _Sweeper:
         self._backend, self._specs = self._runner.backend, self._runner.specs
         offered = self._runner.implementations
         self._implementations = {name: offered[name] for name in offered if name[0] in self._specs}
-        self.software = repr(
-            (self._backend.version(), self._backend.devices(), code_digest(("**/*.py",)))
-        )
-        self._flushes = cache(self._backend.flushes)
+        versions = self._backend.version(), self._backend.device_versions()
+        self.software = repr((*versions, self._backend.devices(), code_digest(("**/*.py",))))
         self._judges: dict[tuple[object, ...], FastPath] = {}
 
     def plan(self) -> Planned:
@@ -85,14 +86,14 @@ class _Sweeper:
 
     def run(self, key: CellKey, span: Span, watch: Watch) -> Tally | str:
         program, fmt = self._program(key.op, key.impl), FORMATS[key.dtype]
-        flushes = self._flushes(key.dtype, key.device, key.compiled)
-        same = (program.digest, key.dtype, key.mode, flushes)
-        if same not in self._judges:
-            self._judges = {same: FastPath(program, fmt, key.mode, flushes)}
         implementation = self._implementations[key.op, key.impl]
         trial = Trial(
             self._backend, implementation, key, Grader(program, fmt, persistent=False), watch
         )
+        flushes = trial.flushes(np.ones((1, program.n)))
+        same = (program.digest, key.dtype, key.mode, flushes)
+        if same not in self._judges:
+            self._judges = {same: FastPath(program, fmt, key.mode, flushes)}
         try:
             return Chunk(trial, self._judges[same], self.setup.audit).run(span)
         except NotRun as reason:
@@ -113,6 +114,8 @@ def perform(task: Task, watch: Watch = nullcontext) -> Planned | Done | sources.
     is_users = task.setup.job.function is not None
     with _one_at_a_time:
         if not _sweepers or _sweepers[0].setup != task.setup:
+            for name, value in SHARING_A_GPU.items():  # a Dask worker was not spawned by us
+                os.environ.setdefault(name, value)
             load_target.cache_clear()
             find_target.cache_clear()
             if is_users:

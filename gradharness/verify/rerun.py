@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradharness.backends.running import SHARING_A_GPU
 from gradharness.run.lifeline import spawn_tied
 
 _RUNNER = Path(__file__).with_name("run_scripts.py")
@@ -52,7 +53,7 @@ def _in_one_process(scripts: Sequence[Script], timeout: float) -> Generator[str 
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
+            env={"OMP_NUM_THREADS": "1"} | SHARING_A_GPU | dict(os.environ),
         )
         with lifeline, process:
             assert process.stdout

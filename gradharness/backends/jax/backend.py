@@ -1,20 +1,18 @@
 """JAX: `vjp` for reverse mode and `jvp` for forward mode, op by op or under `jit`."""
 
-import hashlib
 import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib.metadata import PackageNotFoundError, distribution
 from typing import Any, ClassVar
 
 import jax
 
 from gradharness.backends import running, users
 from gradharness.backends.base import Call, Implementation, NotRun
-from gradharness.backends.jax import batching
+from gradharness.backends.jax import batching, builds
 from gradharness.backends.jax.memory import Programs
 from gradharness.backends.jax.modes import Derivatives
 from gradharness.backends.jax.reproducer import write_reproducer
@@ -49,6 +47,10 @@ class JaxBackend(TabledBackend):
 
     def version(self) -> str:
         return str(jax.__version__)
+
+    def device_versions(self) -> dict[str, str]:
+        plugins = ", ".join(f"{each.name} {each.version}" for each in builds.gpu_packages())
+        return {"cuda": f"{self.version()} ({plugins})"} if plugins else {}
 
     def devices(self) -> dict[str, str]:
         found = {"cpu": "CPU"}
@@ -103,21 +105,12 @@ class JaxBackend(TabledBackend):
         self._kinds_of_call.add(kind)
 
 
-def _build_digest() -> str:
-    """JAX keys its cache by program and version; a rebuilt XLA may keep its version."""
-    files = ""
-    with suppress(PackageNotFoundError):
-        files = distribution("jaxlib").read_text("RECORD") or ""
-    binaries = sorted(line for line in files.splitlines() if re.search(r"\.(so|pyd|dylib),", line))
-    return hashlib.sha256(repr(binaries).encode()).hexdigest()[:16]
-
-
 def _configure_worker() -> None:
-    """XLA reads its environment when the first array is made, which is yet to come."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    """XLA reads its environment when the first array is made."""
     os.environ.setdefault("PJRT_NPROC", "1")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    jax.config.update("jax_compilation_cache_dir", running.worker_cache(f"jax/{_build_digest()}"))
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # they only slow the lowering
+    jax.config.update("jax_compilation_cache_dir", running.worker_cache(f"jax/{builds.digest()}"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
     # An entry that another worker is still writing is merely compiled again.

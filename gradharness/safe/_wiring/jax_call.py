@@ -26,11 +26,18 @@ def _refuse_tangent(primals: Any, tangents: Any) -> Any:
 
 def _alike(arrays: list[jax.Array]) -> list[jax.Array]:
     """With one shape, and one placement on the devices."""
-    arrays = list(jnp.broadcast_arrays(*arrays))
+    if len({array.shape for array in arrays}) > 1:  # even a broadcast that does nothing compiles
+        arrays = list(jnp.broadcast_arrays(*arrays))
     if len(set(map(jax.typeof, arrays))) == 1:
         return arrays
     ones = math.prod(map(jnp.ones_like, arrays))
     return [array * ones for array in arrays]
+
+
+def _moved(array: jax.Array, source: int, destination: int) -> jax.Array:
+    return (
+        array if source == destination and array.ndim else jnp.moveaxis(array, source, destination)
+    )
 
 
 def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: bool) -> jax.Array:
@@ -55,7 +62,7 @@ def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: boo
         inputs += jnp.unstack(array, axis=-1) if shape else [array]
     arrays = [_parameter(jnp.asarray(p, working)) for p in params if not isinstance(p, Real)]
     if op.takes_any_length:
-        inputs = [jnp.moveaxis(vector, axis, -1) for vector in _alike(inputs)]
+        inputs = [_moved(vector, axis, -1) for vector in _alike(inputs)]
         inputs += [jnp.broadcast_to(array, (*inputs[0].shape[:-1], 1)) for array in arrays]
     else:
         inputs = _alike(inputs + arrays)
@@ -70,7 +77,7 @@ def call(name: str, args: list[Any], params: list[Any], axis: int, keepdims: boo
     result = jnp.stack(outputs, -1).reshape(outputs[0].shape + shape) if shape else outputs[0]
     if op.takes_any_length:
         whole = keepdims or program.outputs[0].is_vector
-        result = jnp.moveaxis(result, -1, axis) if whole else result.squeeze(-1)
+        result = _moved(result, -1, axis) if whole else result.squeeze(-1)
     # As in jax.numpy, the result of Python numbers takes the dtype of whatever it meets.
     if result.ndim == 0 and all(jax.typeof(arg).weak_type for arg in args):
         return jax.lax.full_like(jnp.asarray(1.0), result)

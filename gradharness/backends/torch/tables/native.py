@@ -10,6 +10,8 @@ LONG_RECURRENCE = Stall(
     lambda x: (x < -1e5) & (x != x.round()),
     "below -1e5, torch steps up to 0 one by one, which takes up to years",
 )
+# On the CPU the hang is a finding. On a GPU it would hold a card that others share.
+LONG_RECURRENCE_ON_A_GPU = Stall(LONG_RECURRENCE.at, LONG_RECURRENCE.why, ("cuda",), ("second",))
 
 
 def attention(scores: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
@@ -102,7 +104,7 @@ NATIVE = {
     "gammaincc": torch.special.gammaincc,
     "polygamma": Only(lambda x, n: torch.polygamma(int(n), x), stall=LONG_RECURRENCE),
     "lgamma": torch.lgamma,
-    "digamma": torch.digamma,
+    "digamma": Only(torch.digamma, stall=LONG_RECURRENCE_ON_A_GPU),
     "i0": torch.special.i0,
     "i0e": torch.special.i0e,
     "i1": torch.special.i1,

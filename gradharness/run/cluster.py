@@ -1,26 +1,26 @@
-"""The same tasks on a Dask cluster, whose scheduler gives a lost worker's tasks to another."""
+"""Tasks on a Dask cluster, whose scheduler gives a lost worker's tasks to another."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 from gradharness.errors import UsageError, describe
 from gradharness.run.worker import Lost
-from gradharness.sweep.tasks import Task, perform
 
 _CONNECTING_SECONDS = 10
 _JOINING_SECONDS = 60
 
 
 class DaskWorkers:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, perform: Callable[[Any], Any]) -> None:
+        """The function runs on the cluster, once for each task."""
         try:
             import distributed
         except ImportError:
             raise UsageError("--scheduler needs Dask: pip install 'gradharness[dask]'") from None
         if not address.strip():  # Dask would start a cluster of its own
             raise UsageError("--scheduler needs an address, such as tcp://127.0.0.1:8786")
-        self._dask, self._address = distributed, address
+        self._dask, self._address, self._perform = distributed, address, perform
         try:
             self._client = distributed.Client(
                 address, timeout=_CONNECTING_SECONDS, set_as_default=False
@@ -33,8 +33,9 @@ class DaskWorkers:
             self.close()
             raise UsageError(f"--scheduler {address}: the cluster has no worker") from None
 
-    def map(self, tasks: Sequence[Task]) -> Generator[tuple[Task, Any], None, None]:
+    def map(self, tasks: Sequence[Any]) -> Generator[tuple[Any, Any], None, None]:
         """Each task once, with its result or, if it kept killing its workers, a `Lost`."""
+        perform = self._perform
         # In a closure, since Dask would look inside a tuple for work of its own.
         futures = {
             self._client.submit(lambda t=task: perform(t), pure=False): task for task in tasks
@@ -61,7 +62,7 @@ class DaskWorkers:
             raise UsageError("the Dask cluster lacks this version of gradharness") from None
         except (CancelledError, OSError):
             raise UsageError(
-                f"--scheduler {self._address}: the connection was lost; run it again to resume"
+                f"--scheduler {self._address}: the connection was lost; run the command again"
             ) from None
 
     def release(self) -> None:
