@@ -16,6 +16,7 @@ PARTS = (
     "detection",
     "tracing",
     "watching",
+    "against_release",
     "from_cold",
 )
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,12 @@ from benchmarks.composites import COMPOSITES
 from benchmarks.measuring import Row
 from benchmarks.mutants import CORRECT, FAULTS
 from benchmarks.rivals import RIVALS, on_torch
+from gradharness.backends.torch.backend import TorchBackend
+from gradharness.baseline.file import parse, render
+from gradharness.baseline.model import Baseline
+from gradharness.baseline.update import record
+from gradharness.baseline.verdict import decide
+from gradharness.results.model import Results
 from gradharness.safe._graph.registry import OPS
 
 
@@ -38,6 +45,34 @@ def _row(title: str, faults: dict[str, bool], correct: dict[str, bool]) -> Row:
         print("misjudged:", name, file=sys.stderr)
     tally = _tally(list(faults.values()), list(correct.values()))
     return Row(f"Detection: {title}", tally, "all, and none", not misjudged)
+
+
+def _under_baselines(faults: Sequence[tuple[Any, Any]]) -> Row:
+    """Each fault against a baseline of its op's native findings, or of another fault in that op."""
+    options = {"backend": "torch", "device": "cpu", "level": "safe", "name": "f"}
+    runs = [gradharness.check(on_torch(op), edit.op, **options) for op, edit in faults]
+    natives = {each.op: each for each in TorchBackend().implementations() if each.name == "native"}
+    ops = {edit.op for _, edit in faults} & natives.keys()
+    known = runs + [gradharness.check(natives[op].function, op, **options) for op in sorted(ops)]
+    pairs = [(a, b) for a in known for b in runs if a is not b and a.ops.keys() == b.ops.keys()]
+    long, short = ([_is_caught(*pair, is_short) for pair in pairs] for is_short in (False, True))
+    lost = sum(before and not now for before, now in zip(long, short, strict=True))
+    return Row(
+        "Detection: faults under a baseline of other faults of their op",
+        f"of {len(pairs)} pairs, {sum(short)} caught by a line for each fault, "
+        f"{sum(long)} by one for each finding; {lost} lost",
+        "none lost",
+        not lost,
+    )
+
+
+def _is_caught(known: Results, run: Results, is_short: bool) -> bool:
+    if not is_short:  # a finding without a size gets a line of its own, as in format 1
+        known = deepcopy(known)
+        for finding in (finding for cell in known.cells for finding in cell.findings):
+            finding.width = None
+    baseline = parse(render(record(known, Baseline(), "safe").baseline))
+    return any(verdict.failing for verdict in decide(run, baseline, "safe"))
 
 
 def _composites(folder: Path) -> Iterator[Row]:
@@ -73,6 +108,7 @@ def measure() -> Iterator[Row]:
         for ops in (faults, correct)
     )
     yield _row("gradharness", *verdicts)
+    yield _under_baselines(faults)
     for name, rival in RIVALS.items():
         rejects = cache(rival)
         caught = [rejects(op, OPS[e.op]) and not rejects(OPS[e.op], OPS[e.op]) for op, e in faults]

@@ -41,6 +41,6 @@ def measure() -> Iterator[Row]:
             f"Whole float32 sweep of torch's `{op}`, from cold",
             f"{ratio:.1f}× ({cost.cpu_seconds:.0f} against {own:.0f} CPU-s), "
             f"{cost.largest_megabytes:.0f} MB a worker",
-            "≤ 4×, < 1 GB",
-            ratio <= 4 and cost.largest_megabytes < 1000,
+            "≤ 3×, < 1 GB",
+            ratio <= 3 and cost.largest_megabytes < 1000,
         )

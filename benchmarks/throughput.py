@@ -56,8 +56,8 @@ def _against_gradcheck() -> Iterator[Row]:
     yield Row(
         "Points judged a CPU-second in that run, against `gradcheck`",
         f"{ours / theirs:.1f}× ({ours:,.0f} against {theirs:,.0f})",
-        "≥ 10×",
-        ours >= 10 * theirs,
+        "≥ 40×",
+        ours >= 40 * theirs,
     )
 
 

@@ -48,6 +48,6 @@ def cache_directory() -> Path:
     """Where results of slow computations are kept. Deleting it is always safe."""
     if chosen := os.environ.get("GRADHARNESS_CACHE"):
         return Path(chosen)
-    from platformdirs import user_cache_path  # late: see "A bare checkout" in docs/backends.md
+    from platformdirs import user_cache_path  # late: a bare checkout may lack it (docs/gpu.md)
 
     return user_cache_path("gradharness", appauthor=False)

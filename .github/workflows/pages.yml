@@ -22,7 +22,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install tox
-      - run: tox
+      - run: tox -m full
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       # A run that finds a new fault exits 1, and is just what the report should show.

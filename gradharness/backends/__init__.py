@@ -1,1 +1,1 @@
-"""The frameworks under test. docs/backends.md describes how each is run."""
+"""The frameworks under test. docs/contributing/backends.md describes how each is run."""

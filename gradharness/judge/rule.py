@@ -1,6 +1,6 @@
 """The verdict rule, number by number. It is pure, and every command uses it.
 
-docs/verdict.md explains each row.
+docs/contributing/judging.md explains each row.
 """
 
 from dataclasses import dataclass

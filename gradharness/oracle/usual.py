@@ -1,6 +1,6 @@
 """The usual size of a value or a derivative: what its rounding noise is measured against.
 
-docs/verdict.md, "The usual size", gives the rule.
+docs/contributing/judging.md, "The usual size", gives the rule.
 """
 
 import math

@@ -35,7 +35,7 @@ def write_results(results: Results, path: Path) -> None:
 
 
 def read_results(path: Path) -> Results:
-    import msgspec  # late: see "A bare checkout" in docs/backends.md
+    import msgspec  # late: a bare checkout may lack it (docs/gpu.md)
 
     text = read_text(path, MAX_BYTES)
     try:

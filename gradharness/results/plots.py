@@ -1,6 +1,7 @@
 """What a results file keeps of a cell's points for the report's plots.
 
-This is a stored format, described in docs/report.md: change `VERSION` with its meaning.
+This is a stored format, described in docs/contributing/plot-data.md:
+change `VERSION` with its meaning.
 """
 
 import string

@@ -116,7 +116,7 @@ def _pickle_lines(name: str, thing: Any) -> list[str]:
     """For what has no source, such as a module with its weights."""
     home = sys.modules.get(getattr(thing, "__module__", None) or "")
     try:
-        import cloudpickle  # late: see "A bare checkout" in docs/backends.md
+        import cloudpickle  # late: a bare checkout may lack it (docs/gpu.md)
 
         # The caller's own classes go along, since importing it may run the check.
         copied = [home] if home and _is_caller(home) and home.__name__ != "__main__" else []

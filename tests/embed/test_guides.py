@@ -68,6 +68,20 @@ def test_the_guide_to_a_frameworks_ci(folder):
     assert "1 xfailed" in folder.run(f"{command} {narrow} -k cpu").stdout
 
 
+def test_the_guide_to_faults(folder):
+    assert "```python" in follow("faults.md", folder)[-1]
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+            assert not anchor or anchor in anchors, (page.name, file, anchor)
+
+
 def test_the_guide_to_adding_a_backend(folder):
     example = Path("examples", "autograd_backend")
     shutil.copytree(ROOT / example, folder.path / example)

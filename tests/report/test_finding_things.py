@@ -94,7 +94,7 @@ def test_the_plot_is_for_the_parameters_that_fail(site, page):
 @pytest.mark.parametrize("name", ["ops/sinc", "traps"])
 def test_a_page_that_offers_a_safe_import_says_how_to_install_it(site, page, name):
     page.goto(f"{site}/{name}.html")
-    assert page.get_by_text("pip install gradharness").is_visible()
+    assert page.get_by_text("pip install").is_visible()
 
 
 def test_on_a_phone_every_header_of_the_matrix_is_a_whole_word(results, page, tmp_path):

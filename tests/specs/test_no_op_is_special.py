@@ -19,7 +19,7 @@ from gradharness.spec.variants import one_program
 from gradharness.verify.selfcheck import check_spec
 
 PACKAGE = Path(gradharness.__file__).parent
-GUIDE = Path(__file__).parents[2] / "docs" / "adding-an-op.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "contributing" / "adding-an-op.md"
 
 
 def compared_strings(path):
@@ -30,7 +30,9 @@ def compared_strings(path):
                 yield from (c.value for c in ast.walk(part) if isinstance(c, ast.Constant))
 
 
-@pytest.mark.parametrize("stage", ["spaces", "program", "samples", "oracle", "judge", "report"])
+@pytest.mark.parametrize(
+    "stage", ["spaces", "program", "samples", "oracle", "judge", "faults", "report"]
+)
 def test_no_stage_tests_for_the_name_of_an_op(stage):
     # Some ops share their name with a function of the spec language, which stages may know.
     ops = set(Catalogue().names()) - set(FUNCTIONS)
