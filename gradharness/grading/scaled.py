@@ -62,7 +62,7 @@ def judge_scaled(
     # Elsewhere an infinity would have passed, but a finding still shows the true product.
     if len(chosen := np.flatnonzero(overflows & ~is_judged & (verdicts.outcomes > Outcome.HAZARD))):
         rows, exact = verdicts.at(chosen), product.oracle.truth(points[chosen], 1)
-        is_known = np.isinf(rows.expected) & (exact.claims == Claim.SMOOTH)
+        is_known = np.isinf(rows.expected) & (exact.claims <= Claim.SET)
         expected = np.where(is_known, exact.numbers, rows.expected)
         verdicts = verdicts.with_rows(chosen, replace(rows, expected=expected))
     return verdicts

@@ -218,3 +218,12 @@ def test_torch_compiles_an_op_that_takes_complex_numbers():
     native = adapted(Implementation("complex_abs", torch.abs), "complex", "torch").function
     compiled = torch.compile(lambda z: native(z), backend="eager")
     assert compiled(torch.tensor([[3.0, 4.0]])).tolist() == [5]
+
+
+@pytest.mark.parametrize(("size", "outcome"), [(1, "convention"), (1.001, "wrong")])
+def test_a_corner_of_a_cones_subgradients_is_admitted_in_float64_too(size, outcome):
+    """At the zero matrix, those of the largest singular value have a nuclear norm of at most 1."""
+    got = [[size, 0, 0, 0], [0, 0, 0, 1]]
+    grader = Grader(one_program(Catalogue().get("svdvals"), {}, 2), FORMATS["float64"])
+    judged = grader.judge(np.zeros((1, 4)), "reverse", Answers(np.array([got], float)))
+    assert Outcome(judged.outcomes[0]).word == outcome

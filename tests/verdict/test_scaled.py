@@ -55,6 +55,13 @@ def test_a_slope_beyond_float64_is_judged_too(got, outcome):
     assert outcome_of("log", 2.0**-1060, 2.0**-512, got, "float64") == outcome
 
 
+def test_a_finding_shows_the_product_where_the_value_overflows_float64():
+    grader = Grader(one_program(Catalogue().get("exp"), {}), FORMATS["float64"], persistent=False)
+    answers = Answers(np.array([[[math.nan]]]))
+    verdicts = judge_scaled(grader, np.array([[1000.0]]), 2.0**-512, answers)
+    assert verdicts.expected.item() == pytest.approx(math.exp(1000 - 512 * math.log(2)))
+
+
 def test_both_cotangents_are_normal_numbers_of_every_format():
     for fmt in FORMATS.values():
         tiny, huge = cotangents(fmt).values()

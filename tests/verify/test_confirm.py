@@ -49,6 +49,15 @@ def objection(op, *args, mode="reverse", **more):
             {"mode": "second", "entry": "row 1"},
         ),
         ("norm", {"v": [0, 0]}, [NAN, NAN], [0, 0], {}),
+        ("norm_p", {"v": [1, 0]}, [NAN, INF], [1, 0], {"params": {"p": 0.5}}),  # beside a cusp
+        ("ldexp", {"x": 1}, [0], [2.0**-100], {"params": {"n": -100}}),
+        (  # in a corner of the domain
+            "binary_cross_entropy",
+            {"p": 0, "y": 1},
+            [-1e12, INF],
+            [0, 100],
+            {"params": {"floor": -100}},
+        ),
         ("norm", {"v": [0, 0]}, [0.8, 0.8], [0, 0], {}),
         ("maximum", {"x": 2, "y": 2}, [1, 1], [0.5, 0.5], {}),
         ("hardshrink", {"x": 0}, [0], [1], {"params": {"lambd": 0}}),
