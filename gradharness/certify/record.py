@@ -81,6 +81,7 @@ def _circumstances(results: dict[str, Any]) -> dict[str, Any]:
 
 def _cell(fields: dict[str, Any]) -> Cell:
     """Without msgspec, which a machine with no network may lack."""
-    findings = [Finding(**finding) for finding in fields["findings"]]
-    answers = [Answer(**answer) for answer in fields["answers"]]
-    return Cell(**fields | {"findings": findings, "answers": answers})
+    cell = Cell(**fields)
+    cell.findings = [Finding(**finding) for finding in fields["findings"]]
+    cell.answers = [Answer(**answer) for answer in fields["answers"]]
+    return cell

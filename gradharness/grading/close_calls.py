@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats
+from gradharness.grading.recall import Recall
 from gradharness.judge.comparison import Answers, Question, Verdicts
 from gradharness.judge.retries import no_claim
 from gradharness.judge.rule import Outcomes
@@ -21,48 +22,63 @@ from gradharness.vocabulary import Outcome
 
 
 class CloseCalls:
-    def __init__(self, oracle: Oracle, compare: Callable[[Oracle, Question], Verdicts]) -> None:
+    def __init__(
+        self, oracle: Oracle, compare: Callable[[Oracle, Question], Verdicts], persistent: bool
+    ) -> None:
         self._program, self._fmt, self._compare = oracle.program, oracle.fmt, compare
         self._oracles = {oracle.program: oracle}
         self._sides: dict[bytes, Sides] = {}
+        self._recall = Recall(oracle.program, oracle.fmt.name, persistent)
+        self.save = self._recall.save
 
     def across(self, question: Question) -> Outcomes:
         """The best that each answer earns across a close call, or between its sides."""
-        outcomes = no_claim(len(question.points))
-        for i, point in enumerate(question.points if tests_of(self._program) else ()):
-            if not (sides := self._sides_at(point)).excused:
-                continue
-            rounded = (with_rounded_thresholds(piece, self._fmt) for piece in sides.excused)
-            pieces, one = [*sides.excused, *filter(None, rounded)], question.at(slice(i, i + 1))
-            outcomes[i] = self._on_each(pieces, one).min()
-            is_kink = sides.continuous and one.order > 0
-            if outcomes[i] > Outcome.LOST and is_kink and self._lies_between(pieces, one):
-                outcomes[i] = Outcome.CONVENTION
-        return outcomes
+        if not tests_of(self._program):
+            return no_claim(len(question.points))
+        every = np.arange(len(question.points))
+        return self._recall.each(self._best_across, question, every).astype(np.uint8)
+
+    def _best_across(self, one: Question) -> float:
+        if not (sides := self._sides_at(one.points[0])).excused:
+            return Outcome.UNSPECIFIED
+        rounded = (with_rounded_thresholds(piece, self._fmt) for piece in sides.excused)
+        pieces = [*sides.excused, *filter(None, rounded)]
+        best, is_kink = self._on_each(pieces, one).min(), sides.continuous and one.order > 0
+        if best > Outcome.LOST and is_kink and self._lies_between(pieces, one):
+            return Outcome.CONVENTION
+        return float(best)
 
     def hold_to_the_side_taken(self, verdicts: Verdicts, question: Question, flushes: bool) -> None:
         """At a jump, a derivative of another side than the value's becomes `wrong`."""
         values, points = question.answers.values, question.points
         assert values is not None
-        claims = self._oracle(self._program).truth(points, 0).claims
-        strays = self._strays(points, values)
+        oracle = self._oracle(self._program)
+        truth = oracle.truth(points, 0)
+        strays = self._strays(truth.numbers, values)
         suspect = strays | (verdicts.outcomes == Outcome.CONVENTION)
-        suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (claims == Claim.SMOOTH).all(1)
+        suspect &= (verdicts.outcomes <= Outcome.CONVENTION) & (truth.claims == Claim.SMOOTH).all(1)
         if flushes and (chosen := suspect & strays).any():
             # A value that flushing explains has taken no side.
-            suspect[chosen] = self._strays(self._fmt.flush(points[chosen]), values[chosen])
-        for i in np.flatnonzero(suspect):
-            if not (pieces := self._sides_at(question.points[i]).at_jump):
-                continue
-            one = question.at(slice(i, i + 1))
-            by_value = self._on_each(pieces, replace(one, order=0, answers=Answers(values[[i]])))
-            if leaves_the_side_taken(by_value, self._on_each(pieces, one)):
-                owed = self._compare(self._oracle(pieces[int(by_value.argmin())]), one)
-                verdicts.outcomes[i] = Outcome.WRONG
-                verdicts.expected[i], verdicts.entries[i] = owed.expected[0], owed.entries[0]
+            flushed = oracle.truth(self._fmt.flush(points[chosen]), 0)
+            suspect[chosen] = self._strays(flushed.numbers, values[chosen])
+        suspects = np.flatnonzero(suspect)
+        sides = self._recall.each(self._side_left, question, suspects).astype(int)
+        for i, side in zip(suspects[sides >= 0], sides[sides >= 0], strict=True):
+            piece = self._sides_at(points[i]).at_jump[side]
+            owed = self._compare(self._oracle(piece), question.at(slice(i, i + 1)))
+            verdicts.outcomes[i] = Outcome.WRONG
+            verdicts.expected[i], verdicts.entries[i] = owed.expected[0], owed.entries[0]
 
-    def _strays(self, points: Floats, values: Floats) -> np.ndarray:
-        truth = self._oracle(self._program).truth(points, 0).numbers
+    def _side_left(self, one: Question) -> float:
+        """The place of the piece that the value took and the derivative did not, or -1."""
+        assert one.answers.values is not None
+        if not (pieces := self._sides_at(one.points[0]).at_jump):
+            return -1
+        by_value = self._on_each(pieces, replace(one, order=0, answers=Answers(one.answers.values)))
+        has_left = leaves_the_side_taken(by_value, self._on_each(pieces, one))
+        return int(by_value.argmin()) if has_left else -1
+
+    def _strays(self, truth: Floats, values: Floats) -> np.ndarray:
         with np.errstate(all="ignore"):
             return (np.abs(values - truth) > self._fmt.eps**0.5 * np.abs(truth)).any(axis=1)
 

@@ -30,7 +30,7 @@ class Grader:
         self.terms = Terms(program.args, program.result, program.depends, fmt, tolerance)
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
-        self._close_calls = CloseCalls(self.oracle, self._compare)
+        self._close_calls = CloseCalls(self.oracle, self._compare, persistent)
         self._related: dict[Hashable, Grader] = {}
 
     @cached_property
@@ -41,6 +41,7 @@ class Grader:
 
     def save(self) -> None:
         self.oracle.save()
+        self._close_calls.save()
         if rounded := vars(self).get("rounded_oracle"):
             rounded.save()
         for grader in self._related.values():
