@@ -9,7 +9,7 @@ import jax.monitoring
 
 _LOWERING = "/jax/core/compile/jaxpr_to_mlir_module_duration"
 # Each keeps some 1.5 MB, and mappings, which a process runs out of.
-_PROGRAMS_KEPT = 700
+_PROGRAMS_KEPT = 500
 
 
 class Programs:
