@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,9 @@ from gradharness.spec.catalogue import Catalogue
 from gradharness.spec.load import parse_spec
 from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER, Outcome
+
+# With three frameworks loaded, frequent collections are slow.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture

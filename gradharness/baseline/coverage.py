@@ -24,6 +24,13 @@ def terms_of(results: Results) -> str:
     return "+".join(words)
 
 
+def is_comparable(entry: Entry, terms: str) -> bool:
+    """Whether a run under these terms judges the points on which the entry was measured."""
+    if (entry.terms, terms) == ("", "ordinary"):
+        return entry.zone == "ordinary" and ".mixed" not in entry.region
+    return entry.terms == terms
+
+
 def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     # An error hides whatever else is wrong with its points.
     errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
@@ -32,7 +39,7 @@ def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     if entry.size is not None:
         # With no point of the grid and no witness, only the search could meet it.
         is_fixed = bool(entry.size.width or entry.witness.inputs)
-        return is_fixed and cell.sweep is None and entry.terms == terms_of(results)
+        return is_fixed and cell.sweep is None and is_comparable(entry, terms_of(results))
     if results.options.get("sizes") == "ordinary" and not _is_ordinary(entry):
         return False
     chosen, where = results.options.get("params") or {}, results.options.get("where")

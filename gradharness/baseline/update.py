@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from gradharness.baseline.coverage import terms_of
+from gradharness.baseline.coverage import is_comparable, terms_of
 from gradharness.baseline.file import by_line
 from gradharness.baseline.gathering import gathered
 from gradharness.baseline.later import later_kinds
@@ -94,7 +94,7 @@ def _edits(verdict: Verdict, terms: str) -> Iterator[_Edit]:
     yield from _single_edits(verdict, [finding for finding in news if finding.width is None])
 
     def is_own(entry: Entry) -> bool:
-        return entry.terms == terms if entry.size is not None else entry.region != "all"
+        return is_comparable(entry, terms) if entry.size is not None else entry.region != "all"
 
     measured = [finding for finding in verdict.cell.findings if finding.width is not None]
     entries = grouped(filter(is_own, verdict.entries), lambda entry: (entry.outcome, entry.zone))
@@ -150,7 +150,7 @@ def _measure_again(
             "; ".join(dict.fromkeys(entry.reason for entry in forerunners if entry.reason)),
             tuple(text for entry in forerunners for text in entry.comments),
             Size(width, None if depth is None else round(depth, 2)),
-            terms,
+            next((entry.terms for entry in forerunners if entry.size is not None), terms),
         )
         edit.replaced += forerunners
         edit.successors.append(successor)

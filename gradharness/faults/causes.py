@@ -73,6 +73,8 @@ class Causes:
         is_located = zone_of(finding.region) not in ("tiny", "ordinary", "huge", "apart")
         # Cancellation leaves noise, which is finite. On an edge it is what defines the edge.
         likely = ["cancels"] if finding.outcome == "wrong" and not is_located else []
+        if "is infinite" in troubles and not is_located and not finding.ordinary:
+            troubles = {"overflows": troubles["is infinite"]} | troubles
         for trouble in (*likely, "overflows", "underflows"):
             if trouble in troubles:
                 return Cause(trouble, f"where {code(troubles[trouble])} {trouble}")

@@ -1,6 +1,7 @@
 """The terms of an op's formulas, and which of them a dtype cannot carry at a point."""
 
 import ast
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ class Terms:
         self._terms.sort(key=lambda term: len(term.text))
 
     def troubles(self, witness: Witness, fmt: Format, order: int) -> dict[str, str]:
-        """For `overflows`, `underflows` and `cancels`, the simplest term that does so."""
+        """By trouble, such as `overflows` or `cancels`, the simplest term that has it."""
         if not self._terms:
             return {}
         run = Interpreter(Plain(mpf), [mpf(x) for x in flat_point(self._note, witness)])
@@ -62,12 +63,14 @@ class Terms:
                 share = fmt.eps ** (0.5 / max(order, 1))
                 if term.operands and own < share * min(map(size, term.operands)):
                     found.setdefault("cancels", term.text)
+                elif own == math.inf:  # a pole, or beyond even mpmath's reach
+                    found.setdefault("is infinite", term.text)
                 elif trouble := out_of_range(own, fmt):
                     found.setdefault(trouble, term.text)
         # The quotient rule squares a divisor, once for each derivative.
         for power in (2, 4)[:order]:
             for (text, is_divisor), own in sizes.items():
-                if is_divisor and (trouble := out_of_range(own**power, fmt)):
+                if is_divisor and own < math.inf and (trouble := out_of_range(own**power, fmt)):
                     base = text if isinstance(parse(text), ast.Name | ast.Call) else f"({text})"
                     found.setdefault(trouble, f"{base}**{power}")
         return found

@@ -6,6 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from gradharness.baseline.file import parse
+
 FRAMEWORK = """\
 import re
 import autograd.numpy as np
@@ -84,6 +86,12 @@ def plant(repository, **bodies):
     repository.write("site/toy.py", source)
 
 
+def known_regions(repository, cell):
+    entries = parse(repository.read("known.txt")).entries
+    wrong = (entry for entry in entries if (entry.cell.id, entry.outcome) == (cell, "wrong"))
+    return {region for entry in wrong for region in entry.regions}
+
+
 def outcomes(repository):
     """For each native cell: how its test ended, and the message."""
     found = {}
@@ -103,8 +111,7 @@ def test_it_is_green_under_any_seed(repository, seed):
 
 
 def test_regressions_turn_it_red_also_in_a_cell_that_already_fails(repository):
-    assert f"{SINC} wrong +small" in repository.read("known.txt")
-    assert f"{SINC} wrong +medium" not in repository.read("known.txt")
+    assert {"+small", "+medium"} & known_regions(repository, SINC) == {"+small"}
     plant(
         repository,
         sinc="return np.sinc(x) * np.where((1 < x) & (x < 2), 2, 1).astype(x.dtype)",
@@ -123,7 +130,7 @@ def test_regressions_turn_it_red_also_in_a_cell_that_already_fails(repository):
 
 def test_only_the_selected_cells_run_and_reasons_are_shown(repository):
     plant(repository, tanh="return open('tanh was called', 'w')")
-    known = repository.read("known.txt").replace("edge:zero at x=0", "edge:zero at x=0  # 0/0")
+    known = re.sub("(edge:zero .*)", r"\1  # 0/0", repository.read("known.txt"))
     repository.write("known.txt", known)
     repository.run(f"{SUITE} -k 'sinc and native'")
     ((cell, (_, reasons)),) = outcomes(repository).items()
@@ -143,7 +150,7 @@ def test_a_fault_that_only_the_search_meets_is_reported_and_then_kept_by_its_wit
     plant(repository, tanh=f"return np.tanh(x) + x * ({OFF_GRID})")
     assert "New from random search" in repository.run(SUITE).stdout
     repository.run(f"{RUN} --update-baseline")
-    assert f"{TANH} wrong" in repository.read("known.txt")
+    assert known_regions(repository, TANH)
     again = repository.run(f"{RUN} --examples 0 --strict-baseline").stdout
     assert ", 0 new" in again
 

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from gradharness.faults.gather import faults_of
 from gradharness.faults.render import upstream_report
-from gradharness.results.model import Cell, Finding, OpNote, Results
+from gradharness.results.model import Cell, EdgeNote, Finding, OpNote, Results
 
 pytestmark = pytest.mark.xdist_group("faults")
 
@@ -24,6 +24,7 @@ def run(tmp_path_factory):
     pytest.importorskip("torch")
     out = tmp_path_factory.mktemp("faults")
     cells = ("--backend", "torch", "--impl", "native", "--op", "atan2", "--op", "sinc")
+    cells += ("--mode=value", "--mode=reverse", "--mode=second")
     ran = command("run", *cells, "--dtype=float16", "--dtype=float32", "--examples=0", "--out", out)
     assert ran.returncode == 1, ran.stderr
     return out
@@ -108,3 +109,10 @@ def test_text_in_results_stays_text_in_the_markdown():
     assert {child.type for child in inline} == {"text", "code_inline"}
     assert not any("@c" in child.content for child in inline if child.type == "text")
     assert [token.content.strip() for token in tokens if token.type == "fence"] == [text]
+
+
+def test_a_pole_on_an_edge_is_not_called_an_overflow():
+    edge = EdgeNote("zero", "x == 0", "removable", "", ["x"], "")
+    note = OpNote(["x"], "x * log(x)", edges=[edge])
+    (fault,) = faults_of(results_of(("mine", [at(0.0, "edge:zero")]), note=note))
+    assert fault.title == "The gradient of `mine` is NaN at the edge `zero`, where `x == 0`"

@@ -73,7 +73,7 @@ def test_matrix_findings_go_through_a_baseline_the_report_and_diff(spec, written
     options = {"dtype": "float32", "mode": "reverse", "baseline": known, "where": "A[0, 0] < 9"}
     options["name"] = "det"
     gradharness.check(det, path, update_baseline=True, **options)
-    assert "wrong medium at A=[[" in known.read_text()
+    assert " at A=[[" in known.read_text()
     gradharness.assert_conforms(det, path, strict_baseline=True, out=out, **options)
     cofactor = lambda A: A[0, 0] * A[1, 1] - A[0, 1] * A[1, 0]  # noqa: E731
     with pytest.raises(AssertionError, match="No longer occurring"):

@@ -153,7 +153,7 @@ def test_what_cannot_be_told_apart_needs_a_name(conform, tmp_path):
     with pytest.raises(UsageError, match="give it a name"):
         conform(lambda x: lock and 2 * x.abs(), update_baseline=True)
     conform(lambda x: lock and 2 * x.abs(), update_baseline=True, name="größe")
-    assert "abs-torch-größe-cpu-float32" in (tmp_path / "known.txt").read_text(encoding="utf-8")
+    assert "abs-torch-größe-cpu " in (tmp_path / "known.txt").read_text(encoding="utf-8")
     with pytest.raises(AssertionError, match="No longer occurring"):
         conform(lambda x: x.abs(), name="größe", strict_baseline=True)
 

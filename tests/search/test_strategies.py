@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
@@ -125,7 +125,8 @@ def test_the_strategy_of_a_matrix_finds_rank_one(tmp_path):
         matrix = point["A"].astype(float)
         return matrix.all() and np.ptp(matrix) > 0.5 and np.linalg.matrix_rank(matrix, 1e-9) == 1
 
-    assert find(points(spec), is_full_and_of_rank_one, settings=SEEDED)["A"].shape == (3, 3)
+    unshrunk = settings(SEEDED, phases=[Phase.generate])
+    assert find(points(spec), is_full_and_of_rank_one, settings=unshrunk)["A"].shape == (3, 3)
 
 
 def test_batches_have_the_dtype_and_shape_asked_for():

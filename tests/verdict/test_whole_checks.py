@@ -148,7 +148,7 @@ def test_an_update_at_ordinary_sizes_keeps_the_entries_of_other_sizes(tmp_path):
 
     def regions_after_update(function, sizes):
         gradharness.check(function, "sin", sizes=sizes, update_baseline=True, **options)
-        return re.findall(r"reverse wrong (\S+)", baseline.read_text())
+        return re.findall(r"^sin-torch-f-cpu (\S+)", baseline.read_text(), re.MULTILINE)
 
     assert regions_after_update(planted((1e-20, 1e-10), (2, 3)), "all") == ["+medium", "+tiny"]
     assert regions_after_update(planted((1e-20, 1e-10)), "ordinary") == ["+tiny"]

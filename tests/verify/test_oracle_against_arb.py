@@ -22,8 +22,8 @@ FLOAT64 = FORMATS["float64"]
 BANDS = [-1074, -1022, -540, -150, -30, -8, -2, 0, 2, 4, 7, 11, 30, 150, 510, 1024]
 # Arb has no number at some tied points, nor for the exponential of a huge matrix.
 ARB_MAY_ABSTAIN = ("matrix_exp", "matrix_to_rotvec")
-# Beyond these sizes Arb takes minutes, and then has no number.
-LARGEST = {"gammainc": 2.0**11, "gammaincc": 2.0**11}
+# Beyond these sizes Arb takes long, and then has no number.
+LARGEST = {"gammainc": 2.0**11, "gammaincc": 2.0**11, "matrix_exp": 2.0**30}
 
 
 def draw_point(program, draw, band, sign):
