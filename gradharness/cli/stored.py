@@ -96,7 +96,8 @@ def faults(
         raise UsageError("no point was judged in these results, so they show no fault")
     every = faults_of(run, level)
     shown = every[: top or (None if form == "json" else _FAULTS_SHOWN)]
-    print(RENDERERS[form](run, shown))
+    if text := RENDERERS[form](run, shown):
+        print(text)
     if form != "json":
         rest = f"; the first {len(shown)} are shown (see --top)" if every[len(shown) :] else ""
         print(plural(len(every), "fault") + rest, file=sys.stdout if form == "text" else sys.stderr)

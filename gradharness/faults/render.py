@@ -62,6 +62,8 @@ def _label(text: str) -> str:
 
 
 def _source(results: Results, fault: Fault) -> str:
+    if fault.cell.kind == "user":  # its source is a name that only the script defines
+        return fault.cell.impl
     own = (n for n in results.implementations if (n.op, n.backend, n.impl) == fault.cell.key[:3])
     return next((note.source for note in own if "\n" not in note.source), fault.cell.impl)
 

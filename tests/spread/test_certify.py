@@ -10,7 +10,8 @@ CELLS = (
     *("--dtype=float32", "--mode=reverse", "--device=cpu", "--examples=0"),
 )
 # As in a checkout on a machine where nothing can be installed.
-BARE = "import sys; sys.modules.update(msgspec=None, platformdirs=None, cloudpickle=None)\n"
+ABSENT = ["cloudpickle", "hypothesis", "jinja2", "msgspec", "platformdirs", "wrapt"]
+BARE = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))\n"
 NOTING = """
 import os
 from gradharness.certify import record
