@@ -87,7 +87,9 @@ def _is_blind(findings: list[Finding]) -> bool:
 def _findings(cell: Cell) -> list[Finding]:
     """With a stand-in for any outcome that was counted but not described."""
     described = {finding.outcome for finding in cell.findings} | {"pass", "flushed", "unspecified"}
-    return cell.findings + [
+    # Off the grid, a baseline's witness is a point that the other run may never have tried.
+    findings = [replace(f, found_by="search") if f.width == 0 else f for f in cell.findings]
+    return findings + [
         Finding(outcome, {}, None, None, "", count=count)
         for outcome, count in cell.counts.items()
         if count and outcome not in described

@@ -185,3 +185,9 @@ def test_markdown_fits_a_pull_request_comment():
     markdown = as_markdown(compare(run(*old), run(*new)))
     assert len(markdown) < 65_536
     assert "Regressed (2,000 cells)" in markdown
+
+
+def test_a_witness_that_only_one_run_tried_neither_fixes_nor_regresses():
+    witnessed = cell(finding("wrong", width=0))
+    assert kinds(witnessed, cell()) == set()
+    assert kinds(cell(), witnessed) == {"unconfirmed"}

@@ -52,7 +52,7 @@ def test_a_killed_certification_resumes_and_ends_like_one_run(command, cells_in,
 
 def test_the_time_limit_ends_it_and_blames_no_cell(command, cells_in, tmp_path):
     everything = ("--backend=torch", "--impl=safe", "--device=cpu")
-    done = command("certify", *everything, "--minutes=0.2", "--out", tmp_path, timeout=120)
+    done = command("certify", *everything, "--minutes=0.1", "--out", tmp_path, timeout=120)
     assert done.returncode == 3 and "the same command resumes" in done.stdout
     assert not any("error" in cell["counts"] for cell in cells_in(tmp_path))
 
