@@ -57,10 +57,14 @@ def test_a_safe_op_has_lapacks_value_and_the_differences_of_it(op, a, right):
 @pytest.mark.parametrize(("op", "right"), [("polar", [0.5, -0.5]), ("sqrtm", [0.25, 0.25])])
 def test_a_safe_factor_is_right_at_the_identity(op, right):
     # polar(I + E) = I + (E - Eᵀ) / 2 + ..., and sqrtm(I + E) = I + (E + Eᵀ) / 4 + ...
-    gradient = jax.grad(lambda a: getattr(safe_jax, op)(a)[0, 1])(jnp.eye(3))
     expected = np.zeros((3, 3))
     expected[0, 1], expected[1, 0] = right
-    np.testing.assert_allclose(gradient, expected, atol=1e-6)
+    identity = torch.eye(3, requires_grad=True)
+    getattr(safe, op)(identity)[0, 1].backward()
+    np.testing.assert_allclose(identity.grad, expected, atol=1e-6)
+    # The formula is the same, and XLA takes many seconds to compile it for three rows.
+    gradient = jax.grad(lambda a: getattr(safe_jax, op)(a)[0, 1])(jnp.eye(2))
+    np.testing.assert_allclose(gradient, expected[:2, :2], atol=1e-6)
 
 
 def test_a_matrix_that_is_too_large_is_refused():

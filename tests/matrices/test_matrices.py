@@ -38,7 +38,6 @@ def test_the_trace_of_a_square_conforms(spec, written, backend):
 def test_every_mode_tells_a_matrix_from_its_transpose(spec, written, backend, assert_reproduces):
     product = written(backend, "def f(A: Any, v: Any): return A @ v")
     options = {"dtype": "float32", "mode": MODES, "where": "max(abs(A)) < 9 and max(abs(v)) < 9"}
-    options |= {"examples": 0, "sizes": "ordinary"}
     gradharness.assert_conforms(product, spec("A @ v", "A[2,2]", "v[2]"), **options)
     cells = gradharness.check(product, spec("A.T @ v", "A[2,2]", "v[2]"), **options).cells
     failing = {cell.mode: cell.findings[0] for cell in cells if cell.level == "failing"}
