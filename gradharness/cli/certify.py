@@ -1,7 +1,6 @@
 """The command `certify`."""
 
 import math
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import Annotated, Any
 from typer import Exit, Option, format_filename
 
 from gradharness.cli import options as o
+from gradharness.cli.notices import notify
 from gradharness.errors import UsageError, choose
-from gradharness.results.wording import plain, plural
+from gradharness.results.wording import plural
 from gradharness.vocabulary import DEVICES
 
 UNFINISHED = 3
@@ -50,13 +50,9 @@ def command(
     options = o.options_of(examples=examples, **given)
     gates = {}
     for backend in chosen_backends(options):
-        file = (
-            baselines or _SHIPPED_BASELINES
-        ) / f"{'compiled' if options.compiled else backend}.txt"
+        name = "compiled" if options.compiled else backend
+        file = (baselines or _SHIPPED_BASELINES) / f"{name}.txt"
         gates[backend] = Gate(replace(options, baseline=file if file.is_file() else None))
-
-    def notify(text: str) -> None:
-        print("notice:", plain(text), file=sys.stderr)
 
     witnesses = {key: own for gate in gates.values() for key, own in gate.witnesses.items()}
     with Executor(options, witnesses=witnesses) as executor:

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option, echo, format_filename
 
 from gradharness.cli import options as o
+from gradharness.cli.notices import notify
 from gradharness.errors import UsageError, choose
 from gradharness.options import DEFAULT_TIMEOUT
 from gradharness.results.model import Cell
@@ -24,10 +25,6 @@ Form = Annotated[
 JsonForm = Annotated[bool, Option("--json", help="The same as --format json.")]
 
 _FAULTS_SHOWN = 20
-
-
-def _notify(text: str) -> None:
-    print("notice:", plain(text), file=sys.stderr)
 
 
 def _chosen_form(form: str | None, as_json: bool) -> str:
@@ -60,8 +57,8 @@ def report(
     from gradharness.report.site import build_site
     from gradharness.results.sources import read_sources
 
-    earlier = read_sources([previous], _notify, results) if previous else None
-    later = read_sources(results, _notify, [previous] if previous else [])
+    earlier = read_sources([previous], notify, results) if previous else None
+    later = read_sources(results, notify, [previous] if previous else [])
     write_folder(out, build_site(later, earlier))
     echo(f"wrote {format_filename(out / 'index.html')}")
 
@@ -88,7 +85,7 @@ def faults(
     from gradharness.results.sources import read_sources
 
     form, level = _chosen_form(form, as_json), level and choose("level", level, LEVELS)
-    run = read_sources(results, _notify)
+    run = read_sources(results, notify)
     aliases = {alias: name for name, note in run.ops.items() for alias in note.aliases}
     names = [op if op in run.ops else aliases.get(op, op) for op in ops or ()]
     run.cells = _narrowed(run.cells, backend=backends, op=names, impl=impls)
@@ -115,7 +112,7 @@ def diff(
     from gradharness.results.sources import read_sources
 
     render = RENDERERS[_chosen_form(form, as_json)]
-    comparison = compare(read_sources([old], _notify, [new]), read_sources([new], _notify, [old]))
+    comparison = compare(read_sources([old], notify, [new]), read_sources([new], notify, [old]))
     encoding = sys.stdout.encoding or "utf-8"
     text = render(comparison)
     if not "→".encode(encoding, "ignore"):
@@ -144,7 +141,7 @@ def confirm_witnesses(
     from gradharness.spec.catalogue import Catalogue
     from gradharness.verify.confirm import as_document, as_lines, confirm
 
-    catalogue, cells = Catalogue(specs or ()), read_sources(results, _notify).cells
+    catalogue, cells = Catalogue(specs or ()), read_sources(results, notify).cells
     op_names = [catalogue.get(op).name for op in ops or ()]
     cells = _narrowed(cells, backend=backends, op=op_names)
     with progress_bar() as progress:

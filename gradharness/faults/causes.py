@@ -127,9 +127,8 @@ def _shared(
         if cause and cause.kind in ("cancels", "overflows", "underflows"):
             votes.setdefault(neighbourhood(finding), Counter())[cause] += 1
     votes.pop(None, None)
-    commonest = {key: counts.most_common(1)[0][0] for key, counts in votes.items()}
     # The term was seen at another point, so it may not title this one.
-    lent = {key: Cause(cause.kind, "") for key, cause in commonest.items()}
+    lent = {key: Cause(counts.most_common(1)[0][0].kind, "") for key, counts in votes.items()}
     return [c or lent.get(neighbourhood(f)) for c, (_, f) in zip(causes, found, strict=True)]
 
 

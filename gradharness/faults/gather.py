@@ -57,9 +57,8 @@ class Fault:
         """In the witness's cell, and with its parameters."""
         witness = self.witness
         own = [f for cell, f in self.found if cell is self.cell and f.params == witness.params]
-        if witness.runs:
-            return ranges_in_words(self.cell, [witness, *own])
-        return hull_in_words(self.cell, [witness, *(f for f in own if f is not witness)])
+        in_words = ranges_in_words if witness.runs else hull_in_words
+        return in_words(self.cell, [witness, *(f for f in own if f is not witness)])
 
 
 def faults_of(results: Results, level: str | None = None) -> list[Fault]:

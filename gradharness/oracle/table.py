@@ -76,8 +76,8 @@ class Oracle:
 
     def admitted(self, points: Floats, gradients: Floats, tolerances: Floats) -> NDArray[np.bool_]:
         """The columns of each gradient, of shape (m, n), that lie in an edge's admissible set."""
-        rows = self._of_answers("admitted", self.program.n, self._admitted_row)
-        return rows(points, gradients, tolerances) > 0
+        answers = points, gradients, tolerances
+        return self._of_answers("admitted", self.program.n, self._admitted_row, *answers) > 0
 
     def breaks_invariant(
         self, points: Floats, gradients: Floats, tolerance: float
@@ -88,8 +88,8 @@ class Oracle:
         def row(point: Floats, gradient: Floats, tolerance: float) -> list[float]:
             return [satisfies(invariant, point, gradient, tolerance) is False]
 
-        rows = self._of_answers("invariant", 1, row)
-        return rows(points, gradients, np.full(len(points), tolerance))[:, 0] > 0
+        tolerances = np.full(len(points), tolerance)
+        return self._of_answers("invariant", 1, row, points, gradients, tolerances)[:, 0] > 0
 
     def _admitted_row(self, point: Floats, gradient: Floats, tolerance: float) -> list[float]:
         if (key := point.tobytes()) not in self._admissible_sets:
@@ -101,21 +101,24 @@ class Oracle:
         return list(columns)
 
     def _of_answers(
-        self, what: str, width: int, row: Callable[[Floats, Floats, float], list[float]]
-    ) -> Callable[[Floats, Floats, Floats], Floats]:
+        self,
+        what: str,
+        width: int,
+        row: Callable[[Floats, Floats, float], list[float]],
+        points: Floats,
+        gradients: Floats,
+        tolerances: Floats,
+    ) -> Floats:
         """A memo by point, gradient and tolerance, since modes and runs repeat their answers."""
+        if not len(points):  # which spares reading the cache
+            return np.empty((0, width))
         n, shape = self.program.n, self.program.shape(1)
 
         def unpacked(_: int, key: Floats) -> list[float]:
             return row(key[:n], key[n:-1].reshape(shape), float(key[-1]))
 
-        def rows(points: Floats, gradients: Floats, tolerances: Floats) -> Floats:
-            if not len(points):  # which spares reading the cache
-                return np.empty((0, width))
-            keys = np.column_stack([points, gradients.reshape(len(points), -1), tolerances])
-            return self._memo(what, 1, width, unpacked, keys.shape[1])(keys)
-
-        return rows
+        keys = np.column_stack([points, gradients.reshape(len(points), -1), tolerances])
+        return self._memo(what, 1, width, unpacked, keys.shape[1])(keys)
 
     def save(self) -> None:
         for memo in self._memos.values():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats, Format
+from gradharness.results.growth import size_of
 from gradharness.results.model import Finding
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.bands import BANDS
@@ -93,7 +94,9 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
             extent = joint_extent(both)
             count, overflows = first.count + finding.count, first.overflows + finding.overflows
             finding = replace(leading, count=count, overflows=overflows, extent=extent)
-            finding.width, finding.depth = _joint_width_and_depth(both)
+            if any(each.width is not None for each in both):
+                finding.width, depth = size_of(both)
+                finding.depth = None if depth is None else f"{depth:.3f}"
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)
@@ -108,12 +111,6 @@ def joint_extent(findings: list[Finding]) -> dict[str, list[str]]:
         ]
         for name in findings[0].extent
     }
-
-
-def _joint_width_and_depth(findings: list[Finding]) -> tuple[int | None, str | None]:
-    widths = [f.width for f in findings if f.width is not None]
-    depths = [float(f.depth) * f.width for f in findings if f.depth and f.width]
-    return sum(widths) if widths else None, f"{sum(depths) / sum(widths):.3f}" if depths else None
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
