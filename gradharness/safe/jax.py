@@ -31,7 +31,9 @@ _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")
     for name, op in _ops_for("jax").items()
 }
-_OPS |= _compositions(_OPS, _where, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__)
+_OPS |= _compositions(
+    _OPS, _where, _jax.numpy.stack, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__
+)
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -26,7 +26,11 @@ _OPS = {
     for name, op in _ops_for("torch").items()
 }
 _OPS |= _compositions(
-    _OPS, _torch.where, lambda v: v.new_ones(v.shape[-1:] * 2, dtype=_torch.bool).tril(), __name__
+    _OPS,
+    _torch.where,
+    _torch.stack,
+    lambda v: v.new_ones(v.shape[-1:] * 2, dtype=_torch.bool).tril(),
+    __name__,
 )
 for _name in _OPS.keys() - _NATIVE.keys():
     _refuse_scripting(_OPS[_name])

@@ -132,11 +132,13 @@ def prod(v: Node) -> Node:
         )
     )
     weighted = xp.with_slopes(v, (v, right))
+    # Here no product of some of the entries leaves the range, so none needs taking apart.
+    is_moderate = xp.sum(abs(xp.log2(abs(v)))) < xp.by_precision(v, 100, 900)
     gradient = xp.with_slopes(
-        ldexp(without_each, exponent - exponents),
+        xp.shortcut(is_moderate, xp.prod(v) / v, ldexp(without_each, exponent - exponents)),
         (xp.sum(weighted) - weighted, left),
         (xp.sum(xp.where(smallest, v, 0)), row),
         (xp.with_slopes(exponent, (v, row)), xp.indicator(smallest)),
     )
     value = xp.where(xp.amax(abs(v)) < math.inf, ldexp(mantissa, exponent), xp.prod(v))
-    return xp.with_slopes(value, (v, xp.steep(gradient)))
+    return xp.with_slopes(xp.shortcut(is_moderate, xp.prod(v), value), (v, xp.steep(gradient)))

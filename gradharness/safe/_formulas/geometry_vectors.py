@@ -41,7 +41,8 @@ def to_one(size: Node, spare: int = 0) -> Node:
     The power stays `spare` bits above the subnormals, for a tangent that is divided further.
     """
     limit = size.precision.max_exponent - 1
-    power = xp.power_of_two(xp.clamp(xp.rint(-xp.log2(size)), spare - limit, limit))
+    nearest = xp.exponent(size * 2**-0.25)
+    power = xp.power_of_two(xp.clamp(-nearest, spare - limit, limit))
     return xp.where(xp.rescaling(size) == 1, 1, power)
 
 
@@ -58,7 +59,7 @@ def scaled_difference(a: Node, b: Node, least: Operand = 0, spare: int = 0) -> t
     size = xp.amax(abs(a - b))
     scale = to_one(size if lift(least).constant == 0 else xp.maximum(size, least), spare)
     # Equal entries may be too large to enlarge.
-    value = xp.where((a == b) & (scale > 1), 0, a * scale - b * scale)
+    value = xp.where((scale > 1) & (a == b), 0, a * scale - b * scale)
     return xp.with_slopes(value, (a, scale), (b, -scale)), scale
 
 
@@ -82,7 +83,7 @@ def ldexp(x: Node, exponent: Node) -> Node:
 
 def frexp(x: Node) -> tuple[Node, Node]:
     """A mantissa between 0.59 and 1.19 in size, and its exponent. Zero has the exponent 0."""
-    exponent = xp.where(x == 0, 0, xp.rint(xp.log2(abs(x)) + 0.25))
+    exponent = xp.where(x == 0, 0, xp.exponent(x))
     return ldexp(xp.detach(x), -exponent), exponent
 
 

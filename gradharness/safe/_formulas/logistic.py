@@ -8,6 +8,8 @@ from gradharness.safe._graph.registry import op
 
 # Beyond this every logistic tail has underflowed, and a polynomial in x has not overflowed.
 TAIL = 2000.0
+# Within this, 1 / (1 + exp(-x)) is a normal number with all its digits.
+_PLAIN = 80.0
 
 
 def _decay(x: Node) -> Node:
@@ -16,14 +18,15 @@ def _decay(x: Node) -> Node:
 
 def _sigmoid_times(factor: Node, x: Node) -> Node:
     """factor × sigmoid(x), right where the sigmoid alone is subnormal."""
-    return xp.times_exp(factor / (1 + _decay(x)), xp.minimum(x, 0))
+    careful = xp.times_exp(factor / (1 + _decay(x)), xp.minimum(x, 0))
+    return xp.shortcut(x > -_PLAIN, factor * xp.logistic(x), careful)
 
 
 def _sigmoid_slope(x: Node) -> Node:
     decay = _decay(x)
-    slope: Node = xp.with_slopes(
-        decay / ((1 + decay) * (1 + decay)), (x, lambda: -slope * _centred(x))
-    )
+    lesser = xp.logistic(-abs(x))
+    value = xp.shortcut(abs(x) < _PLAIN, lesser * (1 - lesser), decay / ((1 + decay) * (1 + decay)))
+    slope: Node = xp.with_slopes(value, (x, lambda: -slope * _centred(x)))
     return slope
 
 
@@ -36,7 +39,8 @@ def _centred(x: Node) -> Node:
 def sigmoid(x: Node) -> Node:
     """1 / (1 + exp(-x)). The gradient keeps its digits in both tails."""
     decay = _decay(x)
-    return xp.with_slopes(xp.where(x < 0, decay, 1) / (1 + decay), (x, _sigmoid_slope(x)))
+    value = xp.shortcut(x > -_PLAIN, xp.logistic(x), xp.where(x < 0, decay, 1) / (1 + decay))
+    return xp.with_slopes(value, (x, _sigmoid_slope(x)))
 
 
 @op()

@@ -107,7 +107,7 @@ _SLOPES: dict[str, Callable[..., Sequence[Operand]]] = {
     "amax": lambda y, v: (_share_of_largest(y, v),),
 }
 _FLAT = CONDITIONS | {"input", "constant", "narrow", "position"}
-_FLAT |= {"sign", "floor", "rint", "power_of_two"}
+_FLAT |= {"sign", "floor", "rint", "power_of_two", "exponent"}
 
 
 def _links(node: Node) -> Iterator[Link]:
@@ -117,6 +117,8 @@ def _links(node: Node) -> Iterator[Link]:
         condition, chosen, other = node.operands
         yield chosen, lambda change: xp.where(condition, change, 0)
         yield other, lambda change: xp.where(condition, 0, change)
+    elif node.op == "shortcut":
+        yield node.operands[2], lambda change: change
     elif node.op in ("times", "times_both"):
         first, second = node.operands
         yield first, lambda change: (times if node.op == "times" else _times_both)(change, second)

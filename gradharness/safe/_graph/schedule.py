@@ -40,23 +40,39 @@ def _expm1(x: Node) -> Node:
 # For a framework that lacks the primitive, or whose own is not accurate.
 _STAND_INS: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(("stated", "stepwise", "steep"), lambda value, *_: value),
+    "shortcut": lambda condition, quick, careful: careful,
     "times": lambda change, slope: change * xp.where(change == 0, 0, slope),
     "times_both": lambda a, b: xp.where((a == 0) | (b == 0), 0, a * b),
     "scaled_fmod": lambda x, y, scale: xp.fmod(xp.fmod(x, y * scale) * scale, y * scale),
     "log1p": _log1p,
     "expm1": _expm1,
     "power_of_two": xp.exp2,
+    "logistic": lambda x: 1 / (1 + xp.exp(-x)),
+    "exponent": lambda x: xp.rint(xp.log2(abs(x)) + 0.25),
     "exp2": lambda x: xp.pow(2, x),
 }
 
 
+def conditions_of_shortcuts(outputs: Sequence[Node]) -> list[Node]:
+    nodes = in_order(outputs, lambda node: node.operands)
+    return list(dict.fromkeys(node.operands[0] for node in nodes if node.op == "shortcut"))
+
+
 def schedule(
-    inputs: Sequence[Node], outputs: Sequence[Node], primitives: Container[str]
+    inputs: Sequence[Node],
+    outputs: Sequence[Node],
+    primitives: Container[str],
+    quickly: bool = False,
 ) -> Schedule:
-    """An input may be any node. It is then read instead of computed, wherever it recurs."""
+    """An input may be any node. It is then read instead of computed, wherever it recurs.
+
+    `quickly` is for a caller who knows that the condition of every shortcut holds.
+    """
 
     @cache
     def stand_in(node: Node) -> Node | None:
+        if quickly and node.op == "shortcut":
+            return node.operands[1]
         if node.op in primitives or node.op in ("input", "constant"):
             return None
         return _STAND_INS[node.op](*node.operands)

@@ -22,6 +22,8 @@ exp = partial(apply, "exp")
 exp2 = partial(apply, "exp2")
 # Of a whole number, where a power below the normal range may count as 0. It has no slope.
 power_of_two = partial(apply, "power_of_two")
+# The whole number nearest to log2(|x|) + 1/4, or either neighbour at a near tie. It has no slope.
+exponent = partial(apply, "exponent")
 expm1 = partial(apply, "expm1")
 log = partial(apply, "log")
 log2 = partial(apply, "log2")
@@ -35,6 +37,7 @@ acos = partial(apply, "acos")
 atan = partial(apply, "atan")
 atan2 = partial(apply, "atan2")
 tanh = partial(apply, "tanh")
+logistic = partial(apply, "logistic")  # only for a `shortcut`: its tail underflows too soon
 erf = partial(apply, "erf")
 erfc = partial(apply, "erfc")
 erfinv = partial(apply, "erfinv")
@@ -73,6 +76,14 @@ def stepwise(slope: Node) -> Node:
 def steep(slope: Node, asymptote: Node | None = None) -> Node:
     """A slope that is taken `stepwise` only where it overflows, and there perhaps as another."""
     return apply("steep", slope, slope if asymptote is None else asymptote)
+
+
+def shortcut(condition: Node, quick: Node, careful: Node) -> Node:
+    """`careful`, for which `quick` may stand where the condition holds.
+
+    Only a way of running that skips unused branches takes it. The slopes are those of `careful`.
+    """
+    return apply("shortcut", condition, quick, careful)
 
 
 def detach(x: Node) -> Node:

@@ -1,7 +1,8 @@
 """Runs a program on JAX arrays."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,7 +12,7 @@ from jax import lax
 from jax.scipy import special
 
 from gradharness.safe._graph.program import Program
-from gradharness.safe._graph.schedule import Schedule, Step, schedule
+from gradharness.safe._graph.schedule import Schedule, Step, conditions_of_shortcuts, schedule
 
 
 def _same(x: jax.Array) -> jax.Array:
@@ -78,7 +79,30 @@ def _is_regrouped(step: Step, operand: Step, plan: Schedule) -> bool:
 
 
 def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
-    plan = schedule(program.inputs, program.outputs, _PRIMITIVES)
+    careful = partial(_outputs, program, schedule(program.inputs, program.outputs, _PRIMITIVES))
+    # A branch ends XLA's fusion, so it pays only where reductions have ended that anyway.
+    if not program.has_vectors or not (conditions := conditions_of_shortcuts(program.outputs)):
+        return careful(*inputs)
+
+    def by_shortcuts(*inputs: jax.Array) -> list[jax.Array]:
+        holds = _values(schedule(program.inputs, conditions, _PRIMITIVES), inputs)
+        quick = schedule(program.inputs, program.outputs, _PRIMITIVES, quickly=True)
+        all_hold = jnp.stack([each.all() for each in holds]).all()
+        return lax.cond(all_hold, partial(_outputs, program, quick), careful, *inputs)
+
+    # On a GPU the host would have to wait for the condition.
+    return lax.platform_dependent(*inputs, cpu=by_shortcuts, default=careful)
+
+
+def _outputs(program: Program, plan: Schedule, *inputs: jax.Array) -> list[jax.Array]:
+    shape = jnp.broadcast_shapes(*(x.shape for x in inputs))
+    return [
+        jnp.broadcast_to(value, output_shape(program, node.is_vector, shape))
+        for node, value in zip(program.outputs, _values(plan, inputs), strict=True)
+    ]
+
+
+def _values(plan: Schedule, inputs: Sequence[jax.Array]) -> list[jax.Array]:
     shape = jnp.broadcast_shapes(*(x.shape for x in inputs))
     values: dict[int, Any] = {}
     for place, step in plan.steps.items():
@@ -95,10 +119,7 @@ def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
             ]
             value = _PRIMITIVES[step.op](*operands)
             values[place] = jnp.broadcast_to(value, shape) if step.op == "spread" else value
-    return [
-        jnp.broadcast_to(values[place], output_shape(program, node.is_vector, shape))
-        for node, place in zip(program.outputs, plan.outputs, strict=True)
-    ]
+    return [values[place] for place in plan.outputs]
 
 
 def output_shape(program: Program, is_vector: bool, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -7,13 +7,13 @@ from torch import Tensor
 from gradharness.safe._graph.node import Node
 from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Schedule, schedule
-from gradharness.safe._wiring import torch_cpu, torch_steps
+from gradharness.safe._wiring import torch_cpu, torch_cpu_kernels, torch_steps
 
 # Each way to run a program: the primitives that it has, and what runs the steps.
 _WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
     "eager": (torch_steps.PRIMITIVES, torch_steps.run),
     "traced": (torch_steps.TRACED_PRIMITIVES, torch_steps.run),
-    "cpu": (torch_cpu.PRIMITIVES, torch_cpu.run),
+    "cpu": (torch_cpu_kernels.PRIMITIVES, torch_cpu.run),
 }
 
 

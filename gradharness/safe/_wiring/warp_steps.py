@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS
+from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS, Precision
 from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Step, schedule
 
@@ -28,6 +28,28 @@ _TEMPLATES = {
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     **dict.fromkeys(("narrow", "widen", "spread"), "{0}"),
     **dict.fromkeys((*REDUCTIONS, "position"), ""),
+    "power_of_two": "_power_of_two({0})",
+    "exponent": "_exponent({0})",
+}
+
+# These two work on the bits, since the library's exp2 and log2 would be most of a matrix op's time.
+_HELPERS = {
+    "power_of_two": """\
+const auto _power_of_two = []({real} whole) {{
+    const {real} field = whole > {bias} ? 2 * {bias} + 1 : whole > -{bias} ? whole + {bias} : 0;
+    const union {{ {integer} bits; {real} number; }} power = {{({integer})field << {fraction}}};
+    return whole == whole ? power.number : whole;
+}};""",
+    "exponent": """\
+const auto _exponent = []({real} x) {{
+    const {real} size = ::fabs{f}(x);
+    const bool small = size < 1;  // it may be subnormal
+    const union {{ {real} number; {integer} bits; }} moved = {{
+        size * (small ? {enlarged!r}{f} : {reduced!r}{f})
+    }};
+    const {real} whole = (moved.bits >> {fraction}) - {bias} + (small ? -63 : 1);
+    return size == 0 ? -INFINITY : size < INFINITY ? whole : size;
+}};""",
 }
 _COMBINING = {"sum": "add", "prod": "mul", "amax": "maximum"}
 
@@ -40,13 +62,27 @@ def _literal(value: float, suffix: str) -> str:
     return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
 
 
+def _helper(op: str, precision: Precision) -> str:
+    single = precision.bits == 32
+    return _HELPERS[op].format(
+        real="float" if single else "double",
+        integer="int" if single else "long long",
+        f="f" if single else "",
+        bias=precision.max_exponent,
+        fraction=precision.digits - 1,
+        reduced=2**-0.25,
+        enlarged=2**63.75,
+    )
+
+
 def statements(
     program: Program, inputs: Sequence[Sequence[str]]
 ) -> tuple[list[str], list[list[str]]]:
     """The statements and the outputs' names. Each input and output is a list of its entries."""
     plan = schedule(program.inputs, program.outputs, _TEMPLATES)
     length = max(map(len, inputs))
-    lines: list[str] = []
+    used = {step.op for step in plan.steps.values()}
+    lines = [_helper(op, program.precision) for op in _HELPERS if op in used]
     names: dict[int, list[str]] = {}
 
     def declare(step: Step, op: str, operands: Sequence[str]) -> str:
