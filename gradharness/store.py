@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -68,31 +69,35 @@ def row_keys(points: Floats) -> list[bytes]:
 
 
 class Memo:
-    """A function from a point to a row of numbers, computed once for each point."""
+    """The rows of numbers that one function gives for keys of n numbers, each computed once."""
 
-    def __init__(
-        self, slot: Slot | None, n: int, width: int, compute: Callable[[Floats], list[float]]
-    ) -> None:
-        self._slot, self._n, self._compute = slot, n, compute
+    def __init__(self, slot: Slot | None, n: int, width: int) -> None:
+        self._slot, self._n = slot, n
         stored = slot.load() if slot else None
         self._rows = (
             np.empty((0, n + width)) if stored is None else np.require(stored, None, ["C", "O"])
         )
-        self._index = {key: i for i, key in enumerate(row_keys(self._rows[:, :n]))}
+        self._index = dict(zip(row_keys(self._rows[:, :n]), itertools.count()))
         self._saved = len(self._rows)
 
-    def __call__(self, points: Floats) -> Floats:
-        keys = row_keys(points)
-        missing = {key: i for i, key in enumerate(keys) if key not in self._index}
-        if missing:
-            # Grown and filled in place, since the Jacobians may take most of the memory.
-            shape = (len(self._index) + len(missing), self._rows.shape[1])
-            self._rows.resize(shape, refcheck=False)
-            for key, i in missing.items():
-                row = self._rows[len(self._index)]
-                row[: self._n], row[self._n :] = points[i], self._compute(points[i])
-                self._index[key] = len(self._index)
-        return self._rows[[self._index[key] for key in keys], self._n :]
+    def rows(self, keys: Floats, compute: Callable[[int], list[float]]) -> Floats:
+        """`compute` is given the place of a key that is new."""
+        bits = row_keys(keys)
+        try:
+            return self._known(bits)
+        except KeyError:
+            missing = {key: i for i, key in enumerate(bits) if key not in self._index}
+        # Grown and filled in place, since the Jacobians may take most of the memory.
+        self._rows.resize((len(self._index) + len(missing), self._rows.shape[1]), refcheck=False)
+        for key, i in missing.items():
+            row = self._rows[len(self._index)]
+            row[: self._n], row[self._n :] = keys[i], compute(i)
+            self._index[key] = len(self._index)
+        return self._known(bits)
+
+    def _known(self, bits: list[bytes]) -> Floats:
+        places = np.fromiter(map(self._index.__getitem__, bits), np.intp, len(bits))
+        return self._rows[places, self._n :]
 
     def save(self) -> None:
         if self._slot and len(self._index) > self._saved:

@@ -19,7 +19,6 @@ class Recall:
     def __init__(self, program: Program, dtype: str, persistent: bool) -> None:
         self._slot = Slot("verdicts", _CODE, (program.digest, dtype)) if persistent else None
         self._memo: Memo | None = None
-        self._answer: Callable[[Floats], list[float]] = list  # for the keys of the current call
 
     def each(
         self, decide: Callable[[Question], float], question: Question, chosen: Indices
@@ -32,11 +31,9 @@ class Recall:
         start = repr((decide.__name__, setting)).encode()
         singles = [question.at(slice(i, i + 1)) for i in chosen]
         keys = np.array([_key(start, one) for one in singles])
-        by_key = {key.tobytes(): one for key, one in zip(keys, singles, strict=True)}
-        self._answer = lambda key: [decide(by_key[key.tobytes()])]
         if self._memo is None:
-            self._memo = Memo(self._slot, _WORDS_IN_A_KEY, 1, lambda key: self._answer(key))
-        return self._memo(keys)[:, 0]
+            self._memo = Memo(self._slot, _WORDS_IN_A_KEY, 1)
+        return self._memo.rows(keys, lambda i: [decide(singles[i])])[:, 0]
 
     def save(self) -> None:
         if self._memo:

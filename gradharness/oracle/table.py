@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from mpmath.libmp import fzero
@@ -37,7 +36,9 @@ class Oracle:
         """Of points of shape (p, n): the value (order 0), the gradient (1) or the Hessian (2)."""
         n, shape = self.program.n, (len(points), *self.program.shape(order))
         size = math.prod(shape[1:])
-        rows = self._memo("truth", order, size + n + 3, self._truth_row)(points)
+        rows = self._rows(
+            "truth", order, size + n + 3, points, lambda i: self._truth_row(order, points[i])
+        )
         by_column = rows[:, size : size + n].astype(np.uint8)
         if order == 2:
             claims = np.maximum(by_column[:, None, :, None], by_column[:, None, None, :])
@@ -60,7 +61,7 @@ class Oracle:
             rows = sizes.unit[None]
         else:
             what, width = f"usual size for {[m.size for m in result.members]}", len(sizes.blocks)
-            rows = self._memo(what, order, width, lambda _, point: sizes.at(point).tolist())(points)
+            rows = self._rows(what, order, width, points, lambda i: sizes.at(points[i]).tolist())
         for block, column in zip(sizes.blocks, rows.T, strict=True):
             usual[:, *block.slices] = column.reshape(-1, *(1,) * (order + 1))
         return usual
@@ -70,7 +71,10 @@ class Oracle:
         shape = self.program.shape(order)
         if not len(points):  # which spares reading the cache
             return np.empty((0, *shape)), np.empty((0, *shape))
-        rows = self._memo("envelope", order, 2 * math.prod(shape), self._envelope_row)(points)
+        width = 2 * math.prod(shape)
+        rows = self._rows(
+            "envelope", order, width, points, lambda i: self._envelope_row(order, points[i])
+        )
         ends = rows.reshape(len(points), 2, *shape)
         return ends[:, 0], ends[:, 1]
 
@@ -112,31 +116,24 @@ class Oracle:
         """A memo by point, gradient and tolerance, since modes and runs repeat their answers."""
         if not len(points):  # which spares reading the cache
             return np.empty((0, width))
-        n, shape = self.program.n, self.program.shape(1)
-
-        def unpacked(_: int, key: Floats) -> list[float]:
-            return row(key[:n], key[n:-1].reshape(shape), float(key[-1]))
-
         keys = np.column_stack([points, gradients.reshape(len(points), -1), tolerances])
-        return self._memo(what, 1, width, unpacked, keys.shape[1])(keys)
+        return self._rows(
+            what, 1, width, keys, lambda i: row(points[i], gradients[i], float(tolerances[i]))
+        )
 
     def save(self) -> None:
         for memo in self._memos.values():
             memo.save()
 
-    def _memo(
-        self,
-        what: str,
-        order: int,
-        width: int,
-        row: Callable[[int, Floats], list[float]],
-        n: int = 0,
-    ) -> Memo:
+    def _rows(
+        self, what: str, order: int, width: int, keys: Floats, row: Callable[[int], list[float]]
+    ) -> Floats:
+        """One for each key. `row` is given the place of a key that the cache lacks."""
         if (what, order) not in self._memos:
-            key = (self.program.digest, self.fmt.name, what, order)
-            slot = Slot("truth", _CODE, key) if self._persistent else None
-            self._memos[what, order] = Memo(slot, n or self.program.n, width, partial(row, order))
-        return self._memos[what, order]
+            name = (self.program.digest, self.fmt.name, what, order)
+            slot = Slot("truth", _CODE, name) if self._persistent else None
+            self._memos[what, order] = Memo(slot, keys.shape[1], width)
+        return self._memos[what, order].rows(keys, row)
 
     def _truth_row(self, order: int, coordinates: Floats) -> list[float]:
         program, listed = self.program, coordinates.tolist()
