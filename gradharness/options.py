@@ -94,6 +94,8 @@ class Options:
             raise UsageError(f"--timeout must be a positive number of seconds, not {self.timeout}")
         if self.jobs is not None and self.jobs < 1:
             raise UsageError("--jobs must be at least 1")
+        if self.jobs is not None and self.scheduler is not None:
+            raise UsageError("--jobs counts local workers, so it does not go with --scheduler")
         if self.baseline is None and (self.update_baseline or self.strict_baseline):
             flag = "--update-baseline" if self.update_baseline else "--strict-baseline"
             raise UsageError(f"{flag} needs --baseline FILE")

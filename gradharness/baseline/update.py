@@ -140,7 +140,7 @@ def _measure_again(
         if versions is None:
             continue
         forerunners = [entry for entry in old if entry.versions == versions]
-        width, depth = size_of(own)
+        width, depth, _ = size_of(own)
         successor = Entry(
             cell,
             own[0].outcome,

@@ -129,8 +129,8 @@ def sweep(
         bool, Option("--audit", help="Judge every input by mpmath too. Slow.")
     ] = False,
     as_json: o.AsJson = False,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    mode: Annotated[
+        o.Names, Option(help="value, reverse (the default), forward, second or masked. Repeatable.")
     ] = None,
     **given: Any,
 ) -> None:
@@ -142,11 +142,11 @@ def sweep(
 
     if bool(op) == every_op:
         raise UsageError("name the ops to sweep, such as `gradharness sweep acos`, or pass --all")
-    options = o.options_of(op=op, dtype=dtype, **given)
+    options = o.options_of(op=op, dtype=dtype, mode=mode, **given)
     gate = Gate(options)
     try:
         with progress_bar() as progress:
-            results = run_sweep(Sweep(options, ends, function, scheduler, audit), progress)
+            results = run_sweep(Sweep(options, ends, function, audit), progress)
     except KeyboardInterrupt:
         print("interrupted: the same command resumes the sweep", file=sys.stderr)
         raise

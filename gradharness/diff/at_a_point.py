@@ -15,18 +15,25 @@ def outcome_at(witness: Finding, findings: list[Finding]) -> str:
         return same[0].outcome
     if witness.found_by == "search":  # the other run drew other points
         return NOT_RECORDED
-    sizes = {name: max(map(abs, from_numbers(x)), default=0) for name, x in witness.inputs.items()}
-    around = [finding for finding in findings if _may_hold(finding, sizes)]
+    around = [finding for finding in findings if not lies_beyond(witness, finding)]
     if not around:
         return "pass"
     # A fault's unbroken stretch has no milder point, though it may have another fault's.
     faults = [finding for finding in around if is_fault(finding.outcome)]
     (only, *others) = faults or around
-    return only.outcome if not others and _is_unbroken_at(only, sizes) else NOT_RECORDED
+    return only.outcome if not others and _is_unbroken_at(only, _sizes(witness)) else NOT_RECORDED
 
 
-def _may_hold(finding: Finding, sizes: dict[str, float]) -> bool:
-    return all(_within(ends, sizes[name]) for name, ends in finding.extent.items() if name in sizes)
+def lies_beyond(witness: Finding, finding: Finding) -> bool:
+    """Whether a witness that both runs judged is outside a finding's extent."""
+    sizes = _sizes(witness)
+    return witness.found_by != "search" and not all(
+        _within(ends, sizes[name]) for name, ends in finding.extent.items() if name in sizes
+    )
+
+
+def _sizes(witness: Finding) -> dict[str, float]:
+    return {name: max(map(abs, from_numbers(x)), default=0) for name, x in witness.inputs.items()}
 
 
 def _is_unbroken_at(finding: Finding, sizes: dict[str, float]) -> bool:

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gradharness.diff.at_a_point import outcome_at
+from gradharness.diff.at_a_point import lies_beyond, outcome_at
 from gradharness.results.growth import deepening, size_of, widening
 from gradharness.results.model import Answer, Cell, Finding, Numbers
-from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import unsigned_zeros
 from gradharness.vocabulary import OUTCOMES, allows
 
@@ -142,7 +141,7 @@ def _resized(
         return replace(shift, was=None)
     if allows("safe", was.outcome):
         return None
-    if all(_lies_beyond(now, finding) for finding in as_bad):
+    if all(lies_beyond(now, finding) for finding in as_bad):
         shift = _between("regressed", region, now, now, f"spread from {was.affects}")
         return replace(shift, was=None)
     is_measured = all(finding.width is not None for finding in (now, *as_bad))
@@ -150,25 +149,12 @@ def _resized(
     # Points that come from a worse outcome make it no wider.
     if is_measured and (how := widening(size_of(as_bad), after) or deepening(before, after)):
         return _between("regressed", region, was, now, how)
-    if _lies_beyond(was, now) or (is_measured and widening(after, before)):
+    if lies_beyond(was, now) or (is_measured and widening(after, before)):
         shift = _between("changed", region, was, was, f"narrowed to {now.affects}")
         return replace(shift, now=None)
     if is_measured and deepening(after, before):
         return _between("changed", region, was, now, "its errors are much smaller")
     return None
-
-
-def _lies_beyond(finding: Finding, other: Finding) -> bool:
-    """Whether a witness that both runs judged is outside the other finding's extent."""
-    if finding.found_by == "search":
-        return False
-    try:
-        return any(
-            not float(least) <= max(map(abs, from_numbers(finding.inputs[name]))) <= float(most)
-            for name, (least, most) in other.extent.items()
-        )
-    except (KeyError, ValueError):
-        return False
 
 
 def _worst(findings: list[Finding]) -> Finding | None:

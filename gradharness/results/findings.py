@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.results.growth import size_of
+from gradharness.results.growth import Size, size_of
 from gradharness.results.model import Finding
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.bands import BANDS
@@ -21,11 +21,17 @@ def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
     return {name: [repr(float(s.min())), repr(float(s.max()))] for name, s in sizes.items()}
 
 
-def depth_of(outcome: str, ulps: Floats) -> str | None:
-    """A mean of logarithms, since the worst point alone would hide what happens to the rest."""
+def size_on_grid(outcome: str, ulps: Floats) -> Size:
+    """The depth is a mean, since the worst point alone would hide what happens to the rest."""
     if outcome not in _OUTCOMES_WITH_DEPTH or not len(ulps):
-        return None
-    return f"{np.log10(np.nan_to_num(ulps).clip(min=1)).mean():.3f}"
+        return Size(len(ulps))
+    digits = np.log10(np.nan_to_num(ulps).clip(min=1))
+    return Size(len(ulps), digits.mean(), digits.max())
+
+
+def with_size(finding: Finding, size: Size) -> Finding:
+    depth, deepest = (None if size.depth is None else f"{x:.3f}" for x in size[1:])
+    return replace(finding, width=size.width, depth=depth, deepest=deepest)
 
 
 def error_finding(cause: str) -> Finding:
@@ -95,8 +101,7 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
             count, overflows = first.count + finding.count, first.overflows + finding.overflows
             finding = replace(leading, count=count, overflows=overflows, extent=extent)
             if any(each.width is not None for each in both):
-                finding.width, depth = size_of(both)
-                finding.depth = None if depth is None else f"{depth:.3f}"
+                finding = with_size(finding, size_of(both))
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)

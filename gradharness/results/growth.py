@@ -10,6 +10,7 @@ from gradharness.results.model import Finding
 class Size(NamedTuple):
     width: int  # how many points of the grid
     depth: float | None = None  # the mean of log10(error in ULP) over them
+    deepest: float = 0  # the greatest of those logarithms; a baseline does not keep it
 
     @property
     def digits(self) -> float:
@@ -18,13 +19,17 @@ class Size(NamedTuple):
 
 
 def size_of(findings: Iterable[Finding]) -> Size:
-    return total(Size(f.width or 0, None if f.depth is None else float(f.depth)) for f in findings)
+    return total(
+        Size(f.width or 0, None if f.depth is None else float(f.depth), float(f.deepest or 0))
+        for f in findings
+    )
 
 
 def total(sizes: Iterable[Size]) -> Size:
     sizes = list(sizes)
     width, has_depth = sum(s.width for s in sizes), any(s.depth is not None for s in sizes)
-    return Size(width, sum(s.digits for s in sizes) / width if width and has_depth else None)
+    depth = sum(s.digits for s in sizes) / width if width and has_depth else None
+    return Size(width, depth, max((s.deepest for s in sizes), default=0))
 
 
 def growth(old: Size, new: Size) -> str | None:
@@ -41,8 +46,11 @@ def widening(old: Size, new: Size) -> str | None:
 def deepening(old: Size, new: Size) -> str | None:
     if old.depth is None or new.depth is None:
         return None
-    # The mean alone would rise when shallow points are mended, and the sum when a point is added.
-    if min((new.depth - old.depth) * new.width, new.digits - old.digits) > _noise(old):
+    # Points that join are a matter of width, and one of them may have hundreds of wrong digits.
+    of_new_points = max(new.width - old.width, 0) * max(old.deepest, new.deepest)
+    # The mean alone would rise when shallow points are mended.
+    lost = min((new.depth - old.depth) * new.width, new.digits - old.digits - of_new_points)
+    if lost > _noise(old):
         return f"deeper: its typical error has {new.depth:.1f} digits in ULP, from {old.depth:.1f}"
     return None
 

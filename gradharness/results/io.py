@@ -79,7 +79,8 @@ def _check(cell: Cell) -> None:
             if numbers is not None:
                 from_numbers(numbers)
     for finding in cell.findings:
-        if not math.isfinite(float(finding.depth or 0)) or not 0 <= (finding.width or 0) < 2**63:
+        depths = (float(text or 0) for text in (finding.depth, finding.deepest))
+        if not all(map(math.isfinite, depths)) or not 0 <= (finding.width or 0) < 2**63:
             raise ValueError(f"cell {cell.key.id!r}: a width or a depth is out of range")
         if not finding.extent.keys() <= finding.inputs.keys():
             raise ValueError(f"cell {cell.key.id!r}: an extent names no input")

@@ -77,9 +77,10 @@ class Finding:
     culprit: Culprit | None = None  # in a check without a written spec
     mend: str | None = None  # code to write in place of the culprit, if any passed its trial
     overflows: int = 0  # how many of the points have a truth beyond the dtype; sweeps do not count
-    # These two count the grid alone, so no seed or baseline moves them. None if not measured.
+    # These three count the grid alone, so no seed or baseline moves them. None if not measured.
     width: int | None = None  # how many points
     depth: str | None = None  # the mean of log10(error in ULP), where the answers are finite
+    deepest: str | None = None  # the greatest of those logarithms
 
 
 @dataclass

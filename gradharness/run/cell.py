@@ -10,7 +10,7 @@ import numpy as np
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS, Floats
 from gradharness.program.model import Program
-from gradharness.results.findings import affects, depth_of, joined
+from gradharness.results.findings import affects, joined, size_on_grid, with_size
 from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
@@ -37,7 +37,7 @@ def fill_cell(
             reasons.append(str(reason))
             cell.left_out.append(f"{_label(sample.program)}: {reason}")
             continue
-        if judged and (stall := trial.implementation.stall) and trial.stalls(judged.points).any():
+        if judged and judged.stalled and (stall := trial.implementation.stall):
             reasons.append(stall.why)
             cell.left_out.append(f"{_label(sample.program) or 'some points'}: {stall.why}")
         if judged and sample.program.length == shown_length:
@@ -60,8 +60,11 @@ def _in_order(counts: Counter[str]) -> dict[str, int]:
 
 def _counted(trial: Trial, judged: Judged) -> np.ndarray:
     """`masked` makes no claim at infinity, which is no gap in the spec."""
-    is_claimed = trial.grader.is_input(judged.points) | (trial.key.mode != "masked")
-    return is_claimed & ~trial.stalls(judged.points)
+    counted = np.ones(len(judged.points), bool)
+    if trial.key.mode == "masked":
+        counted = trial.grader.is_input(judged.points)
+    counted[list(judged.stalled)] = False
+    return counted
 
 
 def _tally(outcomes: np.ndarray) -> dict[str, int]:
@@ -145,7 +148,7 @@ def _findings(
         undrawn = int(np.count_nonzero(members < fixed))
         finding = finding_of(trial, judged, members, "grid" if undrawn else "search", undrawn)
         ulps = judged.verdicts.ulps[members[members < grid]]
-        yield replace(finding, width=len(ulps), depth=depth_of(finding.outcome, ulps))
+        yield with_size(finding, size_on_grid(finding.outcome, ulps))
 
 
 def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:

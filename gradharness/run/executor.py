@@ -44,10 +44,7 @@ class Executor:
         """
         self._options, self.gate = options, Gate(options)
         self._specs = {} if like else validate(options)
-        if options.scheduler is not None and options.backends:  # they are the cluster's
-            self._backends: Sequence[str | None] = list(dict.fromkeys(options.backends))
-        else:
-            self._backends = chosen_backends(options, function)
+        self._backends = chosen_backends(options, function)
         witnesses = self.gate.witnesses if witnesses is None else witnesses
         job = Job(options, witnesses, point, function, name, self.gate.owners, like)
         self._here = runner_for(job, None) if callable(function) else None

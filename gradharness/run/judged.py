@@ -1,6 +1,6 @@
 """A batch of points with their verdicts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ class Judged:
     ways: NDArray[np.str_]
     hidden: "Judged | None" = None  # the `nonfinite` ways of points that another makes `wrong`
     raised: Mapping[int, str] = field(default_factory=dict)  # the cause, by the index of a point
+    stalled: Sequence[int] = ()  # the points that were not tried
 
     @property
     def groups(self) -> NDArray[np.int64]:

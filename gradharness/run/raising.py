@@ -12,6 +12,7 @@ from gradharness.run.trial import Raised, Trial
 # If so many of the simplest points raise, and as many from all over, the function is broken.
 _ENOUGH = 16
 _PARTS = 4
+_FEW = 16  # points, which are tried one by one: those that raise seldom come alone
 
 
 def judge_each(trial: Trial, points: Floats) -> Judged:
@@ -35,6 +36,7 @@ def _cause(trial: Trial, points: Floats) -> str | None:
 
 
 def _causes(trial: Trial, points: Floats, chosen: Indices) -> Iterator[tuple[int, str]]:
-    for part in np.array_split(chosen, min(_PARTS, len(chosen))):
+    parts = np.array_split(chosen, _PARTS) if len(chosen) > _FEW else chosen[:, None]
+    for part in parts:
         if (cause := _cause(trial, points[part])) is not None:
             yield from [(int(part[0]), cause)] if len(part) == 1 else _causes(trial, points, part)

@@ -18,7 +18,7 @@ class Scheduled:
     def __init__(self, job: Job, address: str) -> None:
         # The cluster's workers have another working directory, and one thread for each task.
         specs = tuple(path.resolve() for path in job.options.specs)
-        self._job = replace(job, options=replace(job.options, specs=specs, jobs=1))
+        self._job = replace(job, options=replace(job.options, specs=specs, jobs=1, scheduler=None))
         self._cluster = DaskWorkers(address, _perform)
         self.close = self._cluster.close
 

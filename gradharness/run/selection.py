@@ -102,7 +102,7 @@ def chosen_backends(options: Options, function: Any = None) -> Sequence[str | No
     if function is not None and not options.backends:
         return [None]
     for name in options.backends:
-        if not registry.installed(name):
+        if options.scheduler is None and not registry.installed(name):  # a cluster has its own
             raise UsageError(f"backend {name!r} is not installed: {registry.install_hint(name)}")
     names = list(dict.fromkeys(options.backends)) or [*filter(registry.installed, registry.names())]
     if not names:

@@ -8,11 +8,11 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import IO, Any
 
 from gradharness.errors import UsageError
+from gradharness.run.call_clock import CallClock
 
 # A framework and the oracle keep millions of objects, which frequent collections walk in vain.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
@@ -20,6 +20,8 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 def serve() -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    clock = CallClock(os.environ.pop("GRADHARNESS_CLOCK"))
+    clock.unlink()
     # Whatever the code under test prints or reads must not touch the pipes.
     inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -32,17 +34,18 @@ def serve() -> None:
         outbox.write(pickle.dumps((kind, content)))
         outbox.flush()
 
-    @contextmanager
-    def watch(subject: object) -> Iterator[None]:
-        send("calling", subject)
-        try:
-            yield
-        finally:
-            send("returned")
+    subjects: list[object] = []  # that the parent has been told of, in this request
+
+    def watch(subject: object) -> AbstractContextManager[None]:
+        if subjects[-1:] != [subject]:
+            subjects.append(subject)
+            send("calling", subject)
+        return clock.timing()
 
     try:
         while True:
             function, arguments = pickle.loads(requests.get())
+            subjects.clear()
             for answer in function(watch, *arguments):
                 send("answer", answer)
             send("done")

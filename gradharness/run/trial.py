@@ -112,7 +112,7 @@ class Trial:
     def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
         """The implementation sees one batch, less the points where it raises or stalls."""
         grader, skipped = self.grader, list(raised or ())
-        stalled = np.flatnonzero(self.stalls(points)).tolist()
+        stalled = np.flatnonzero(self._stalls(points)).tolist()
         ways = self._answers_around(points, skipped + stalled)
         step = max(1, _NUMBERS_IN_A_BLOCK // math.prod(grader.program.shape(ORDER[self.key.mode])))
         blocks = []
@@ -126,13 +126,14 @@ class Trial:
             judged.verdicts.outcomes[skipped] = np.where(outside, Outcome.PASS, Outcome.ERROR)
         judged.verdicts.outcomes[stalled] = Outcome.PASS  # which is neither counted nor hunted
         judged.raised = {**dict.fromkeys(stalled, "it stalls"), **(raised or {})}
+        judged.stalled = stalled
         return judged
 
     def flushes(self, points: Floats) -> bool:
         with self.watch():
             return self.backend.flushes_in(self.call(points[:1]))
 
-    def stalls(self, points: Floats) -> NDArray[np.bool_]:
+    def _stalls(self, points: Floats) -> NDArray[np.bool_]:
         stall = self.implementation.stall
         if (
             stall is None

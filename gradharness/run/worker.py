@@ -14,6 +14,7 @@ from typing import Any
 
 from gradharness.backends.running import SHARING_A_GPU
 from gradharness.errors import UsageError
+from gradharness.run.call_clock import CallClock
 from gradharness.run.lifeline import spawn_tied
 
 _ROOT = str(Path(__file__).resolve().parents[2])
@@ -21,6 +22,8 @@ _ROOT = str(Path(__file__).resolve().parents[2])
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; import gradharness.run.serve as s; s.serve()"
 # The workers fill the cores between them.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Message = tuple[Any, ...]
 
 
 class Lost(Exception):
@@ -32,6 +35,7 @@ class Lost(Exception):
 class Worker:
     def __init__(self, settings: Mapping[str, str]) -> None:
         """The settings go into its environment."""
+        self._clock = CallClock.new()
         # In its own group, Ctrl-C goes to the command alone, which then ends its workers.
         self._process, self._lifeline = spawn_tied(
             [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
@@ -43,9 +47,10 @@ class Worker:
                 **os.environ,
                 **settings,
                 "GRADHARNESS_WORKER": "1",
+                "GRADHARNESS_CLOCK": self._clock.path,
             },
         )
-        self._messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(
@@ -56,27 +61,41 @@ class Worker:
         The first answer may take `patience` seconds, and each call under `watch` the timeout.
         """
         assert self._process.stdin
-        with suppress(OSError, ValueError):  # `_receive` reports a dead worker
+        with suppress(OSError, ValueError):  # `_checked` reports a dead worker
             # Pickled twice, so that the worker's main thread imports what the request needs.
             pickle.dump(pickle.dumps((function, arguments)), self._process.stdin)
             self._process.stdin.flush()
-        limit, subject = patience, None
+        subject = None
         try:
-            while (message := self._receive(limit))[0] != "done":
-                limit, subject = (timeout, message[1]) if message[0] == "calling" else (None, None)
-                if message[0] == "answer":
+            message = self._checked(self._first_message(patience))
+            while message[0] != "done":
+                if message[0] == "calling":
+                    subject = message[1]
+                else:
                     yield message[1]
+                message = self._checked(self._next_message(timeout))
         except Lost as loss:
-            loss.subject = subject
+            loss.subject = None if self._clock.seconds() is None else subject
             raise
 
-    def _receive(self, timeout: float | None) -> tuple[Any, ...]:
-        limit = None if timeout is None else min(timeout, threading.TIMEOUT_MAX)
+    def _first_message(self, patience: float | None) -> Message:
         try:
-            message = self._messages.get(timeout=limit)
+            return self._messages.get(timeout=patience and min(patience, threading.TIMEOUT_MAX))
         except queue.Empty:
-            self.close()
-            raise Lost(f"it hung: timed out after {timeout:g} s (see --timeout)") from None
+            raise self._hung(patience) from None
+
+    def _next_message(self, timeout: float) -> Message:
+        """Only a call can time out, not the work between two."""
+        while (left := timeout - (self._clock.seconds() or 0)) > 0 or not self._messages.empty():
+            with suppress(queue.Empty):
+                return self._messages.get(timeout=min(max(left, 0), threading.TIMEOUT_MAX))
+        raise self._hung(timeout)
+
+    def _hung(self, seconds: float | None) -> Lost:
+        self.close()
+        return Lost(f"it hung: timed out after {seconds:g} s (see --timeout)")
+
+    def _checked(self, message: Message) -> Message:
         if message[0] == "gone":
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(2)
@@ -96,6 +115,7 @@ class Worker:
             self._process.kill()
         self._process.wait()
         self._lifeline.close()
+        self._clock.unlink()
         with suppress(OSError):
             self._process.stdin.close()
 

@@ -31,14 +31,11 @@ from gradharness.sweep.tasks import Planned, Setup, Task, perform
 def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
     sweep, specs = checked(sweep)
     options = sweep.options
-    if sweep.scheduler is not None and options.backends:
-        backends: Sequence[str | None] = list(dict.fromkeys(options.backends))  # the cluster's
-    else:
-        backends = chosen_backends(options, sweep.function)
+    backends = chosen_backends(options, sweep.function)
     job = Job(options, function=sweep.function)
     setups = [Setup(job, backend, sweep.audit, uuid.uuid4().hex) for backend in backends]
-    if sweep.scheduler is not None:
-        workers: DaskWorkers | LocalWorkers = DaskWorkers(sweep.scheduler, perform)
+    if options.scheduler is not None:
+        workers: DaskWorkers | LocalWorkers = DaskWorkers(options.scheduler, perform)
     else:
         on_gpu = "cuda" in options.devices
         workers = LocalWorkers(options.jobs or (min(cores(), MOST_ON_A_GPU) if on_gpu else cores()))

@@ -19,7 +19,6 @@ class Sweep:
     options: Options
     range: tuple[str, str] | None = None  # as typed
     function: str | None = None  # a user's `FILE.py:FUNC`
-    scheduler: str | None = None
     audit: bool = False
 
     def ends(self, fmt: Format) -> tuple[float, float]:
@@ -52,8 +51,6 @@ def checked(sweep: Sweep) -> tuple[Sweep, dict[str, Spec]]:
         split_target(sweep.function)
         if len(specs) > 1 or len(options.backends) > 1 or options.impls:
             raise UsageError("--function takes one op, at most one --backend, and no --impl")
-    if sweep.scheduler is not None and options.jobs is not None:
-        raise UsageError("--jobs counts local workers, so it does not go with --scheduler")
     options = replace(
         options,
         ops=tuple(specs),

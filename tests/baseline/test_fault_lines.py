@@ -70,6 +70,17 @@ def test_only_much_more_fails(make, width, depth, fails):
     assert verdict_on(make, both_signs(make, width, depth), FAULT).fails(strict=False) is fails
 
 
+def test_one_stray_point_with_an_infinite_error_makes_no_fault_deeper(make):
+    def with_a_stray(depth):
+        cell = both_signs(make, 50, depth, deepest=depth)
+        mean = (50 * float(depth) + 308) / 51
+        cell.findings[0] = replace(cell.findings[0], width=51, depth=str(mean), deepest="308")
+        return verdict_on(make, cell, FAULT).fails(strict=False)
+
+    assert not with_a_stray("5")
+    assert with_a_stray("6")
+
+
 def test_both_sides_of_a_merge_do_not_add_up(make):
     assert verdict_on(make, both_signs(make, 90), FAULT, FAULT).failing
 

@@ -16,8 +16,9 @@ def stop(done, total, key):
         sys.exit(9)
 
 scheduler = (sys.argv[2:] or [None])[0]
-options = Options(("slopes",), ("abs",), dtypes=("float16",), jobs=None if scheduler else 1)
-run_sweep(Sweep(options, function=sys.argv[1], scheduler=scheduler), stop)
+workers = {"scheduler": scheduler} if scheduler else {"jobs": 1}
+options = Options(("slopes",), ("abs",), dtypes=("float16",), **workers)
+run_sweep(Sweep(options, function=sys.argv[1]), stop)
 """
 BACKEND = """
 from gradharness.backends.base import Backend
