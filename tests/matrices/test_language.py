@@ -119,7 +119,9 @@ def test_a_wrong_shape_in_a_spec_is_named(spec, value, args, message):
     "typed", ["[[1,2],[2,4]]", "((1, 2), (2, 4))", "1,2;2,4", " [ [1,2] , [2,4] ]"]
 )
 def test_explain_reads_a_matrix_as_people_type_it(spec, typed, capsys):
-    assert run_app(["explain", str(spec("det(A)", "A[n,n]")), typed, "--json", "--impl=safe"]) == 0
+    assert (
+        run_app(["explain", str(spec("det(A)", "A[n,n]")), typed, "--json", "--backend=jax"]) == 0
+    )
     document = json.loads(capsys.readouterr().out)
     assert document["inputs"] == {"A": [["1.0", "2.0"], ["2.0", "4.0"]]}
     assert np.array(document["gradient"]["A"], float).tolist() == [[4, -2], [-2, 1]]

@@ -124,3 +124,20 @@ def test_a_parameter_may_be_traced_but_has_no_gradient():
 def test_a_wrong_argument_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("neighbour", [[2.0, 3.0, 4.0], [0.0, 3.0, 4.0], [1e30, 1e30, 1e-30]])
+def test_a_product_is_the_same_whether_or_not_its_batch_takes_the_shortcut(neighbour):
+    x, y, z = neighbour
+    batch = jnp.array([[0.5, -3.0, 7.0], neighbour])
+    assert_allclose(safe.prod(batch), [-10.5, x * y * z], rtol=1e-6)
+    by_last = x * y if x < 1e30 else math.inf
+    slopes = [[-21, 3.5, -1.5], [y * z, x * z, by_last]]
+    assert_allclose(gradients(safe.prod, batch)[0], slopes, rtol=1e-6)
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 5])
+def test_short_and_long_running_products_have_their_gradient_at_a_zero(length):
+    v = jnp.array([0.0, 2.0, 3.0, 4.0, 5.0][:length])
+    by_the_zero = sum(math.factorial(k) for k in range(1, length + 1))
+    assert gradients(safe.cumprod, v)[0].tolist() == [by_the_zero] + [0] * (length - 1)

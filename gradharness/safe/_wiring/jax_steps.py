@@ -15,7 +15,7 @@ from gradharness.safe._graph.program import Program
 from gradharness.safe._graph.schedule import Schedule, Step, conditions_of_shortcuts, schedule
 
 
-def _same(x: jax.Array) -> jax.Array:
+def _same(x: Any) -> Any:
     return x
 
 
@@ -79,6 +79,7 @@ def _is_regrouped(step: Step, operand: Step, plan: Schedule) -> bool:
 
 
 def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
+    inputs = lax.platform_dependent(inputs, cpu=partial(jax.tree.map, _flushed), default=_same)
     careful = partial(_outputs, program, schedule(program.inputs, program.outputs, _PRIMITIVES))
     # A branch ends XLA's fusion, so it pays only where reductions have ended that anyway.
     if not program.has_vectors or not (conditions := conditions_of_shortcuts(program.outputs)):
@@ -107,7 +108,7 @@ def _values(plan: Schedule, inputs: Sequence[jax.Array]) -> list[jax.Array]:
     values: dict[int, Any] = {}
     for place, step in plan.steps.items():
         if step.op == "input":
-            values[place] = lax.platform_dependent(inputs[step.detail], cpu=_flushed, default=_same)
+            values[place] = inputs[step.detail]
         elif step.op == "constant":
             values[place] = jnp.asarray(np.asarray(step.detail, inputs[0].dtype))
         else:
