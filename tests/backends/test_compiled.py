@@ -2,6 +2,8 @@ import pytest
 
 from gradharness.backends.base import NotRun
 
+pytestmark = pytest.mark.slow
+
 
 def test_inductor_runs_several_ops_from_one_graph_and_eager_is_noticed(bench_for):
     bench = bench_for("torch")

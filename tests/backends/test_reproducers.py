@@ -19,6 +19,7 @@ def adopted(bench, preamble, name):
     return bench.adopt(scope[name], name, preamble)
 
 
+@pytest.mark.slow
 def test_reproducers_print_the_same_numbers_without_gradharness(bench, assert_reproduced):
     sinc = bench.implementation("sinc", "idiom.guarded")
     calls = [bench.call("pow", mode, {"x": [0.3], "y": [1.7]}, "float64") for mode in MODES]

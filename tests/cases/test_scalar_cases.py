@@ -170,7 +170,12 @@ SAFE_ANSWERS = [
 
 def each(cases):
     """One op's cases go to one worker, which then computes its truth once."""
-    marked = [pytest.param(c, id=str(c), marks=pytest.mark.xdist_group(c.op)) for c in cases]
+
+    def marks(case):
+        is_slow = case.key.compiled or case.op == "gammainc"
+        return [pytest.mark.xdist_group(case.op), *([pytest.mark.slow] if is_slow else [])]
+
+    marked = [pytest.param(case, id=str(case), marks=marks(case)) for case in cases]
     return pytest.mark.parametrize("case", marked)
 
 

@@ -8,6 +8,8 @@ import pytest
 import gradharness
 from benchmarks.scripts import mended, scripts
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = {script.path.stem: script for script in scripts()}
 MENDS = {
     "quaternions": "safe.acos_clamped(",

@@ -35,6 +35,7 @@ def test_the_trace_of_a_square_conforms(spec, written, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_every_mode_tells_a_matrix_from_its_transpose(spec, written, backend, assert_reproduces):
     product = written(backend, "def f(A: Any, v: Any): return A @ v")
     options = {"dtype": "float32", "mode": MODES, "where": "max(abs(A)) < 9 and max(abs(v)) < 9"}

@@ -3,7 +3,11 @@
 import json
 import os
 
+import pytest
+
 from gradharness.certify.record import NOT_YET
+
+pytestmark = pytest.mark.slow
 
 CELLS = (
     *("--backend=torch", "--op=abs", "--op=sinc", "--op=tanh", "--impl=native", "--impl=safe"),
