@@ -1,5 +1,7 @@
 import math
 
+import pytest
+
 from gradharness import vocabulary
 
 # A backend meets `scaled` as `reverse` with a cotangent.

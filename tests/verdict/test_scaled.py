@@ -126,3 +126,10 @@ def test_a_safe_slope_that_overflows_alone_gives_a_finite_product(loss, x, gradi
     is_matrix = "inv" in loss.__code__.co_names
     (loss(points[0]) if is_matrix else loss(points).sum()).backward()
     assert points.grad[0].item() == pytest.approx(gradient(points[0].item()), rel=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 4096])
+def test_a_product_of_the_other_entries_may_overflow_alone(count):
+    v = torch.tensor([1e20, 1e20, 1e-20]).repeat(count, 1).requires_grad_()
+    (1e-20 * safe.prod(v)).sum().backward()
+    assert v.grad[0].tolist() == pytest.approx([1e-20, 1e-20, 1e20], rel=1e-5, abs=0)

@@ -15,7 +15,7 @@ Link = tuple[Node, Callable[[Node], Node]]
 # The operands that a factor of the result may be moved into.
 _LINEAR_IN = {
     **dict.fromkeys(("stated", "stepwise", "steep", "neg", "mul"), (0,)),
-    "where": (1, 2),
+    **dict.fromkeys(("where", "shortcut"), (1, 2)),
 }
 
 
