@@ -70,6 +70,21 @@ def test_a_result_is_laid_out_as_its_input():
     assert safe.silu(image).is_contiguous(memory_format=torch.channels_last)
 
 
+@pytest.mark.parametrize("name", ["xlogy", "remainder", "pow", "logaddexp", "hypot"])
+@pytest.mark.parametrize("size", [8, 64])
+def test_of_two_layouts_the_first_inputs_wins_as_in_torch(name, size):
+    rows, columns = torch.rand(size, size), torch.linspace(-1, 2, size**2).reshape(size, size).T
+    for args in ((rows, columns), (columns, rows)):
+        assert getattr(safe, name)(*args).stride() == getattr(torch, name)(*args).stride()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cotangent_of_one_zero_raises_no_warning():
+    v = torch.linspace(-1, 1, 2100).reshape(1, -1).requires_grad_()
+    safe.cross_entropy(v).backward(torch.tensor([-0.0]))
+    assert not v.grad.any()
+
+
 def test_a_branch_that_no_entry_takes_is_not_computed():
     class Calls(TorchFunctionMode):
         def __init__(self):

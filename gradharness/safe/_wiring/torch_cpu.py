@@ -29,13 +29,16 @@ _ALONG_VECTORS = REDUCTIONS | {"position"}
 
 def applies(inputs: Sequence[Tensor]) -> bool:
     sizes = [x.numel() for x in inputs]
-    return max(sizes) >= _WORTHWHILE and min(sizes) > 0 and all(map(_is_plain, inputs))
+    return (
+        max(sizes) >= _WORTHWHILE
+        and min(sizes) > 0
+        and all(x.is_cpu and is_plain(x) for x in inputs)
+    )
 
 
-def _is_plain(tensor: Tensor) -> bool:
+def is_plain(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, torch.nn.Parameter)
-        and tensor.is_cpu
         and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         and not torch._C._functorch.is_legacy_batchedtensor(tensor)
         and not torch._is_functional_tensor(tensor)

@@ -29,13 +29,13 @@ def _is_number(x: Tensor, text: str) -> bool:
 
 
 def _where(mask: Tensor, chosen: Tensor, other: Tensor, out: Tensor) -> Tensor:
+    mask = mask.expand_as(out)
     if _is_number(chosen, "0.0"):
         return _dropped(mask, other, out)
     if _is_number(other, "0.0"):
         return _kept(mask, chosen, out)
     # Joined as bits, since a sum would lose the sign of a zero.
     bits = torch.int32 if out.dtype == torch.float32 else torch.int64
-    mask = mask.expand_as(out)
     rest = _dropped(mask, other, torch.empty_like(out))
     _kept(mask, chosen, out).view(bits).bitwise_or_(rest.view(bits))
     return out

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 
+import torch
 from torch import Tensor
 
 from gradharness.safe._graph.node import Node
@@ -39,12 +40,23 @@ def evaluate(
         wanted = output_shape(program, node, shape)
         if result.shape != wanted:
             result = result.expand(wanted)
+        if way != "traced" and not program.has_vectors and result.stride() != inputs[0].stride():
+            result = _laid_out_as_an_input(result, inputs)
         # The caller may write to an output, so it must own its memory.
         if id(result) in taken or result._is_view():
             result = result.clone()
         taken.add(id(result))
         results.append(result)
     return tuple(results)
+
+
+def _laid_out_as_an_input(result: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    """As in torch, the first whole input decides, and not the order of a formula's steps."""
+    whole = (x for x in inputs if x.shape == result.shape and 0 not in x.stride())
+    if (like := next(whole, None)) is None or not all(map(torch_cpu.is_plain, (like, result))):
+        return result
+    laid_out = torch.empty_like(like)
+    return result if laid_out.stride() == result.stride() else laid_out.copy_(result)
 
 
 def output_shape(program: Program, output: Node, shape: tuple[int, ...]) -> tuple[int, ...]:
