@@ -67,7 +67,7 @@ def parse(text: str) -> Baseline:
 def render(baseline: Baseline) -> str:
     # Without a fault's line it is a file of format 1, which older releases read too.
     number = FORMAT if any(entry.size for entry in baseline.entries) else 1
-    lines = [*baseline.heading, _START.format(number)]
+    lines = [*_heading(baseline, number), _START.format(number)]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
     for (backend, kind), ops in sorted(baseline.later.items()):
@@ -84,6 +84,14 @@ def render(baseline: Baseline) -> str:
         for entries in of_op:
             lines += [*(text for entry in entries for text in entry.comments), write_line(entries)]
     return "\n".join([*lines, "", *baseline.closing, _END, ""])
+
+
+def _heading(baseline: Baseline, number: int) -> tuple[str, ...]:
+    """The heading that format 1 wrote does not explain a fault's line."""
+    heading = baseline.heading
+    is_old = any(text.startswith("# Known findings: CELL OUTCOME") for text in heading)
+    lacks_key = number > 1 and is_old and NEW_HEADING[0] not in heading
+    return heading + NEW_HEADING[:2] if lacks_key else heading
 
 
 def by_line(entries: list[Entry]) -> list[list[Entry]]:

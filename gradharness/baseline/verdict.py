@@ -8,7 +8,7 @@ from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import Baseline, Entry
 from gradharness.results.growth import Size, growth, size_of, total
 from gradharness.results.model import Cell, CellKey, Finding, Results, grouped
-from gradharness.results.wording import backend_facts
+from gradharness.results.wording import backend_facts, with_worst_point
 from gradharness.vocabulary import allows, demanded_level
 
 
@@ -109,7 +109,7 @@ def _compare_sizes(verdict: Verdict, alike: list[Entry], results: Results) -> No
     recorded, found = _recorded_size(entries), size_of(findings)
     if how := growth(recorded, found):
         if grown := [f for _, f in verdict.known if f in findings and f.width]:
-            verdict.grown.append((entries[0], how))
+            verdict.grown.append((entries[0], with_worst_point(how, grown, verdict.cell.dtype)))
             verdict.failing += grown
             verdict.known = [pair for pair in verdict.known if pair[1] not in grown]
     elif growth(found, recorded):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gradharness.diff.at_a_point import lies_beyond, outcome_at
-from gradharness.results.growth import deepening, size_of, widening
-from gradharness.results.model import Answer, Cell, Finding, Numbers
-from gradharness.results.wording import unsigned_zeros
+from gradharness.results.growth import deepening, deepest_of, size_of, widening
+from gradharness.results.model import Answer, Cell, Finding, Numbers, grouped
+from gradharness.results.regions import zone_of
+from gradharness.results.wording import unsigned_zeros, with_worst_point
 from gradharness.vocabulary import OUTCOMES, allows
 
 
@@ -43,6 +44,32 @@ def gravity(shift: Shift) -> tuple[int, int, int]:
 
 
 def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
+    shifts = list(_by_region(old, new))
+    told = {zone_of(shift.region) for shift in shifts if shift.kind == "regressed"}
+    shifts += (shift for shift in _by_zone(old, new) if zone_of(shift.region) not in told)
+    for shift in shifts:
+        there = [finding for finding in new.findings if finding.region == shift.region]
+        yield replace(shift, message=with_worst_point(shift.message, there, new.dtype))
+
+
+def _by_zone(old: Cell, new: Cell) -> Iterator[Shift]:
+    """As a baseline measures a fault: growth that is noise in each region may add up to more."""
+    faults = [f for f in new.findings if f.width and not allows("safe", f.outcome)]
+    for (outcome, zone), now in grouped(faults, lambda f: (f.outcome, zone_of(f.region))).items():
+        as_bad = [
+            f for f in old.findings if zone_of(f.region) == zone and _badness(f) >= _rank(outcome)
+        ]
+        was = [finding for finding in as_bad if finding.outcome == outcome]
+        if not was or any(finding.width is None for finding in as_bad):
+            continue
+        if how := widening(size_of(as_bad), size_of(now)) or deepening(size_of(was), size_of(now)):
+            witness = deepest_of(now)
+            shift = _between("regressed", witness.region, witness, witness, how)
+            there = [finding for finding in old.findings if finding.region == witness.region]
+            yield _at_its_witness(replace(shift, was=None), there, [witness])
+
+
+def _by_region(old: Cell, new: Cell) -> Iterator[Shift]:
     before, after = _findings(old), _findings(new)
     # A call that failed as a whole hides its regions, so only the whole cells compare.
     whole = _is_blind(before) != _is_blind(after)

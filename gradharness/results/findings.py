@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.floats import Floats, Format
-from gradharness.results.growth import Size, size_of
+from gradharness.results.growth import Size, deepest_of, size_of
 from gradharness.results.model import Finding
 from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.bands import BANDS
@@ -102,6 +102,7 @@ def joined(findings: Iterable[Finding], fmt: Format) -> list[Finding]:
             finding = replace(leading, count=count, overflows=overflows, extent=extent)
             if any(each.width is not None for each in both):
                 finding = with_size(finding, size_of(both))
+                finding.deepest_at = deepest_of(both).deepest_at
         kept[key] = finding
     for finding in kept.values():
         finding.affects = affects(finding, fmt)

@@ -25,6 +25,10 @@ def size_of(findings: Iterable[Finding]) -> Size:
     )
 
 
+def deepest_of(findings: Iterable[Finding]) -> Finding:
+    return max(findings, key=lambda finding: float(finding.deepest or -1))
+
+
 def total(sizes: Iterable[Size]) -> Size:
     sizes = list(sizes)
     width, has_depth = sum(s.width for s in sizes), any(s.depth is not None for s in sizes)

@@ -77,10 +77,11 @@ class Finding:
     culprit: Culprit | None = None  # in a check without a written spec
     mend: str | None = None  # code to write in place of the culprit, if any passed its trial
     overflows: int = 0  # how many of the points have a truth beyond the dtype; sweeps do not count
-    # These three count the grid alone, so no seed or baseline moves them. None if not measured.
+    # These count the grid alone, so no seed or baseline moves them. None if not measured.
     width: int | None = None  # how many points
     depth: str | None = None  # the mean of log10(error in ULP), where the answers are finite
     deepest: str | None = None  # the greatest of those logarithms
+    deepest_at: dict[str, Input] | None = None  # the point that has it
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradharness.floats import FORMATS
+from gradharness.results.growth import deepest_of
 from gradharness.results.model import Cell, Finding, Input, Numbers, Results, table
 from gradharness.results.numbers import bracketed
 
@@ -141,6 +142,14 @@ def point(inputs: Mapping[str, Input], params: Mapping[str, str], dtype: str) ->
     arguments = ", ".join(f"{name} = {numbers(x, dtype)}" for name, x in inputs.items())
     parameters = ", ".join(f"{name} = {numbers(x, 'float64')}" for name, x in params.items())
     return "; ".join(filter(None, (arguments, parameters)))
+
+
+def with_worst_point(how: str, findings: list[Finding], dtype: str) -> str:
+    """A fault's witness need not be where it grew deeper."""
+    worst = deepest_of(findings) if findings else None
+    if not how.startswith("deeper") or not worst or not worst.deepest_at:
+        return how
+    return f"{how}; it is worst at {point(worst.deepest_at, worst.params, dtype)}"
 
 
 def setting(cell: Cell) -> str:

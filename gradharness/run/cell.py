@@ -12,6 +12,7 @@ from gradharness.floats import FORMATS, Floats
 from gradharness.program.model import Program
 from gradharness.results.findings import affects, joined, size_on_grid, with_size
 from gradharness.results.model import Cell, Finding, Witness
+from gradharness.results.numbers import to_inputs
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
 from gradharness.run.hunt import hunted_points
@@ -147,8 +148,13 @@ def _findings(
         members = others[groups == groups[first]]
         undrawn = int(np.count_nonzero(members < fixed))
         finding = finding_of(trial, judged, members, "grid" if undrawn else "search", undrawn)
-        ulps = judged.verdicts.ulps[members[members < grid]]
-        yield with_size(finding, size_on_grid(finding.outcome, ulps))
+        on_grid = members[members < grid]
+        ulps = judged.verdicts.ulps[on_grid]
+        finding = with_size(finding, size_on_grid(finding.outcome, ulps))
+        if finding.deepest is not None:
+            point = judged.points[on_grid[np.nan_to_num(ulps).argmax()]]
+            finding.deepest_at = to_inputs(trial.grader.program.args.split(point))
+        yield finding
 
 
 def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:

@@ -46,6 +46,9 @@ class Spawned:
             with self._pool.borrow(subject) as worker:
                 (plan,) = worker.ask(_plan, (self._job, backend), self._timeout, patience)
         except Lost as loss:
+            if self._job.like:
+                why = "Tracing runs every branch; with a written --spec, a crash costs one cell"
+                raise UsageError(f"cannot load or trace {subject}: {loss}. {why}") from None
             raise UsageError(f"cannot load {subject}: {loss}") from None
         return plan
 

@@ -40,6 +40,13 @@ def test_a_line_is_written_back_unchanged(make):
     assert len(make.baseline(line).entries) == 4
 
 
+def test_a_heading_of_format_1_gains_the_key_to_a_faults_line_once():
+    old = "# Known findings: CELL OUTCOME REGION at WITNESS [if BACKEND<VERSION] [# REASON]"
+    text = render(parse(f"{old}\ngradharness baseline 2\n{FAULT}\nend of baseline\n"))
+    assert text.startswith(old) and text.count("POINTS[/DEPTH]") == 1
+    assert render(parse(text)) == text
+
+
 def test_regions_fold_their_signs_and_gain_none_by_it():
     regions = {f"{a}tiny,{b}huge;p=1;q=-2" for a in "+-" for b in "+-"} | {"+tiny,0;p=1;q=-2"}
     assert write_regions(regions) == "+-tiny,+-huge|+tiny,0;p=1,q=-2"

@@ -1,5 +1,7 @@
 """A short baseline and the diff both see a known fault grow, and no seed moves them."""
 
+import re
+
 import pytest
 
 import gradharness
@@ -25,6 +27,7 @@ def scaled(op, factor, low, high):
 
 GROWN = {
     "sinc deeper": ("sinc", torch.sinc, scaled(torch.sinc, -1000, 1e-5, 1e-3), "deeper"),
+    "sinc a little": ("sinc", torch.sinc, scaled(torch.sinc, -1000, 9e-4, 1.1e-3), "deeper"),
     "tanh deeper": ("tanh", scaled(torch.tanh, 1.01, 1, 2), scaled(torch.tanh, 2, 1, 2), "deeper"),
     "sin wider": ("sin", scaled(torch.sin, 2, 1, 1.2), scaled(torch.sin, 2, 1, 4), "wider"),
     "sin wider below": ("sin", scaled(torch.sin, 2, 1, 2), scaled(torch.sin, 2, 0.1, 2), "wider"),
@@ -50,6 +53,17 @@ def test_a_fault_that_grows_fails_the_run_and_the_diff(case, tmp_path):
     gradharness.assert_conforms(known, op, baseline=path, **OPTIONS)
     with pytest.raises(AssertionError, match="narrower or shallower"):
         gradharness.assert_conforms(known, op, baseline=path, strict_baseline=True, **OPTIONS)
+
+
+def test_the_part_that_grew_deeper_is_named(tmp_path):
+    known = scaled(torch.sin, 1.01, 1e-5, 1e-3)
+    grown = scaled(known, -1000, 3e-4, 1e-3)
+    old = record(known, "sin", tmp_path / "known.txt")
+    with pytest.raises(AssertionError) as failure:
+        gradharness.assert_conforms(grown, "sin", baseline=tmp_path / "known.txt", **OPTIONS)
+    (change,) = compare(old, gradharness.check(grown, "sin", **OPTIONS)).changes["regressed"]
+    for text in (str(failure.value), change.shifts[0].message):
+        assert 3e-4 < abs(float(re.search(r"worst at x = (\S+)", text)[1])) < 1e-3
 
 
 @pytest.mark.parametrize("op", ["sinc", "atan2"])
