@@ -48,7 +48,7 @@ def judge_scaled(
 
     # The truth travels in float64. Past that, the oracle must work on the product itself.
     truth = grader.oracle.truth(points, 1)
-    overflows = (np.isinf(truth.numbers) & (truth.claims == Claim.SMOOTH)).any(axis=(1, 2))
+    overflows = (np.isinf(truth.numbers) & (truth.claims <= Claim.SET)).any(axis=(1, 2))
     overflows &= np.isfinite(points).all(axis=1)
     if not overflows.any():
         return verdicts

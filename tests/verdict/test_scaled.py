@@ -133,3 +133,11 @@ def test_a_product_of_the_other_entries_may_overflow_alone(count):
     v = torch.tensor([1e20, 1e20, 1e-20]).repeat(count, 1).requires_grad_()
     (1e-20 * safe.prod(v)).sum().backward()
     assert v.grad[0].tolist() == pytest.approx([1e-20, 1e-20, 1e20], rel=1e-5, abs=0)
+
+
+def test_a_finding_on_a_branch_cut_shows_the_finite_product():
+    program = one_program(Catalogue().get("complex_log"), {})
+    grader, cotangent = Grader(program, FORMATS["float64"], persistent=False), 2.0**-512
+    answers = Answers(np.full((1, 2, 2), np.nan))
+    verdicts = judge_scaled(grader, np.array([[-(2.0**-1074), 0.0]]), cotangent, answers)
+    assert verdicts.expected[0, 0].tolist() == [-(2.0**562), 0]
