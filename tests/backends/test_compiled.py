@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from gradharness.backends.base import NotRun
@@ -50,3 +52,11 @@ def test_jax_runs_the_python_once_when_compiled(bench_for):
 def test_what_cannot_be_compiled_is_not_run(bench_for, name, mode, reason):
     with pytest.raises(NotRun, match=reason):
         bench_for(name).run("sqrt", mode, {"x": [4]}, compiled=True)
+
+
+def test_an_op_without_a_derivative_still_has_a_compiled_value(bench_for):
+    bench, point = bench_for("torch"), {"a": [1], "x": [1]}
+    (value,) = bench.run("gammainc", "value", point, compiled=True).values()
+    assert value.item() == pytest.approx(1 - math.exp(-1))
+    with pytest.raises(NotRun, match="igamma"):
+        bench.run("gammainc", "reverse", point, compiled=True)

@@ -45,10 +45,11 @@ class Member(NamedTuple):
 
     call: Call
     moved: int | None
+    has_backward: bool
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return *running.identity_of(self.call), self.moved
+        return *running.identity_of(self.call), self.moved, self.has_backward
 
     def function(self) -> modes.Function:
         bound = partial(self.call.implementation.function, **self.call.params)
@@ -58,7 +59,7 @@ class Member(NamedTuple):
         arrays = [running.pad(arg[:1], size) for arg in self.call.args.values()]
         tensors = _copies([to_torch(array, self.call.device) for array in arrays])
         if self.moved is None:
-            return [tensor.requires_grad_() for tensor in tensors]
+            return [tensor.requires_grad_(self.has_backward) for tensor in tensors]
         return [*tensors, torch.zeros_like(tensors[self.moved])]
 
 
@@ -72,8 +73,10 @@ def _tangent(function: modes.Function, moved: int, *inputs: Tensor) -> Tensor:
 
 
 def _members(call: Call) -> list[Member]:
-    places = range(len(call.args)) if call.mode == "forward" else [None]
-    return [Member(call, place) for place in places]
+    if call.mode == "forward":
+        return [Member(call, place, False) for place in range(len(call.args))]
+    # The value of an op that has no derivative must not fail for want of one.
+    return [Member(call, None, call.mode != "value" or _works_eagerly(call))]
 
 
 class Graph:
@@ -199,4 +202,5 @@ def _run_block(member: Member, function: modes.Function, arrays: list[Array]) ->
     # `value` is the forward pass of the same graph that `reverse` differentiates.
     method = modes.method_for(running.methods_of(member.call)[0], member.call.cotangent)
     with torch._functorch.config.patch(donated_buffer=False):
-        return to_numpy(method(function, lambda: [arg.requires_grad_() for arg in args]))
+        leaves = [arg.requires_grad_(member.has_backward) for arg in args]
+        return to_numpy(method(function, lambda: leaves))
