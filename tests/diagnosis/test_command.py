@@ -61,6 +61,7 @@ def test_a_wrong_call_is_refused_before_the_script_runs(folder, words):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
+@pytest.mark.slow
 def test_the_guide(folder):
     outputs = follow("my-loss-is-nan.md", folder)
     assert "acos at train.py:" in outputs[1]

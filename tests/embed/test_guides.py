@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from gradharness.baseline.file import parse, render
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,11 +39,13 @@ def follow(page, folder, stream="stdout"):
     return outputs
 
 
+@pytest.mark.slow
 def test_the_guide_to_checking_a_function(folder):
     _, tests, _ = follow("check-a-function.md", folder)
     assert "2 passed" in tests
 
 
+@pytest.mark.slow
 def test_the_guide_to_checking_without_a_spec(folder):
     own, tests, port = follow("without-a-spec.md", folder)
     assert "sqrt at losses.py:6," in own
@@ -54,6 +58,7 @@ def test_the_readmes_first_screen(folder):
     assert "sqrt at losses.py:7," in printed
 
 
+@pytest.mark.slow
 def test_the_guide_to_a_frameworks_ci(folder):
     _, with_pytest, with_unittest, with_neither = follow("framework-ci.md", folder)
     assert " xfailed" in with_pytest
@@ -68,6 +73,7 @@ def test_the_guide_to_a_frameworks_ci(folder):
     assert "1 xfailed" in folder.run(f"{command} {narrow} -k cpu").stdout
 
 
+@pytest.mark.slow
 def test_the_guide_to_faults(folder):
     assert "```python" in follow("faults.md", folder)[-1]
 
@@ -82,6 +88,7 @@ def test_every_link_in_the_docs_leads_somewhere():
             assert not anchor or anchor in anchors, (page.name, file, anchor)
 
 
+@pytest.mark.slow
 def test_the_guide_to_adding_a_backend(folder):
     example = Path("examples", "autograd_backend")
     shutil.copytree(ROOT / example, folder.path / example)

@@ -25,6 +25,7 @@ def every_op(x):
     return results
 
 
+@pytest.mark.slow
 def test_every_op_lowers_for_cuda_without_float64_or_a_call_to_the_host():
     with jax.enable_x64(True):
         x = jax.ShapeDtypeStruct((2, 9), jnp.float32)

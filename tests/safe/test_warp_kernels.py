@@ -81,6 +81,7 @@ def test_jets_give_slopes_and_hessians_and_a_tape_differentiates_them():
 
 def load(folder, name, body):
     """A module with one kernel. Warp reads a kernel's source from its file."""
+    wp.init()  # loading a module does not start Warp, as a launch does
     path = folder / f"{name}.py"
     head = (
         "import warp as wp\nfrom gradharness.safe import warp as safe\n@wp.kernel\n"
@@ -93,6 +94,7 @@ def load(folder, name, body):
     return module.kernel.module
 
 
+@pytest.mark.slow
 def test_every_op_compiles_to_ptx(tmp_path):
     by_length = {None: "x[0]", 4: "q[0]", **dict.fromkeys([SQUARE, (3, 3)], "wp.skew(v[0])")}
     body = [
