@@ -30,7 +30,9 @@ def size_on_grid(outcome: str, ulps: Floats) -> Size:
 
 
 def with_size(finding: Finding, size: Size) -> Finding:
-    depth, deepest = (None if size.depth is None else f"{x:.3f}" for x in size[1:])
+    if size.depth is None:
+        return replace(finding, width=size.width, depth=None, deepest=None)
+    depth, deepest = f"{size.depth:.3f}", f"{size.deepest:.3f}"
     return replace(finding, width=size.width, depth=depth, deepest=deepest)
 
 

@@ -29,7 +29,7 @@ _NOT_OFFERED = re.compile(
 def to_torch(array: Array, device: str) -> Tensor:
     """On the CPU the tensor may share the array's memory."""
     array = np.require(array, requirements=["C", "W"])
-    if array.dtype.type.__name__ == "bfloat16":
+    if array.dtype.type.__name__ == "bfloat16":  # `dtype.name` is built anew on each call
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(device)
     return torch.from_numpy(array).to(device)
 

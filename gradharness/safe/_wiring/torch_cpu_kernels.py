@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gradharness.safe._graph.node import REDUCTIONS
 from gradharness.safe._wiring import torch_steps
+from gradharness.safe._wiring.torch_cpu_ranges import is_plus_zero
 
 _aten = torch.ops.aten
 
@@ -23,16 +24,15 @@ def _dropped(mask: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return _aten.hardtanh_backward.grad_input(x, mask, -1, 0.5, grad_input=out)
 
 
-def _is_number(x: Tensor, text: str) -> bool:
-    """The text tells -0.0 from 0.0."""
-    return x.numel() == 1 and repr(x.item()) == text
+def _is_lone_plus_zero(x: Tensor) -> bool:
+    return x.numel() == 1 and is_plus_zero(x.item())
 
 
 def _where(mask: Tensor, chosen: Tensor, other: Tensor, out: Tensor) -> Tensor:
     mask = mask.expand_as(out)
-    if _is_number(chosen, "0.0"):
+    if _is_lone_plus_zero(chosen):
         return _dropped(mask, other, out)
-    if _is_number(other, "0.0"):
+    if _is_lone_plus_zero(other):
         return _kept(mask, chosen, out)
     # Joined as bits, since a sum would lose the sign of a zero.
     bits = torch.int32 if out.dtype == torch.float32 else torch.int64

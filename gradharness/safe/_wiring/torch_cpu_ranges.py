@@ -49,6 +49,11 @@ def _extremes(tensor: Tensor) -> tuple[float, float]:
     return least.item(), greatest.item()
 
 
+def is_plus_zero(number: float | None) -> bool:
+    """The text tells -0.0 from 0.0."""
+    return repr(number) == "0.0"
+
+
 def deciding_operand(op: str, first: Value) -> int | None:
     """The operand that a step gives, if its first tells. Then no other need be computed."""
     if op in ("where", "shortcut") and first.number is not None:
@@ -62,7 +67,7 @@ def known_result(op: str, operands: Sequence[Value]) -> Value | float | None:
     """The operand or the number that a step gives, if that can be told without running it."""
     if op == "where":
         mask, chosen, other = operands
-        return mask if (chosen.number, repr(other.number)) == (1, "0.0") else None
+        return mask if chosen.number == 1 and is_plus_zero(other.number) else None
     if len(operands) != 2:
         return None
     x, y = operands
@@ -85,7 +90,7 @@ def _against_number(op: str, x: Value, number: float) -> Value | float | None:
         return x if number == 1 else None
     if op in ("and", "or"):
         return x if bool(number) == (op == "and") else number
-    return x if op == "sub" and repr(number) == "0.0" else None
+    return x if op == "sub" and is_plus_zero(number) else None
 
 
 def _common_truth(ordering: str, x: Value, bound: float) -> float | None:
