@@ -4,6 +4,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# Some are subclasses of what validation raises, and a framework's errors may derive from both.
+_BUGS = (
+    AttributeError,
+    ImportError,
+    LookupError,
+    NameError,
+    NotImplementedError,
+    RecursionError,
+    TypeError,
+    ZeroDivisionError,
+)
+
 
 class UsageError(ValueError):
     """Bad input. The message is one line that names the cause; commands exit with status 2."""
@@ -38,3 +50,17 @@ def choose(what: str, name: str, choices: Iterable[str]) -> str:
 def describe(error: BaseException) -> str:
     """Somebody else's exception, in one short line."""
     return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")[:400]
+
+
+def is_validation(error: BaseException) -> bool:
+    """Whether code raises this on purpose, to reject its input. Any other exception is a bug.
+
+    The frameworks' errors of linear algebra are a `ValueError` or a `RuntimeError`. A bare
+    `Exception` counts too, as does a class that derives from nothing more specific.
+    """
+    if isinstance(error, _BUGS):
+        return False
+    if isinstance(error, ValueError | AssertionError | RuntimeError | ArithmeticError):
+        return True
+    nearest_builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    return nearest_builtin is Exception
