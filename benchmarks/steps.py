@@ -49,7 +49,7 @@ def warp_tape(call: Call) -> Step:
     place = {"device": "cpu", "requires_grad": True}
     slots = zip(call.args.values(), kernel.adj.args, strict=False)
     inputs = [wp.array(arg, dtype=slot.type.dtype, **place) for arg, slot in slots]
-    inputs += source.parameter_values(call)
+    inputs += source.scalar_inputs(call, source.TAPE)
     shape = (count, math.prod(call.result_shape))
     out, ones = wp.empty(shape, wp.float32, **place), wp.ones(shape, device="cpu")
 

@@ -1,5 +1,6 @@
-"""The cotangents of the mode `scaled`, and the range that each leaves to a derivative."""
+"""Cotangents other than 1: how ways name them, and the range that each leaves to a derivative."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,17 @@ def split_way(way: str, fmt: Format) -> tuple[float, str]:
     """The cotangent that a way ran with, and the backend's own name for the way."""
     first, _, rest = way.partition(" ")
     return (cotangents(fmt)[first], rest) if first in cotangents(fmt) else (1.0, way)
+
+
+def seeded_way(way: str, mode: str, seed: float) -> str:
+    """The name of a way in `reverse`, `forward` or `second` under a signed seed."""
+    return f"{'cotangent' if mode == 'reverse' else 'tangent'}={seed:g} {way}"
+
+
+def split_seeded_way(way: str) -> tuple[float, str]:
+    """The seed, and the backend's own name for the way."""
+    found = re.fullmatch(r"(?:co)?tangent=(-?[0-9]+(?:\.[0-9]+)?) (.*)", way)
+    return (float(found[1]), found[2]) if found else (1.0, way)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class Call:
     # If the result is a tuple of unlike arrays, their shapes. `result_shape` is then flat.
     result_parts: tuple[tuple[int, ...], ...] = ()
     cotangent: float = 1.0  # in `reverse`; another only if the backend `takes_cotangents`
+    # The size of the tangent in `forward`, and of both seeds in `second`, if it `takes_tangents`.
+    tangent: float = 1.0
 
 
 class Backend(ABC):
@@ -81,6 +83,9 @@ class Backend(ABC):
     sweep_batch = 2**21
     # Whether `evaluate` and `reproducer` heed `Call.cotangent`. If not, `scaled` is not run.
     takes_cotangents = False
+    takes_tangents = False  # the same for `Call.tangent`
+    # Whether a bad input may trip an assert on the GPU. If so, each batch runs on the CPU first.
+    asserts_on_gpu = True
 
     @abstractmethod
     def version(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradharness.backends import running, tuples
+from gradharness.backends import gpu_guard, running
 from gradharness.backends.base import Backend, Call, Implementation, NotRun
 from gradharness.backends.running import Array
 from gradharness.floats import FORMATS
@@ -53,8 +53,8 @@ def _blind_to_subnormals(backend: Backend, call: Call) -> Array:
         name: form.cast(np.multiply.outer(column, np.ones(arg.shape[1:])))
         for (name, arg), column in zip(call.args.items(), points.T, strict=True)
     }
-    numbers, *_ = tuples.evaluate(
-        backend, replace(call, args=args, ways=None, cotangent=1.0)
+    numbers, *_ = gpu_guard.evaluate(
+        backend, replace(call, args=args, ways=None, cotangent=1.0, tangent=1.0)
     ).values()
     at_subnormals, at_zeros = np.split(numbers.astype(np.float64).reshape(len(points), -1), 2)
     return np.asarray(np.isclose(at_subnormals, at_zeros, 0, 0, equal_nan=True).all(axis=1))

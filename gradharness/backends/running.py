@@ -67,18 +67,30 @@ def methods_of(call: Call) -> list[str]:
     return [call.mode]
 
 
-def run_ways(call: Call, ways: Sequence[str], run: Callable[[str], Array]) -> dict[str, Array]:
+def seed_size(call: Call) -> float:
+    """What stands in place of the 1 in each cotangent and tangent of a call."""
+    return call.cotangent if call.mode == "reverse" else call.tangent
+
+
+class Ways(dict[str, Array]):
+    """The answers by way, with the reason for each method that is not offered."""
+
+    def __init__(self) -> None:
+        self.refused: dict[str, str] = {}
+
+
+def run_ways(call: Call, ways: Sequence[str], run: Callable[[str], Array]) -> Ways:
     """The answer of each way that is both wanted and offered."""
-    answers = {}
-    refusals = []
+    answers = Ways()
     for way in ways:
         if call.ways is None or way in call.ways:
             try:
                 answers[way] = run(way)
             except NotRun as refusal:
-                refusals.append(refusal)
+                answers.refused.setdefault(way.partition(" ")[0], str(refusal))
     if not answers:
-        raise refusals[0] if refusals else NotRun(f"the ways to run it are {', '.join(ways)}")
+        unknown = f"the ways to run it are {', '.join(ways)}"
+        raise NotRun(next(iter(answers.refused.values()), unknown))
     return answers
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradharness.backends.base import Call
-from gradharness.backends.running import point_shapes
+from gradharness.backends.running import point_shapes, seed_size
 from gradharness.backends.users import UserFunction
 from gradharness.floats import widen
 
@@ -25,6 +25,10 @@ def literal(value: Any) -> str:
         return f"[{', '.join(literal(entry) for entry in value)}]"
     number = float(widen(np.asarray(value)))
     return repr(number) if math.isfinite(number) else f'float("{number}")'
+
+
+def seed_literal(call: Call) -> str:
+    return repr(seed_size(call)).removesuffix(".0")
 
 
 def argument_names(call: Call) -> list[str]:

@@ -52,6 +52,7 @@ _IF_COMPUTED = (
 class TabledBackend(Backend):
     """What our three backends share: tables of bindings, and a probe for flushing."""
 
+    takes_cotangents = takes_tangents = True
     # Replacements, in order, that turn `array_idioms` into this framework's code. None opts out.
     spelling: ClassVar[Mapping[str, str] | None] = None
 

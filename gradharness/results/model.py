@@ -117,6 +117,8 @@ class Cell:
     left_out: list[str] = field(default_factory=list)  # parameter sets, lengths or points not run
     other_sizes: dict[str, int] = field(default_factory=dict)  # the counts that `--sizes` left out
     more_plots: list[dict[str, Any]] = field(default_factory=list)  # for further parameter sets
+    rejected: int = 0  # the passes that are inputs outside the domain, at which it raised
+    all_masked: int = 0  # those at which a mask leaves no value; only without a written spec
 
     @property
     def key(self) -> CellKey:

@@ -29,6 +29,7 @@ def fill_cell(
     cell: Cell, parts: Sequence[tuple[Trial, Sample]], witnesses: Sequence[Witness]
 ) -> Cell:
     totals, reasons = _Totals(), []
+    refused: dict[str, str] = {}
     lengths = [sample.program.length for _, sample in parts]
     shown_length = USUAL_LENGTH if USUAL_LENGTH in lengths else next(iter(lengths), None)
     for trial, sample in parts:
@@ -38,11 +39,12 @@ def fill_cell(
             reasons.append(str(reason))
             cell.left_out.append(f"{_label(sample.program)}: {reason}")
             continue
-        if judged and judged.stalled and (stall := trial.implementation.stall):
-            reasons.append(stall.why)
-            cell.left_out.append(f"{_label(sample.program) or 'some points'}: {stall.why}")
+        reasons += trial.refused.values()
+        refused |= trial.refused
         if judged and sample.program.length == shown_length:
             _show(cell, trial, sample, judged)
+    cell.left_out += [f"{what}: {why}" for what, why in refused.items()]
+    cell.rejected = totals.rejected
     cell.counts, cell.other_sizes = _in_order(totals.counts), _in_order(totals.other_sizes)
     cell.findings = joined(totals.findings, FORMATS[cell.dtype])
     for finding in cell.findings:
@@ -77,6 +79,7 @@ class _Totals:
         self.counts: Counter[str] = Counter()
         self.findings: list[Finding] = []
         self.max_ulp = -1.0
+        self.rejected = 0
         self.batches: list[Batch] = []
         self.other_sizes: Counter[str] = Counter()
 
@@ -85,6 +88,8 @@ class _Totals:
         outcomes, ulps = judged.verdicts.outcomes, judged.verdicts.ulps
         counted = _counted(trial, judged)
         self.counts.update(_tally(outcomes[counted]))
+        raised = [index for index in judged.raised if counted[index]]
+        self.rejected += int(np.count_nonzero(outcomes[raised] == Outcome.PASS))
         self.batches.append((trial.grader.program, judged.points, outcomes))
         for each in filter(None, (judged, judged.hidden)):
             self.findings += _findings(trial, each, counted, fixed, grid)
@@ -99,9 +104,10 @@ def _judge_sample(
     trial: Trial, sample: Sample, witnesses: Sequence[Witness], totals: _Totals
 ) -> Judged | None:
     points, fixed = sample.points(witnesses)
+    aside = replace(trial, refused={})  # what a cell leaves out may not hang on these points
     if len(sample.other_sizes):
         with suppress(Raised):  # these decide nothing
-            others = judge_each(trial, sample.other_sizes)
+            others = judge_each(aside, sample.other_sizes)
             totals.other_sizes.update(_tally(others.verdicts.outcomes[_counted(trial, others)]))
     if not len(points):
         return None
@@ -111,9 +117,9 @@ def _judge_sample(
         totals.add_error(trial, points, error, "grid")
         return None
     # These come first, so that a shrunk point is the witness in place of the one that was drawn.
-    if len(hunted := hunted_points(trial, sample, judged, fixed)):
+    if len(hunted := hunted_points(aside, sample, judged, fixed)):
         try:
-            totals.add(trial, judge_each(trial, hunted))
+            totals.add(trial, judge_each(replace(aside, is_offered=True), hunted))
         except Raised as error:
             totals.add_error(trial, hunted, error, "search")
     totals.add(trial, judged, fixed, len(sample.grid))

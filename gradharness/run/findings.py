@@ -8,7 +8,7 @@ import numpy as np
 
 from gradharness.backends import tuples
 from gradharness.backends.base import NotRun
-from gradharness.cotangents import split_way
+from gradharness.cotangents import split_seeded_way, split_way
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
 from gradharness.program.masks import beyond_ordinary
@@ -17,10 +17,13 @@ from gradharness.results.model import Answer, Finding, Numbers
 from gradharness.results.numbers import to_inputs, to_numbers, to_params
 from gradharness.results.regions import region_name
 from gradharness.run.judged import Judged
+from gradharness.run.linearity import with_seed
 from gradharness.run.trial import Raised, Trial
 from gradharness.spaces.arguments import Arguments
 from gradharness.truth import UNDECIDED
 from gradharness.vocabulary import ORDER, Outcome
+
+_SEEDS_IN_WORDS = {"reverse": "a cotangent", "forward": "a tangent", "second": "two seeds"}
 
 
 def finding_of(
@@ -51,9 +54,9 @@ def finding_of(
         return replace(_error_at(trial, point, judged.raised[index]), **common)
     overflows = np.isinf(trial.grader.fmt.round(verdicts.expected[members]))
     cotangent, own_way = split_way(way, trial.grader.fmt)
-    member, call, start = tuples.member_at(
-        replace(trial.call(point[None]), cotangent=cotangent), output
-    )
+    seed, own_way = split_seeded_way(own_way)
+    call = replace(trial.call(point[None]), cotangent=cotangent)
+    member, call, start = tuples.member_at(call if seed == 1 else with_seed(call, seed), output)
     if order == 0:
         shown: Any = slice(start, start + math.prod(call.result_shape))
         entry = "value" if member is None else f"value of member {member}"
@@ -63,17 +66,19 @@ def finding_of(
         entry += f" row {hessian_row}" if order == 2 and program.n > 1 else ""
         entry += f" of result {output}" if program.m > 1 else ""
         entry += f" times a cotangent of {cotangent:.3g}" if cotangent != 1 else ""
+        entry += f" times {_SEEDS_IN_WORDS[trial.key.mode]} of {seed:g}" if seed != 1 else ""
+    message = _advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else ""
     return Finding(
         outcome.word,
         to_inputs(program.args.split(point)),
-        to_numbers(verdicts.got[index][shown]),
-        _expected(verdicts.expected[index][shown]),
+        to_numbers(verdicts.got[index][shown] * seed**order),
+        _expected(verdicts.expected[index][shown] * seed**order),
         trial.backend.reproducer(call, own_way, output - start if order else 0, hessian_row),
         params=to_params(program.params),
         entry=entry,
         way=way,
         output=output,
-        message=_advice(program.args, point, region) if outcome is Outcome.UNSPECIFIED else "",
+        message=message,
         overflows=int(overflows.reshape(len(members), -1).any(axis=1).sum()),
         **common,
     )
@@ -106,7 +111,7 @@ def error_of(trial: Trial, points: Floats, cause: str) -> Finding:
     while failing - sound > 1:
         size = (sound + failing) // 2 if sound else 1
         try:
-            trial.observe(points[:size])
+            trial.answers(points[:size])
             sound = size
         except (Raised, NotRun) as error:
             failing, cause = size, str(error)

@@ -11,6 +11,8 @@ from functools import partial
 import numpy as np
 
 from gradharness.backends.base import NotRun
+from gradharness.backends.gpu_guard import DeviceLost
+from gradharness.cotangents import split_seeded_way
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
 from gradharness.run.judged import Judged
@@ -68,22 +70,23 @@ def _hunt(
     args, fmt = sample.program.args, sample.fmt
     faults = [(judged.points[i], judged.groups[i], judged.ways[i]) for i in witnesses]
 
-    def attempt(point: Floats, trial: Trial = trial) -> Judged | None:
+    def attempt(point: Floats, trial: Trial) -> Judged | None:
         try:
             return trial.judge(point[None]) if sample.wanted(point[None])[0] else None
-        except (Raised, NotRun):
+        except (Raised, NotRun, DeviceLost):
             raise hypothesis_runs.Stop from None
 
     def strain(point: Floats) -> float:
-        one = attempt(point)
+        one = attempt(point, replace(trial, seeds=()))
         if one and one.verdicts.outcomes[0] in (Outcome.NONFINITE, Outcome.WRONG):
             faults.append((point, one.groups[0], one.ways[0]))
             raise hypothesis_runs.Stop
         return float(_strain(one)[0]) if one else -1.0
 
     def fails_alike(group: int, way: str, point: Floats) -> bool:
-        # A Hessian has many ways, and each is dear.
-        one = attempt(point, replace(trial, ways=(way,)) if trial.key.mode == "second" else trial)
+        seed, own_way = split_seeded_way(way)
+        ways = (own_way,) if trial.key.mode == "second" else None  # each of a Hessian's is dear
+        one = attempt(point, replace(trial, ways=ways, seeds=() if seed == 1 else (seed,)))
         return one is not None and one.groups[0] == group
 
     found = [judged.points[:0]]

@@ -1,6 +1,6 @@
 """A batch of points with their verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ class Judged:
     verdicts: Verdicts
     ways: NDArray[np.str_]
     hidden: "Judged | None" = None  # the `nonfinite` ways of points that another makes `wrong`
-    raised: Mapping[int, str] = field(default_factory=dict)  # the cause, by the index of a point
+    raised: dict[int, str] = field(default_factory=dict)  # the cause, by the index of a point
     stalled: Sequence[int] = ()  # the points that were not tried
 
     @property

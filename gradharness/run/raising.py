@@ -1,9 +1,11 @@
 """The samples at which an implementation raises, so that they cost no others."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from gradharness.backends.base import NotRun
 from gradharness.floats import Floats
 from gradharness.judge.rule import Indices
 from gradharness.run.judged import Judged
@@ -20,23 +22,44 @@ def judge_each(trial: Trial, points: Floats) -> Judged:
     try:
         return trial.judge(points)
     except Raised:
-        inside = np.flatnonzero(~trial.grader.may_raise(points))
-        tried = np.union1d(inside[:_ENOUGH], inside[:: len(inside) // _ENOUGH + 1])
-        if len(tried) and all(_cause(trial, points[[index]]) is not None for index in tried):
+        if _all_fail(trial, points):
             raise
-    return trial.judge(points, dict(_causes(trial, points, np.arange(len(points)))))
+    except NotRun:
+        # A rule that is missing at some values only is a bug, and no mode that was never offered.
+        trial = replace(trial, is_offered=True)
+        if trial.implementation.kind != "user" or _all_fail(trial, points, or_none_is_tried=True):
+            raise
+    errors = dict(_errors(trial, points, np.arange(len(points))))
+    if trial.implementation.kind == "user" and trial.key.mode != "value":
+        errors = {index: _of_its_pass(trial, points[[index]], x) for index, x in errors.items()}
+    return trial.judge(points, errors)
 
 
-def _cause(trial: Trial, points: Floats) -> str | None:
+def _all_fail(trial: Trial, points: Floats, or_none_is_tried: bool = False) -> bool:
+    inside = np.flatnonzero(~trial.grader.may_raise(points))
+    tried = np.union1d(inside[:_ENOUGH], inside[:: len(inside) // _ENOUGH + 1])
+    return all(_error(trial, points[[i]]) for i in tried) if len(tried) else or_none_is_tried
+
+
+def _of_its_pass(trial: Trial, point: Floats, error: Raised) -> Raised:
+    """An input that the forward pass accepts has not been rejected."""
+    try:
+        trial.observe(point, "value")
+    except (Raised, NotRun):
+        return error
+    return Raised(f"{error} (its value raises nothing there)")
+
+
+def _error(trial: Trial, points: Floats) -> Raised | None:
     try:
         trial.answers(points)
     except Raised as error:
-        return str(error)
+        return Raised(str(error), error.is_rejection)  # without the frames, which hold arrays
     return None
 
 
-def _causes(trial: Trial, points: Floats, chosen: Indices) -> Iterator[tuple[int, str]]:
+def _errors(trial: Trial, points: Floats, chosen: Indices) -> Iterator[tuple[int, Raised]]:
     parts = np.array_split(chosen, _PARTS) if len(chosen) > _FEW else chosen[:, None]
     for part in parts:
-        if (cause := _cause(trial, points[part])) is not None:
-            yield from [(int(part[0]), cause)] if len(part) == 1 else _causes(trial, points, part)
+        if error := _error(trial, points[part]):
+            yield from [(int(part[0]), error)] if len(part) == 1 else _errors(trial, points, part)

@@ -11,6 +11,7 @@ import traceback
 from contextlib import AbstractContextManager, suppress
 from typing import IO, Any
 
+from gradharness.backends.gpu_guard import DeviceLost
 from gradharness.errors import UsageError
 from gradharness.run.call_clock import CallClock
 
@@ -49,6 +50,8 @@ def serve() -> None:
             for answer in function(watch, *arguments):
                 send("answer", answer)
             send("done")
+    except DeviceLost as error:
+        send("lost", str(error))
     except UsageError as error:
         send("usage", str(error))
     except Exception:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradharness.backends.base import Backend, Implementation
+from gradharness.cotangents import split_seeded_way
 from gradharness.diagnosis.mend.findings import Mender
 from gradharness.errors import UsageError, within
 from gradharness.floats import FORMATS, Floats
@@ -23,6 +24,7 @@ from gradharness.trace.blame import Symptom, blame
 from gradharness.trace.example import Example
 from gradharness.trace.explore import RaisesAtExample, Trace, trace
 from gradharness.trace.limits import NotOffered, Refusal
+from gradharness.trace.path import Rule
 from gradharness.trace.places import definition_of, is_users
 from gradharness.trace.safe_ops import input_names
 from gradharness.vocabulary import ORDER, allows
@@ -135,6 +137,7 @@ class TracedRunner(CellRunner):
         for finding in cell.findings:
             culprit = finding.culprit
             is_failing = not allows("safe", finding.outcome) and finding.got is not None
+            is_failing &= split_seeded_way(finding.way)[0] == 1  # mends are tried under that alone
             if is_failing and culprit and is_users(culprit.file) and cell.device == "cpu":
                 if cell.dtype not in self._menders:
                     (sample,) = samples.values()
@@ -155,11 +158,21 @@ def _witness(finding: Finding) -> Floats:
     return np.array([x for numbers in finding.inputs.values() for x in from_numbers(numbers)])
 
 
+def _nonlinear_rule(own: Trace) -> Culprit | None:
+    """Only a custom rule can be right under a seed of 1 alone. Of several, none is singled out."""
+    steps = (step for path in own.paths for step in path.steps if step.rule is Rule.CUSTOM)
+    rules = {(step.op, step.place.file, step.place.line) for step in steps}
+    edge = "its custom rule is not linear in its cotangent or tangent"
+    return Culprit(*rules.pop(), {}, edge) if len(rules) == 1 else None
+
+
 def _culprit(own: Trace, cell: Cell, finding: Finding) -> Culprit | None:
     assert finding.got is not None
     got, order = np.array(from_numbers(finding.got)), ORDER[cell.mode]
     if finding.output >= own.program.m:
         return None
+    if split_seeded_way(finding.way)[0] != 1:
+        return _nonlinear_rule(own)
     symptom = Symptom(
         _witness(finding),
         order,

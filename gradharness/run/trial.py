@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.backends import tuples
+from gradharness.backends import gpu_guard, tuples
 from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
-from gradharness.cotangents import cotangents, split_way
-from gradharness.errors import describe
+from gradharness.cotangents import cotangents, seeded_way, split_way
+from gradharness.errors import describe, is_validation
 from gradharness.floats import Floats, Format, widen
 from gradharness.grading.grader import Grader
 from gradharness.grading.scaled import judge_scaled
@@ -20,6 +20,7 @@ from gradharness.judge.comparison import Answers, Verdicts
 from gradharness.judge.ways import worst_ways
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_codes
+from gradharness.run import linearity
 from gradharness.run.judged import Judged
 from gradharness.spaces.results import Tuple
 from gradharness.vocabulary import ORDER, Outcome
@@ -33,6 +34,10 @@ _NUMBERS_IN_A_BLOCK = 1 << 20  # the judge makes a dozen copies of them
 class Raised(Exception):
     """The implementation failed. The message is the cause."""
 
+    def __init__(self, cause: str, is_rejection: bool = False) -> None:
+        super().__init__(cause)
+        self.is_rejection = is_rejection  # whether it may mark the end of the domain
+
 
 @dataclass
 class Trial:
@@ -42,6 +47,9 @@ class Trial:
     grader: Grader
     watch: Watch = nullcontext
     ways: tuple[str, ...] | None = None  # of its own mode; by default all
+    seeds: tuple[float, ...] | None = None  # beside 1; by default those of `linearity`
+    is_offered: bool = False  # then a `NotRun` is an error
+    refused: dict[str, str] = field(default_factory=dict)  # what could not be tried, and why
 
     def call(self, points: Floats, mode: str | None = None) -> Call:
         program, key = self.grader.program, self.key
@@ -82,19 +90,24 @@ class Trial:
         shape = (count, *self.grader.program.shape(ORDER[call.mode]))
         try:
             with self.watch():
-                ways = tuples.evaluate(self.backend, call)
+                ways = gpu_guard.evaluate(self.backend, call)
             for array in ways.values():
                 if array.shape != shape or array.dtype != self.grader.fmt.numpy:
                     found = f"{array.dtype} of shape {array.shape}"
                     raise BadResult(f"returned {found}, not {call.dtype} of shape {shape}")
             if not ways:
                 raise BadResult("the backend returned nothing")
-        except NotRun:
+        except gpu_guard.DeviceLost:
+            raise
+        except NotRun as refusal:
+            if self.is_offered:
+                raise Raised(str(refusal)) from refusal
             raise
         except BadResult as error:
-            raise Raised(" ".join(str(error).split())[:400]) from error
+            raise Raised(" ".join(str(error).split())[:400], is_rejection=True) from error
         except (Exception, SystemExit) as error:
-            raise Raised(describe(error)) from error
+            raise Raised(describe(error), is_validation(error)) from error
+        self.refused |= getattr(ways, "refused", {})
         return ways
 
     def answers(self, points: Floats) -> dict[str, Answers]:
@@ -106,13 +119,39 @@ class Trial:
                 values, *_ = self.evaluate(self.call(points, "value")).values()
         if grader.program.args.curved and mode == "second":
             gradients, *_ = self.evaluate(self.call(points, "reverse")).values()
-        distinct = _distinct(ways, grader.fmt)
+        distinct = _distinct(ways, grader.fmt) | self.nonlinear_ways(self.call(points), ways)
         return {way: Answers(numbers, values, gradients) for way, numbers in distinct.items()}
 
-    def judge(self, points: Floats, raised: Mapping[int, str] | None = None) -> Judged:
+    def nonlinear_ways(self, call: Call, plain: Mapping[str, NDArray[Any]]) -> dict[str, Floats]:
+        """The answers under signed seeds, divided by those, where that changes any.
+
+        At its other points, each repeats the first of the plain ways.
+        """
+        mode, found = self.key.mode, {}
+        seeds = linearity.seeds_for(self.implementation.kind, mode)
+        if seeds and not linearity.takes_seeds(self.backend, mode):
+            self.refused["signed seeds"] = f"the backend {self.backend.name} takes no seed but 1"
+            return {}
+        for seed in seeds if self.seeds is None else self.seeds:
+            factor = seed ** ORDER[mode]
+            for way, numbers in self._under_seed(call, seed).items():
+                strays = linearity.strays(self.grader.fmt, plain.get(way, numbers), numbers, factor)
+                if way in plain and len(strays):
+                    divided = np.array(next(iter(plain.values())), np.float64)
+                    divided[strays] = widen(numbers[strays]) / factor
+                    found[seeded_way(way, mode, seed)] = divided
+        return found
+
+    def _under_seed(self, call: Call, seed: float) -> dict[str, NDArray[Any]]:
+        try:
+            return self.evaluate(linearity.with_seed(call, seed))
+        except (Raised, NotRun) as error:
+            raise Raised(f"{error} (under a seed of {seed:g}, but not of 1)") from error
+
+    def judge(self, points: Floats, raised: Mapping[int, Raised] | None = None) -> Judged:
         """The implementation sees one batch, less the points where it raises or stalls."""
         grader, skipped = self.grader, list(raised or ())
-        stalled = np.flatnonzero(self._stalls(points)).tolist()
+        stalled = np.flatnonzero(self._stalls(points) | self._may_assert(points)).tolist()
         ways = self._answers_around(points, skipped + stalled)
         step = max(1, _NUMBERS_IN_A_BLOCK // math.prod(grader.program.shape(ORDER[self.key.mode])))
         blocks = []
@@ -123,15 +162,28 @@ class Trial:
         judged = Judged.of_blocks(blocks)
         if raised:
             outside = grader.may_raise(points[skipped])
+            outside &= [error.is_rejection for error in raised.values()]
             judged.verdicts.outcomes[skipped] = np.where(outside, Outcome.PASS, Outcome.ERROR)
         judged.verdicts.outcomes[stalled] = Outcome.PASS  # which is neither counted nor hunted
-        judged.raised = {**dict.fromkeys(stalled, "it stalls"), **(raised or {})}
+        judged.raised = dict.fromkeys(stalled, "it was not tried")
+        judged.raised |= {index: str(error) for index, error in (raised or {}).items()}
         judged.stalled = stalled
         return judged
 
     def flushes(self, points: Floats) -> bool:
         with self.watch():
             return self.backend.flushes_in(self.call(points[:1]))
+
+    def _may_assert(self, points: Floats) -> NDArray[np.bool_]:
+        """A function that cannot be tried on the CPU first is kept within its domain."""
+        if self.key.device == "cpu":
+            return np.zeros(len(points), bool)
+        with self.watch():
+            is_unguarded = gpu_guard.is_unguarded(self.backend, self.call(points))
+        outside = self.grader.may_raise(points) if is_unguarded else np.zeros(len(points), bool)
+        if outside.any():
+            self.refused["outside the domain"] = "an assert there would leave the GPU unusable"
+        return outside
 
     def _stalls(self, points: Floats) -> NDArray[np.bool_]:
         stall = self.implementation.stall
@@ -142,7 +194,10 @@ class Trial:
         ):
             return np.zeros(len(points), bool)
         with np.errstate(all="ignore"):
-            return stall.at(*self.grader.program.args.split(points).values())
+            stalls = stall.at(*self.grader.program.args.split(points).values())
+        if stalls.any():
+            self.refused["some points"] = stall.why
+        return stalls
 
     def _judge_block(self, points: Floats, ways: dict[str, Answers]) -> Judged:
         grader, key = self.grader, self.key

@@ -32,6 +32,10 @@ class Lost(Exception):
     subject: Any = None  # of the call that was being watched
 
 
+class _LostInCall(Lost):
+    """The worker says that its latest call left it unfit for more."""
+
+
 class Worker:
     def __init__(self, settings: Mapping[str, str]) -> None:
         """The settings go into its environment."""
@@ -75,7 +79,8 @@ class Worker:
                     yield message[1]
                 message = self._checked(self._next_message(timeout))
         except Lost as loss:
-            loss.subject = None if self._clock.seconds() is None else subject
+            is_in_call = isinstance(loss, _LostInCall) or self._clock.seconds() is not None
+            loss.subject = subject if is_in_call else None
             raise
 
     def _first_message(self, patience: float | None) -> Message:
@@ -101,6 +106,9 @@ class Worker:
                 self._process.wait(2)
             self.close()
             raise Lost(f"it crashed: its process {_ending(self._process.returncode)}")
+        if message[0] == "lost":
+            self.close()
+            raise _LostInCall(message[1])
         if message[0] == "usage":
             raise UsageError(message[1])
         if message[0] == "bug":

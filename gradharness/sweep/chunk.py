@@ -22,6 +22,7 @@ from gradharness.sweep.tally import Group, Tally, groups
 from gradharness.vocabulary import OUTCOMES
 
 _AUDITED_AT_ONCE = 1 << 15
+_SEEDED = 1 << 12  # inputs of a batch
 
 
 class Chunk:
@@ -52,9 +53,15 @@ class Chunk:
         return self._tally
 
     def _observe(self, span: Span) -> dict[str, Singles]:
-        (name,) = self._call.args
-        ways = self._trial.evaluate(replace(self._call, args={name: inputs_of(self._fmt, span)}))
-        with np.errstate(invalid="ignore"):
+        (name,), inputs = self._call.args, inputs_of(self._fmt, span)
+        call = replace(self._call, args={name: inputs})
+        ways = self._trial.evaluate(call)
+        # Signed seeds go to an even sample, and to all inputs only if that shows a difference.
+        step = max(1, len(inputs) // _SEEDED)
+        sample = replace(call, args={name: inputs[::step]})
+        if self._trial.nonlinear_ways(sample, {way: got[::step] for way, got in ways.items()}):
+            ways = ways | self._trial.nonlinear_ways(call, ways)
+        with np.errstate(all="ignore"):
             return {way: got.astype(np.float32, copy=False).ravel() for way, got in ways.items()}
 
     def _judge_batch(self, span: Span, ways: dict[str, Singles]) -> None:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.cotangents import split_way
+from gradharness.cotangents import split_seeded_way, split_way
 from gradharness.errors import UsageError
 from gradharness.floats import Floats, Format
 from gradharness.results.model import Finding
@@ -66,6 +66,8 @@ class _Witness:
         self.spec, self.fmt, self.order = spec, fmt, order
         self.got = np.array(from_numbers(finding.got or []))
         self.expected = np.array(from_numbers(finding.expected or ["nan"] * len(self.got)))
+        factor = split_seeded_way(finding.way)[0] ** order
+        self.got, self.expected = self.got / factor, self.expected / factor
         self.output, self.row = (
             int(match[1]) if (match := re.search(rf"{word} (\d+)", finding.entry)) else 0
             for word in ("result", "row")

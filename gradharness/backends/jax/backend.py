@@ -32,7 +32,7 @@ _KINDS_OF_CALL_KEPT = 500
 
 class JaxBackend(TabledBackend):
     name = "jax"
-    takes_cotangents = True
+    asserts_on_gpu = False
     spelling: ClassVar = {"import numpy as np": "import jax.numpy as jnp", "np.": "jnp."}
     sweep_batch = batching.SWEEP
     reproducer = staticmethod(write_reproducer)
@@ -123,6 +123,7 @@ def _settings(call: Call) -> Iterator[None]:
     with (
         jax.enable_x64(call.dtype == "float64"),
         jax.default_device(jax.devices(call.device)[0]),
+        jax.default_matmul_precision("highest"),  # and not TF32
         jax.debug_nans(False),
         jax.debug_infs(False),
     ):

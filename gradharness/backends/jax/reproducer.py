@@ -6,6 +6,8 @@ from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
 from gradharness.backends.jax.batching import block_size
 
+_WITHOUT_TF32 = 'jax.config.update("jax_default_matmul_precision", "highest")'
+
 
 def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     method, _, form = (way or running.methods_of(call)[0]).partition(" ")
@@ -28,6 +30,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
         ),
         f'jax.config.update("jax_enable_x64", {call.dtype == "float64"})',
         f'jax.config.update("jax_default_device", jax.devices("{call.device}")[0])',
+        *([] if call.device == "cpu" else [_WITHOUT_TF32]),
         *definition,
         f"array = lambda point: jax.device_put(np.array([point] * {size}, jnp.{call.dtype}))",
         *(
@@ -41,20 +44,26 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _unit(shape: tuple[int, ...], entry: int | None) -> str:
-    """A batch that is 1 at one entry of each point, or at none."""
+def _unit(call: Call, shape: tuple[int, ...], entry: int | None) -> str:
+    """A batch that holds the call's seed at one entry of each point, or at none."""
     if not shape:
-        return "array(0.0)" if entry is None else "array(1.0)"
+        return f"array({0.0 if entry is None else running.seed_size(call)!r})"
     if entry is None:
         return f"array(np.zeros({shape}))"
     reshape = f".reshape{shape}" if len(shape) > 1 else ""
-    return f"array(np.eye({math.prod(shape)})[{entry}]{reshape})"
+    return f"array({_units(call, shape)}[{entry}]{reshape})"
+
+
+def _units(call: Call, shape: tuple[int, ...]) -> str:
+    if running.seed_size(call) == 1:
+        return f"np.eye({math.prod(shape)})"
+    return f"np.diag([{running.seed_size(call)!r}] * {math.prod(shape)})"
 
 
 def _body(call: Call, method: str, f: str, names: list[str], output: int, row: int) -> list[str]:
     shapes = running.point_shapes(call)
     listed = ", ".join(names)
-    seed = _unit(call.result_shape, output)
+    seed = _unit(call, call.result_shape, output)
     entry = scripts.subscript(call.result_shape, output)
 
     def define(name: str, extra: str, *lines: str) -> list[str]:
@@ -68,14 +77,13 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
         function = f"jax.jit({f})" if call.compiled else f
         return [f"numbers = [np.asarray({function}({listed}))[0]]"]
     if method in ("reverse", running.ZERO_COTANGENT):
-        seed = seed if method == "reverse" else _unit(call.result_shape, None)
-        seed += f" * {call.cotangent!r}" * (call.cotangent != 1)
+        seed = seed if method == "reverse" else _unit(call, call.result_shape, None)
         return [
             *define("gradients", ", seed", f"return jax.vjp({f}, {listed})[1](seed)"),
             f"numbers = [np.asarray(k)[0] for k in gradients({listed}, {seed})]",
         ]
     if method == running.ZERO_TANGENTS:
-        zeros = ", ".join(_unit(shape, None) for shape in shapes)
+        zeros = ", ".join(_unit(call, shape, None) for shape in shapes)
         count = sum(map(math.prod, shapes))
         return [
             *define("tangent", ", seeds", f"return jax.jvp({f}, ({listed}), seeds)[1]"),
@@ -87,7 +95,7 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
     by = names[argument]
     if method == running.FORWARD_OVER_FORWARD:
         inner = [f"tangent = lambda {listed}: jax.jvp({alone(f, by)}, ({by},), (seed,))[1]"]
-        f, seeds, seed = "tangent", ", seed", _unit(shapes[argument], place)
+        f, seeds, seed = "tangent", ", seed", _unit(call, shapes[argument], place)
     elif call.mode == "second":
         inner = [f"gradient = lambda {listed}: jax.vjp({alone(f, by)}, {by})[1](seed)[0]"]
         f, seeds, entry = "gradient", ", seed", scripts.subscript(shapes[argument], place)
@@ -97,13 +105,13 @@ def _body(call: Call, method: str, f: str, names: list[str], output: int, row: i
         if method == running.REVERSE_OVER_REVERSE:
             pull = f"return jax.vjp({alone(f, name)}, {name})[1](row)[0]"
             lines += define(f"by_{name}", f"{seeds}, row", *inner, pull)
-            numbers.append(f"{start}, {_unit(shapes[argument], place)}))[0]")
+            numbers.append(f"{start}, {_unit(call, shapes[argument], place)}))[0]")
             continue
         push = f"return jax.jvp({alone(f, name)}, ({name},), (direction,))[1]"
         lines += define(f"by_{name}", f"{seeds}, direction", *inner, push)
         if shape:
-            units = f"np.eye({math.prod(shape)})" + (f".reshape{(-1, *shape)}" if shape[1:] else "")
+            units = _units(call, shape) + (f".reshape{(-1, *shape)}" if shape[1:] else "")
             numbers.append(f"[{start}, array(k)))[0{entry}] for k in {units}]")
         else:
-            numbers.append(f"{start}, array(1.0)))[0{entry}]")
+            numbers.append(f"{start}, {_unit(call, shape, 0)}))[0{entry}]")
     return [*lines, "numbers = [", *(f"    {number}," for number in numbers), "]"]

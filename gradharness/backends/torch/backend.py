@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, cast
@@ -16,7 +16,7 @@ from gradharness.backends import running, users
 from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.running import Array
 from gradharness.backends.table import TabledBackend
-from gradharness.backends.torch import modes, tensors, transforms
+from gradharness.backends.torch import modes, precision, tensors, transforms
 from gradharness.backends.torch.compiled import Compiler
 from gradharness.backends.torch.reproducer import write_reproducer
 from gradharness.errors import describe
@@ -25,7 +25,6 @@ from gradharness.floats import FORMATS
 
 class TorchBackend(TabledBackend):
     name = "torch"
-    takes_cotangents = True
     spelling: ClassVar = {
         "import numpy as np": "import torch",
         "np.ndarray": "torch.Tensor",
@@ -39,6 +38,7 @@ class TorchBackend(TabledBackend):
     def __init__(self) -> None:
         if running.in_worker():
             torch.set_num_threads(1)
+            precision.switch_to_full_float32(ExitStack())  # for good, which spares each call
         self._compiler = Compiler()
 
     def version(self) -> str:
@@ -64,13 +64,13 @@ class TorchBackend(TabledBackend):
         return Implementation(op, user, name, "user", source, preamble)
 
     def prepare(self, calls: Sequence[Call]) -> None:
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), precision.full_float32():
             self._compiler.prepare(
                 [call for call in calls if call.compiled and call.implementation.kind != "user"]
             )
 
     def evaluate(self, call: Call) -> dict[str, Array]:
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), precision.full_float32():
             batched = _takes_batches(call)
             if call.compiled:
                 return self._compiler.evaluate(call, batched)
@@ -96,10 +96,29 @@ def _forward_parameters(kind: Any) -> list[inspect.Parameter] | None:
 
 def _takes_batches(call: Call) -> bool:
     def trial(function: modes.Function, arrays: list[Array]) -> Array:
+        _try_on_cpu_first(call, function, arrays)
         args = (tensors.to_torch(array, call.device) for array in arrays)
         return tensors.to_numpy(torch.as_tensor(function(*args, **call.params)))
 
     return users.takes_batches(call, trial)
+
+
+def _try_on_cpu_first(call: Call, function: modes.Function, arrays: Sequence[Array]) -> None:
+    """For points of our own making, which may lie outside the domain: see `gpu_guard`."""
+
+    def run(arrays: Sequence[Array]) -> None:
+        function(*(tensors.to_torch(np.array(x), "cpu") for x in arrays), **call.params)
+
+    def works(arrays: Sequence[Array]) -> bool:
+        with suppress(Exception):
+            run(arrays)
+            return True
+        return False
+
+    if call.device != "cpu":
+        batches = list(users.ordinary_points(call, call.dtype))
+        if any(map(works, [*batches, *([x[0] for x in batch] for batch in batches)])):
+            run(arrays)
 
 
 def _on_batch(call: Call, *args: Tensor) -> Tensor:
@@ -147,8 +166,8 @@ def _run(call: Call, method: str, layout: str) -> Array:
         if method in transforms.METHODS:
             return _transformed(call, function, method, layout, arguments)[:count]
         try:
-            differentiate = modes.method_for(method, call.cotangent)
-            return tensors.to_numpy(differentiate(function, arguments))[:count]
+            numbers = modes.METHODS[method](function, arguments, running.seed_size(call))
+            return tensors.to_numpy(numbers)[:count]
         except running.NoGradient:
             if not _works_elsewhere(call, function, method, layout):
                 raise
@@ -161,7 +180,7 @@ def _transformed(
 ) -> Array:
     """`torch.func` refuses much sound code, such as an autograd function of the older kind."""
     try:
-        return tensors.to_numpy(transforms.METHODS[method](function, arguments))
+        return tensors.to_numpy(transforms.METHODS[method](function, arguments, call.tangent))
     except Exception as error:
         if _works_elsewhere(call, function, method, layout):
             raise
@@ -171,6 +190,9 @@ def _transformed(
 def _works_elsewhere(call: Call, function: modes.Function, method: str, layout: str) -> bool:
     for points in users.ordinary_points(call, call.dtype):
         with suppress(Exception):
-            (modes.METHODS | transforms.METHODS)[method](function, _arguments(call, points, layout))
+            for each in zip(*points, strict=True) if layout == "sample" else [points]:
+                _try_on_cpu_first(call, call.implementation.function, each)
+            arguments = _arguments(call, points, layout)
+            (modes.METHODS | transforms.METHODS)[method](function, arguments, 1.0)
             return True
     return False

@@ -179,7 +179,7 @@ def _run_eagerly(call: Call) -> None:
     tensors = [to_torch(arg[:1], call.device) for arg in call.args.values()]
     function = partial(call.implementation.function, **call.params)
     method = modes.METHODS[running.methods_of(call)[0]]
-    method(lambda *args: checked(function(*args), (1,), call), lambda: _copies(tensors))
+    method(lambda *args: checked(function(*args), (1,), call), lambda: _copies(tensors), 1.0)
 
 
 def _works_eagerly(call: Call) -> bool:
@@ -197,10 +197,10 @@ def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
 def _run_block(member: Member, function: modes.Function, arrays: list[Array]) -> Array:
     args = _copies([to_torch(array, member.call.device) for array in arrays])
     if member.moved is not None:
-        seeds = modes.seeds(args[member.moved])
+        seeds = modes.seeds(args[member.moved], member.call.tangent)
         return to_numpy(modes.stack([modes.flat(function(*_copies(args), s)) for s in seeds], 2))
     # `value` is the forward pass of the same graph that `reverse` differentiates.
-    method = modes.method_for(running.methods_of(member.call)[0], member.call.cotangent)
+    method = modes.METHODS[running.methods_of(member.call)[0]]
     with torch._functorch.config.patch(donated_buffer=False):
         leaves = [arg.requires_grad_(member.has_backward) for arg in args]
-        return to_numpy(method(function, lambda: leaves))
+        return to_numpy(method(function, lambda: leaves, member.call.cotangent))

@@ -1,7 +1,6 @@
 """Each way to differentiate a batched torch function. Results have the shapes of `Backend`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,20 +12,21 @@ from gradharness.backends.base import NotRun
 Function = Callable[..., Tensor]
 # New tensors for every pass, since a function may write into its arguments.
 Arguments = Callable[[], list[Tensor]]
+Method = Callable[[Function, Arguments, float], Tensor]  # given the size of its seeds
 
 
 def flat(batch: Tensor) -> Tensor:
     return batch.reshape(len(batch), -1)
 
 
-def seeds(batch: Tensor) -> Iterator[Tensor]:
-    """For each entry of a point, the batch that is 1 there and 0 elsewhere."""
+def seeds(batch: Tensor, size: float) -> Iterator[Tensor]:
+    """For each entry of a point, the batch that is `size` there and 0 elsewhere."""
     if batch.ndim == 1:
-        yield batch.new_ones(batch.shape)
+        yield batch.new_full(batch.shape, size)
         return
     for entry in range(batch[0].numel()):
         seed = batch.new_zeros(batch.shape)
-        flat(seed)[:, entry] = 1
+        flat(seed)[:, entry] = size
         yield seed
 
 
@@ -65,34 +65,34 @@ def _tangent(dual: Tensor) -> Tensor:
     return torch.zeros_like(primal) if tangent is None else tangent.detach().clone()
 
 
-def value(function: Function, arguments: Arguments) -> Tensor:
+def value(function: Function, arguments: Arguments, size: float) -> Tensor:
     return flat(function(*arguments()))
 
 
-def reverse(function: Function, arguments: Arguments, cotangent: float = 1.0) -> Tensor:
+def reverse(function: Function, arguments: Arguments, size: float) -> Tensor:
     args = _leaves(arguments)
     result = _record(function, args)
     if result.ndim == 1:
-        return join(_pull(result, args, result.new_full(result.shape, cotangent))).unsqueeze(1)
+        return join(_pull(result, args, result.new_full(result.shape, size))).unsqueeze(1)
     # Thousands of rows that are kept apart until the end would fragment the heap.
     rows = result.new_empty((len(result), result[0].numel(), sum(x[0].numel() for x in args)))
-    for row, seed in enumerate(seeds(result)):
-        rows[:, row] = join(_pull(result, args, seed.mul_(cotangent)))
+    for row, seed in enumerate(seeds(result, size)):
+        rows[:, row] = join(_pull(result, args, seed))
     return rows
 
 
-def zero_cotangent(function: Function, arguments: Arguments) -> Tensor:
+def zero_cotangent(function: Function, arguments: Arguments, size: float) -> Tensor:
     args = _leaves(arguments)
     result = _record(function, args)
     gradient = join(_pull(result, args, result.new_zeros(result.shape)))
     return gradient.unsqueeze(1).expand(-1, result[0].numel(), -1)
 
 
-def forward(function: Function, arguments: Arguments) -> Tensor:
+def forward(function: Function, arguments: Arguments, size: float) -> Tensor:
     columns = []
     attached = False
     for place, moved in enumerate(arguments()):
-        for seed in seeds(moved):
+        for seed in seeds(moved, size):
             args = arguments()
             with forward_ad.dual_level():
                 args[place] = forward_ad.make_dual(args[place], seed)
@@ -104,7 +104,7 @@ def forward(function: Function, arguments: Arguments) -> Tensor:
     return stack(columns, 2)
 
 
-def zero_tangents(function: Function, arguments: Arguments) -> Tensor:
+def zero_tangents(function: Function, arguments: Arguments, size: float) -> Tensor:
     args = arguments()
     with forward_ad.dual_level():
         duals = [forward_ad.make_dual(arg, arg.new_zeros(arg.shape)) for arg in args]
@@ -112,26 +112,26 @@ def zero_tangents(function: Function, arguments: Arguments) -> Tensor:
     return tangent.unsqueeze(2).expand(-1, -1, sum(arg[0].numel() for arg in args))
 
 
-def reverse_over_reverse(function: Function, arguments: Arguments) -> Tensor:
+def reverse_over_reverse(function: Function, arguments: Arguments, size: float) -> Tensor:
     args = _leaves(arguments)
     result = _record(function, args)
     hessians = []
-    for seed in seeds(result):
+    for seed in seeds(result, size):
         gradients = _pull(result, args, seed, graph=True)
-        rows = [join(_pull(part, args, row)) for part in gradients for row in seeds(part)]
+        rows = [join(_pull(part, args, row)) for part in gradients for row in seeds(part, size)]
         hessians.append(stack(rows, 1))
     return stack(hessians, 1)
 
 
-def forward_over_reverse(function: Function, arguments: Arguments) -> Tensor:
+def forward_over_reverse(function: Function, arguments: Arguments, size: float) -> Tensor:
     columns = []
     for place, moved in enumerate(arguments()):
-        for direction in seeds(moved):
+        for direction in seeds(moved, size):
             args = _leaves(arguments)
             with forward_ad.dual_level():
                 args[place] = forward_ad.make_dual(args[place], direction)
                 result = _record(function, args)
-                gradients = [_pull(result, args, seed, graph=True) for seed in seeds(result)]
+                gradients = [_pull(result, args, seed, graph=True) for seed in seeds(result, size)]
                 columns.append(stack([join([_tangent(g) for g in row]) for row in gradients], 1))
     return stack(columns, 3)
 
@@ -152,7 +152,7 @@ def refuse_once_differentiable(function: Function, arguments: Arguments) -> None
             pending += [parent for parent, _ in node.next_functions]
 
 
-METHODS: dict[str, Callable[..., Tensor]] = {
+METHODS: dict[str, Method] = {
     "value": value,
     "reverse": reverse,
     "forward": forward,
@@ -161,7 +161,3 @@ METHODS: dict[str, Callable[..., Tensor]] = {
     running.REVERSE_OVER_REVERSE: reverse_over_reverse,
     running.FORWARD_OVER_REVERSE: forward_over_reverse,
 }
-
-
-def method_for(name: str, cotangent: float) -> Callable[[Function, Arguments], Tensor]:
-    return partial(reverse, cotangent=cotangent) if name == "reverse" else METHODS[name]

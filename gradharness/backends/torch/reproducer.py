@@ -2,7 +2,7 @@
 
 from gradharness.backends import running, scripts
 from gradharness.backends.base import Call
-from gradharness.backends.torch import transforms
+from gradharness.backends.torch import precision, transforms
 from gradharness.backends.torch.compiled import BLOCK
 from gradharness.backends.torch.tensors import BESIDE_ZEROS, LANES
 
@@ -35,6 +35,7 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
         call.compiled and method == "value"
     )
     inputs = _inputs(call, names, layout, leaves)
+    definition += [] if call.device == "cpu" else [precision.FOR_A_SCRIPT]
     lines = [*scripts.header(call.implementation.preamble, imports), *definition, *inputs, *body]
     return "\n".join(lines) + "\n"
 
@@ -59,12 +60,12 @@ def _inputs(call: Call, names: list[str], layout: str, leaves: bool) -> list[str
     return [*lines, f"args = [{', '.join(name + leaf for name in names)}]"]
 
 
-def _seed(name: str, like: str, shape: tuple[int, ...], entry: int) -> list[str]:
+def _seed(name: str, like: str, shape: tuple[int, ...], entry: int, size: str) -> list[str]:
     if not shape:
-        return [f"{name} = {like}.new_ones({like}.shape)"]
+        return [f"{name} = {like}.new_full({like}.shape, {size})"]
     return [
         f"{name} = {like}.new_zeros({like}.shape)",
-        f"{name}[:{scripts.subscript(shape, entry)}] = 1",
+        f"{name}[:{scripts.subscript(shape, entry)}] = {size}",
     ]
 
 
@@ -74,7 +75,8 @@ def _body(
     run = [f"result = {f}(*args)"]
     if may_be_constant and method != "forward":
         run.append("result.requires_grad_()  # in case this branch returns a constant")
-    seed = _seed("seed", "result", call.result_shape, output)
+    size = scripts.seed_literal(call)
+    seed = _seed("seed", "result", call.result_shape, output, size)
     entry = scripts.subscript(call.result_shape, output)
     argument, place = scripts.locate(call, row if call.mode == "second" else 0)
     shape = running.point_shapes(call)[argument]
@@ -88,8 +90,6 @@ def _body(
             seed = [
                 "seed = result.new_zeros(result.shape)  # as in the unselected branch of a where"
             ]
-        elif call.cotangent != 1:
-            seed.append(f"seed *= {call.cotangent!r}")
         pull = "gradients = torch.autograd.grad(result, args, seed, materialize_grads=True)"
         return [*run, *seed, pull, show]
     if method == running.REVERSE_OVER_REVERSE:
@@ -97,7 +97,7 @@ def _body(
             *run,
             *seed,
             gradient,
-            *_seed("row", "gradient", shape, place),
+            *_seed("row", "gradient", shape, place, size),
             "gradients = [torch.zeros_like(k) for k in args]",
             "if gradient.requires_grad:",
             "    gradients = torch.autograd.grad(gradient, args, row, materialize_grads=True)",
@@ -119,7 +119,7 @@ def _body(
         "def derivative(args, i, k):",
         '    """By entry k of argument i, with the other arguments constant."""',
         "    direction = args[i].new_zeros(args[i].shape)",
-        "    direction.view(len(direction), -1)[:, k] = 1",
+        f"    direction.view(len(direction), -1)[:, k] = {size}",
         "    with forward_ad.dual_level():",
         "        args = [*args[:i], forward_ad.make_dual(args[i], direction), *args[i + 1 :]]",
         *(f"        {step}" for step in steps),
@@ -137,7 +137,7 @@ def _transformed(call: Call, method: str, f: str, output: int, row: int) -> list
         "",
         "def unit(like, k):",
         "    seed = like.new_zeros(like.shape)",
-        "    seed.view(len(seed), -1)[:, k] = 1",
+        f"    seed.view(len(seed), -1)[:, k] = {scripts.seed_literal(call)}",
         "    return seed",
         "",
         "def tangent(f, i, k):",
@@ -174,7 +174,7 @@ def _compiled_forward(call: Call, f: str, names: list[str], output: int) -> list
             "derivative = torch.compile(tangent, fullgraph=True)",
             f"for k in range({name}[0].numel()):",
             f"    direction = torch.zeros_like({name})",
-            "    direction.view(len(direction), -1)[:, k] = 1",
+            f"    direction.view(len(direction), -1)[:, k] = {scripts.seed_literal(call)}",
             f"    numbers.append(derivative(*args, direction)[0{entry}].item())",
         ]
     return [*lines, "print(*numbers)"]

@@ -26,7 +26,7 @@ from gradharness.floats import FORMATS
 
 class WarpBackend(TabledBackend):
     name = "warp"
-    takes_cotangents = True
+    asserts_on_gpu = False
     reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class WarpBackend(TabledBackend):
             for points, slot in zip(call.args.values(), kernel.adj.args, strict=False)
         ]
         out = wp.empty((count, shape[1] if taped else math.prod(shape[1:])), dtype=real, **place)
-        inputs = [*arrays, *source.parameter_values(call)]
+        inputs = [*arrays, *source.scalar_inputs(call, kind)]
         launch = {"dim": count, "device": call.device, "block_dim": BLOCK_DIM[call.device]}
         if not taped:
             wp.launch(kernel, inputs=inputs, outputs=[out], record_tape=False, **launch)

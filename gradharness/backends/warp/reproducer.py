@@ -26,12 +26,14 @@ def write_reproducer(call: Call, way: str, output: int, row: int) -> str:
     for name, points, dtype in zip(names, call.args.values(), types, strict=True):
         lines.append(f"{name} = wp.array([{scripts.literal(points[0])}], dtype={dtype}{grad})")
     lines.append(f"out = wp.zeros((1, {width}), dtype=real{grad})")
-    values = source.parameter_values(call)
+    values = source.scalar_inputs(call, kind)
     extra = [str(one) if isinstance(one, int) else scripts.literal(one) for one in values]
     inputs = ", ".join([*names, *extra])
     launch = f"wp.launch(kernel, dim=1, inputs=[{inputs}], outputs=[out])"
     if taped:
-        seed = [call.cotangent * (method == "reverse" and k == output) for k in range(results)]
+        seed = [
+            call.cotangent if method == "reverse" and k == output else 0.0 for k in range(results)
+        ]
         lines += [
             "with wp.Tape() as tape:",
             f"    {launch}",

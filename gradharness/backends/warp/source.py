@@ -1,7 +1,8 @@
 """The source text of kernels. The same text is compiled here and printed in reproducers.
 
-Every kernel takes an array for each argument, then the parameters, then `out`, which has a row for
-each point: the result in a `tape` kernel, and the flattened derivatives in the others.
+Every kernel takes an array for each argument, then the parameters, then the size of the tangents if
+it has jets, then `out`. That has a row for each point: the result in a `tape` kernel, and the
+flattened derivatives in the others.
 """
 
 import ast
@@ -48,14 +49,15 @@ def _parameter_types(call: Call) -> list[str]:
     return [signatures.parameter_type(call, place) for place in places]
 
 
-def parameter_values(call: Call) -> list[float]:
+def scalar_inputs(call: Call, kind: str) -> list[float]:
     """Each already rounded to its type, since Warp would round twice."""
     formats = FORMATS | {"real": FORMATS[call.dtype]}
     names = [name.removeprefix("wp.") for name in _parameter_types(call)]
-    return [
+    values = [
         float(formats[name].round(value)) if name in formats else int(value)
         for value, name in zip(parameters(call), names, strict=True)
     ]
+    return values if kind == TAPE else [*values, call.tangent]
 
 
 def module_text(call: Call, kind: str, standalone: bool = False) -> str:
@@ -84,6 +86,7 @@ def module_text(call: Call, kind: str, standalone: bool = False) -> str:
     }[kind]()
     signature = [f"{n}: wp.array(dtype={t})" for n, t in zip(names, types, strict=True)]
     signature += [f"{name}: {annotation}" for name, annotation in extra.items()]
+    signature += [] if kind == TAPE else ["tangent: real"]
     lines = [
         *scripts.header(preamble, imports),
         f"real = wp.{call.dtype}",
@@ -149,6 +152,20 @@ class _Body:
             return point
         return f"wp.quaternion({', '.join(f'{point}[{k}]' for k in range(4))})"
 
+    def _scaled(self, jet: str, place: int) -> list[str]:
+        """Warp seeds a jet with ones. At second order a vector is a jet for each entry."""
+        is_vector = self._call.mode == "second" and self._sizes[place] > 1
+        parts = [f"{jet}.{axis}" for axis in "xyzw"[: self._sizes[place]]] if is_vector else [jet]
+        return [f"{part}.grad = {part}.grad * tangent" for part in parts]
+
+    def _moving_alone(self, constructor: str, place: int) -> list[str]:
+        jet = f"alone{place}"
+        return [
+            f"{jet} = {self._space(constructor, [place])}.seed({self._plain(place)})",
+            *self._scaled(jet, place),
+            self._apply(f"result{place}", {place: jet}),
+        ]
+
     def tape(self) -> list[str]:
         stores = [f"out[i, {k}] = {entry}" for k, entry in enumerate(self._entries("result"))]
         return [self._apply("result", {}), *stores]
@@ -156,8 +173,7 @@ class _Body:
     def forward(self) -> list[str]:
         lines = []
         for place, (start, size) in enumerate(zip(self._starts, self._sizes, strict=True)):
-            jet = f"{self._space('JetSpace', [place])}.seed({self._plain(place)})"
-            lines.append(self._apply(f"result{place}", {place: jet}))
+            lines += self._moving_alone("JetSpace", place)
             for output, entry in enumerate(self._entries(f"result{place}")):
                 first = output * self._count + start
                 lines += [f"out[i, {first + k}] = {entry}.grad[{k}]" for k in range(size)]
@@ -187,8 +203,7 @@ class _Body:
         pairs = list(np.ndindex(self._count, self._count))
         lines = []
         for place, start in enumerate(self._starts):
-            jet = f"{self._space('JetSpace2', [place])}.seed({self._plain(place)})"
-            lines.append(self._apply(f"result{place}", {place: jet}))
+            lines += self._moving_alone("JetSpace2", place)
             own = [(a, b) for a, b in pairs if owner[a] == owner[b] == place]
             lines += self._store_hessian(f"result{place}", own, start)
         if len(places) > 1:
@@ -196,6 +211,7 @@ class _Body:
             points = ", ".join(self._plain(place) for place in places)
             space = self._space("JetSpace2", places)
             lines += [f"{', '.join(jets.values())} = {space}.seed({points})"]
+            lines += [line for place, jet in jets.items() for line in self._scaled(jet, place)]
             lines += [self._apply("result", jets)]
             lines += self._store_hessian("result", [p for p in pairs if owner[p[0]] != owner[p[1]]])
         return lines
