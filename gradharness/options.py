@@ -38,6 +38,7 @@ class Options:
     modes: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
     compiled: bool = False
+    brief: bool = False  # fewer cells of the safe ops and the idioms: see `is_in_brief`
     level: str | None = None
     seed: int = 0
     examples: int = DEFAULT_EXAMPLES  # Hypothesis points for each op, parameter set and dtype

@@ -8,7 +8,7 @@ import math
 from functools import lru_cache
 
 from mpmath import libmp
-from mpmath.libmp import finf, fninf, fone, fzero, mpf_add, mpf_div, mpf_mul, mpf_neg
+from mpmath.libmp import finf, fninf, fone, fzero, mpf_add, mpf_div, mpf_neg, normalize
 
 from gradharness.expr.elementary import Raw, magnitude
 
@@ -76,23 +76,46 @@ def sign(a: Number) -> int:
 
 
 def neg(a: Number) -> Number:
+    (negative, mantissa, exponent, bits), error = a
+    if mantissa:
+        return (1 - negative, mantissa, exponent, bits), error
     if a == ZERO:
         return ZERO if a is NEGATIVE_ZERO else NEGATIVE_ZERO
     return mpf_neg(a[0]), a[1]
 
 
+# `add` and `mul` take most of the oracle's time, so they work on the mantissas themselves.
+
+
 def add(a: Number, b: Number, precision: int) -> Number:
     (x, x_error), (y, y_error) = a, b
-    if not (x[1] and y[1]):
+    (x_sign, x_man, x_exp, x_bits), (y_sign, y_man, y_exp, y_bits) = x, y
+    if not (x_man and y_man):
         if is_infinite(x) or is_infinite(y):
             if x == mpf_neg(y):
                 raise Singular
             return a if is_infinite(x) else b
         if a == ZERO or b == ZERO:
             return ZERO if a == b and a is not b else b if a == ZERO else a
-    elif x_error is None and y_error is None and abs(x[2] - y[2]) + x[3] + y[3] < _EXACT_BITS:
-        return mpf_add(x, y), None
-    return rounded(mpf_add(x, y, precision, "n"), precision, x_error, y_error)
+    gap = x_exp - y_exp
+    if not (x_man and y_man) or abs(gap) + x_bits + y_bits >= _EXACT_BITS:
+        return rounded(mpf_add(x, y, precision, "n"), precision, x_error, y_error)
+    if gap > 0:
+        x_man, x_exp = x_man << gap, y_exp
+    else:
+        y_man = y_man << -gap
+    man = x_man + y_man if x_sign == y_sign else x_man - y_man
+    if man < 0:
+        x_sign, man = y_sign, -man
+    bits = man.bit_length()
+    if x_error is None and y_error is None:
+        return normalize(x_sign, man, x_exp, bits, bits + 1, "n"), None
+    z = normalize(x_sign, man, x_exp, bits, precision, "n")
+    error = y_error if x_error is None or (y_error is not None and y_error > x_error) else x_error
+    assert error is not None
+    if bits and (own := z[2] + z[3] - precision) > error:
+        error = own
+    return z, error + 2
 
 
 def _signed_zero(a: Number, b: Number) -> Number:
@@ -103,16 +126,33 @@ def _signed_zero(a: Number, b: Number) -> Number:
 
 def mul(a: Number, b: Number, precision: int) -> Number:
     (x, x_error), (y, y_error) = a, b
-    if not (x[1] and y[1]):
-        if is_infinite(x) or is_infinite(y):
-            return infinity(sign(a) * sign(b))
-        if a == ZERO or b == ZERO:
-            return _signed_zero(a, b)
-    elif x_error is None and y_error is None and x[3] + y[3] < _EXACT_BITS:
-        return mpf_mul(x, y), None
+    (x_sign, x_man, x_exp, x_bits), (y_sign, y_man, y_exp, y_bits) = x, y
+    if not (x_man and y_man):
+        return _mul_zero_or_infinity(a, b)
+    man = x_man * y_man
+    if x_error is None and y_error is None and x_bits + y_bits < _EXACT_BITS:
+        return (x_sign ^ y_sign, man, x_exp + y_exp, man.bit_length()), None
+    z = normalize(x_sign ^ y_sign, man, x_exp + y_exp, man.bit_length(), precision, "n")
+    error = z[2] + z[3] - precision
+    if x_error is not None:
+        if (inherited := x_error + y_exp + y_bits) > error:
+            error = inherited
+        if y_error is not None and x_error + y_error > error:
+            error = x_error + y_error
+    if y_error is not None and (inherited := y_error + x_exp + x_bits) > error:
+        error = inherited
+    return z, error + 2
+
+
+def _mul_zero_or_infinity(a: Number, b: Number) -> Number:
+    (x, x_error), (y, y_error) = a, b
+    if is_infinite(x) or is_infinite(y):
+        return infinity(sign(a) * sign(b))
+    if a == ZERO or b == ZERO:
+        return _signed_zero(a, b)
     return rounded(
-        mpf_mul(x, y, precision, "n"),
-        precision,
+        fzero,
+        0,
         None if x_error is None or not y[1] else x_error + y[2] + y[3],
         None if y_error is None or not x[1] else y_error + x[2] + x[3],
         None if x_error is None or y_error is None else x_error + y_error,

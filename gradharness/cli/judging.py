@@ -25,7 +25,7 @@ Examples = Annotated[int | None, Option(help="Hypothesis points a dtype: 128, or
 
 
 @o.taking(
-    "backend op impl dtype mode device compiled level seed examples specs param sizes "
+    "backend op impl dtype mode device compiled brief level seed examples specs param sizes "
     "baseline update_baseline strict_baseline out junit as_json timeout jobs shard scheduler"
 )
 def run(as_json: o.AsJson = False, **given: Any) -> None:

@@ -32,6 +32,9 @@ _SHARED: dict[str, Any] = {
     ],
     "device": Annotated[Names, Option(help="cpu or cuda. Repeatable.")],
     "compiled": Annotated[bool, Option("--compiled", help="Run under jax.jit and torch.compile.")],
+    "brief": Annotated[
+        bool, Option("--brief", help="Every cell of native ops, and a cross-section of the rest.")
+    ],
     "level": Annotated[str | None, Option(help="The level to demand: strict, safe, correct.")],
     "seed": Annotated[int, Option(help="Seeds Hypothesis; the grid is fixed.")],
     "examples": Annotated[int, Option(help="Hypothesis points for each op and dtype.")],

@@ -63,9 +63,19 @@ class Interpreter:
         self.winners: dict[Node, Any] = {}  # of each `max`, by index
 
     def __call__(self, node: Node) -> Any:
-        result = self.known.get(node)
-        if result is None:
-            result = self.known[node] = _VALUES[node.op](self, node)
+        known = self.known
+        result = known.get(node)
+        if result is not None:
+            return result
+        op = node.op
+        if op == "mul" or op == "add":  # most of a graph, so they skip the table and a call or two
+            left, right = node.args
+            a = self(left) if (a := known.get(left)) is None else a
+            b = self(right) if (b := known.get(right)) is None else b
+            result = self.arithmetic.mul(a, b) if op == "mul" else self.arithmetic.add(a, b)
+        else:
+            result = _VALUES[op](self, node)
+        known[node] = result
         return result
 
     @property

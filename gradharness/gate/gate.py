@@ -54,6 +54,15 @@ class Gate:
     def owners(self) -> Mapping[Row, str]:
         return self._known.owners if self._known else {}
 
+    @property
+    def recorded_rows(self) -> frozenset[Row]:
+        return frozenset(Row(*e.cell[:3]) for e in (self._known.entries if self._known else ()))
+
+    @property
+    def known_errors(self) -> frozenset[CellKey]:
+        entries = self._known.entries if self._known else ()
+        return frozenset(e.cell for e in entries if (e.outcome, e.region) == ("error", "all"))
+
     def conclude(self, results: Results) -> Conclusion:
         """Write the files that the options name, and decide."""
         options = self._options

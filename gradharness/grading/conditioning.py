@@ -40,7 +40,7 @@ def excuse_ill_conditioning(
         is_finite = order > 0 and np.isfinite(got).all()
         # No entry of a subgradient of an eigenvalue exceeds the length of another subgradient.
         may_have_turned = is_finite and (
-            order == 2 or np.abs(got).max() <= len(point) * np.abs(expected).max()
+            order == 2 or np.abs(got).max() / len(point) <= np.abs(expected).max()
         )
         if is_nearly_singular(program, fmt, point) or (
             may_have_turned and _is_near(program, _gaps(program.kinks, "=="), fmt, point)

@@ -9,6 +9,7 @@ import numpy as np
 from gradharness.floats import Floats, Format
 from gradharness.grading.close_calls import CloseCalls
 from gradharness.grading.conditioning import excuse_ill_conditioning, is_nearly_singular
+from gradharness.grading.without_a_spec import excuse_rounding, judge_without_value
 from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
 from gradharness.judge.retries import Edges, Reading, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
@@ -30,6 +31,7 @@ class Grader:
         self.terms = Terms(program.args, program.result, program.depends, fmt, tolerance)
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
+        self.computed_as = [program]  # and the function's own trace, if another one is its spec
         self._close_calls = CloseCalls(self.oracle, self._compare, persistent)
         self._related: dict[Hashable, Grader] = {}
 
@@ -57,7 +59,7 @@ class Grader:
     def needs_values(self, mode: str) -> bool:
         """Whether the answers of a mode must come with the implementation's values."""
         has_sides = bool(self.program.result.either_sign) or may_jump(self.program)
-        return has_sides and mode not in ("value", "masked")
+        return (has_sides or self.program.example is not None) and mode not in ("value", "masked")
 
     def judge(
         self,
@@ -82,11 +84,16 @@ class Grader:
         question = Question(terms, points, ORDER[mode], answers)
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
+        if self.program.example is not None:
+            excuse_rounding(self.computed_as, question, verdicts)
         if flushes:
             self._excuse_flushed_to_no_claim(verdicts, question)
-        if question.order and answers.values is not None and not terms.result.either_sign:
+        has_sides = may_jump(self.program) and not terms.result.either_sign
+        if question.order and answers.values is not None and has_sides:
             self._close_calls.hold_to_the_side_taken(verdicts, question, flushes)
         excuse_ill_conditioning(self.program, self.fmt, points, question.order, verdicts)
+        if self.program.example is not None:
+            judge_without_value(self.oracle, question, verdicts)
         return verdicts
 
     def _excuse_flushed_to_no_claim(self, verdicts: Verdicts, question: Question) -> None:

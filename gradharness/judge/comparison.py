@@ -19,6 +19,8 @@ from gradharness.spaces.space import Space
 from gradharness.truth import Claim, Truth
 from gradharness.vocabulary import Outcome
 
+_STRAINS_KEPT = 8  # twice the points from which a search climbs
+
 
 class Terms(NamedTuple):
     """What the judge knows of a function, and of what is asked of it."""
@@ -137,11 +139,9 @@ class Comparison:
 
         self._off = off = np.flatnonzero(_per_point(self._ulps > rule.ULPS).any(axis=1))
         claims, finite = _per_point(truth.claims[off]), _per_point(np.isfinite(got[off]))
-        # No envelope holds a NaN.
-        smooth = (claims == Claim.SMOOTH) & ~_per_point(np.isnan(got[off]))
-        self.needs_envelope = off[smooth.any(axis=1)]
         scale = None if self._scale is None else self._scale[off]
         misses = self.got[off], self._numbers[off], scale
+        self.needs_envelope = off[_envelope_matters(terms, claims == Claim.SMOOTH, *misses)]
         self.needs_usual = off[_per_point(rule.may_be_noise(fmt, *misses)).any(axis=1)]
         is_gradient = self._order == 1
         self.needs_admission = off[(claims == Claim.SET).any(axis=1) & is_gradient]
@@ -192,7 +192,8 @@ class Comparison:
                 unmeasured |= scales.is_ill_conditioned(scale, usual, got, low, high)
             outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
         strain = rule.strain(terms.fmt, got, numbers, (low, high), scale, usual)
-        return outcomes, _per_point(strain).max(axis=1)
+        is_enveloped = np.isin(off, self.needs_envelope)
+        return outcomes, np.where(is_enveloped, _per_point(strain).max(axis=1), 0)
 
     def _envelope_end(self, end: Floats) -> Floats:
         """For all points and numbers. Where there is no envelope, the truth stands for it."""
@@ -201,6 +202,21 @@ class Comparison:
             end = end + (whole[chosen] - self._truth.numbers[chosen])
         whole[chosen] = np.where(self._truth.claims[chosen] == Claim.SMOOTH, end, whole[chosen])
         return self._terms.fmt.flush(whole) if self._flushed else whole
+
+
+def _envelope_matters(
+    terms: Terms, is_smooth: Mask, got: Floats, truth: Floats, scale: Floats | None
+) -> Mask:
+    """The points whose outcome it may change, and those nearest to failing, for their strain."""
+    best, worst, share = map(_per_point, rule.outcome_bounds(terms.fmt, got, truth, scale))
+    if terms.tolerance != EXACT:
+        best = np.where(_per_point(terms.tolerance.holds(got, truth, scale)), 0, best)
+    at_best = np.where(is_smooth, best, 0).max(axis=1, initial=0)
+    matters = np.where(is_smooth, worst, 0).max(axis=1, initial=0) > at_best
+    nearness = np.where(is_smooth, share, 0).max(axis=1, initial=0)
+    settled = np.flatnonzero(~matters & (at_best == Outcome.IMPRECISE))
+    matters[settled[np.argsort(-nearness[settled], kind="stable")[:_STRAINS_KEPT]]] = True
+    return np.asarray(matters)
 
 
 def _spilled(depends: Mask, got: Floats, order: int) -> Mask | None:

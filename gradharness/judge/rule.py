@@ -80,6 +80,21 @@ def may_be_noise(fmt: Format, got: Floats, truth: Floats, scale: Floats | None) 
         return np.isfinite(error) & (error > fmt.eps**0.5 * _size(truth, scale))
 
 
+def outcome_bounds(
+    fmt: Format, got: Floats, truth: Floats, scale: Floats | None
+) -> tuple[Outcomes, Outcomes, Floats]:
+    """The best and the worst that a number can earn by any envelope, and its share of √eps."""
+    with np.errstate(all="ignore"):
+        size, error = _size(truth, scale), np.abs(got - truth)
+        share = np.where(np.isfinite(error), error / (fmt.eps**0.5 * size), np.inf)
+        is_off = ulp_errors(fmt, got, truth, scale) > ULPS
+        may_pass = ~is_off | (error <= ULPS * (fmt.ulp(size) + _eps(fmt, scale)))
+    best = np.select([np.isnan(got), may_pass], [Outcome.NONFINITE, _P], Outcome.IMPRECISE)
+    rows = [np.isnan(got), ~is_off, share <= 1]
+    worst = np.select(rows, [Outcome.NONFINITE, _P, Outcome.IMPRECISE], Outcome.WRONG)
+    return best.astype(np.uint8), worst.astype(np.uint8), np.where(is_off, share, 0)
+
+
 def judge_numbers(
     fmt: Format,
     got: Floats,

@@ -47,6 +47,7 @@ def tests_of(program: Program) -> list[Node]:
     return [node for node in nodes if node.op in ("compare", "max", "floor") and node.variables]
 
 
+@lru_cache(maxsize=256)
 def may_jump(program: Program) -> bool:
     return any(test.op != "max" for test in tests_of(program))
 
@@ -150,4 +151,6 @@ def _is_continuous(
 ) -> bool:
     values = (each.formulas.nodes(0) for each in (program, piece(program, {test: other})))
     pairs = zip(*values, strict=True)
-    return all(size_of(run, g.sub(a, b)) <= errors(a) + errors(b) for a, b in pairs if a is not b)
+    gaps = ((size_of(run, g.sub(a, b)), a, b) for a, b in pairs if a is not b)
+    # At the tip of a cone the two are equal, but the errors have no bound.
+    return all(gap == 0 or gap <= errors(a) + errors(b) for gap, a, b in gaps)

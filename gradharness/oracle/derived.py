@@ -8,11 +8,14 @@ from functools import lru_cache
 import numpy as np
 
 from gradharness.arithmetic.bounded import NotReal, NoValue, Number, Singular
-from gradharness.arithmetic.exact import Point, resolve, to_float
+from gradharness.arithmetic.exact import Point, holds, resolve, to_float
+from gradharness.expr import graph as g
+from gradharness.expr.graph import Node
 from gradharness.floats import Floats
 from gradharness.oracle.claims import FINEST
 from gradharness.oracle.limits import agree, directions, limit_along, piece_along
 from gradharness.program.model import Program
+from gradharness.program.pieces import piece
 
 MAX_JACOBIAN = 1024  # entries; each side costs four evaluations of it
 _MOST_WALLS = 8
@@ -70,7 +73,7 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
         value = np.array([to_float(x) for x in own])
     except NoValue as reason:
         unbounded = np.isinf(values).all(axis=0)
-        if not (_all_agree(values) | unbounded).all():
+        if not (_all_agree(values) | unbounded).all() or _turns_on_an_angle(program, point, values):
             undefined = DerivedEdge("undefined", ["undefined"] * program.n, np.zeros(program.m))
             return undefined if isinstance(reason, Singular) else None
         value = np.where(_all_agree(values), values[0], np.nan)
@@ -90,6 +93,25 @@ def _derive(program: Program, point: Point) -> DerivedEdge | None:
         return None
     kind = next((k for k in ("infinite_slope", "jump", "kink") if k in kinds), "removable")
     return DerivedEdge(kind, kinds, value, sides, gradients, values)
+
+
+def _turns_on_an_angle(program: Program, point: Point, limits: Floats) -> bool:
+    """The angle of a zero vector is any, and the sides that were tried may all miss its cut."""
+    angles = [x for x in g.walk(program.formulas.nodes(0)) if x.op == "atan2"]
+    free = [x for x in angles if all(_is_zero(side, point) for side in x.args)]
+    for end in (g.PI, g.neg(g.PI)) if free else ():
+        with suppress(NoValue):
+            values = piece(program, dict.fromkeys(free, end)).formulas.nodes(0)
+            own = np.array([to_float(x) for x in resolve(values, point, FINEST.bits, FINEST.floor)])
+            if not agree(limits, own).all():
+                return True
+    return False
+
+
+def _is_zero(node: Node, point: Point) -> bool:
+    with suppress(NoValue):
+        return holds(g.compare("==", node, g.ZERO), point)
+    return False
 
 
 def _onto_further_pieces(program: Program, point: Point) -> list[Side]:

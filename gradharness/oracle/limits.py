@@ -48,13 +48,24 @@ def piece_along(program: Program, point: Point, direction: Sequence[float]) -> o
 
 
 def is_deep_outside(program: Program, point: Point) -> bool:
-    """A singular point with no side in the domain: one entry hid that another has no value."""
+    """A singular point that no limit can mend.
+
+    Either no side is in the domain, and one entry hid that another has no value. Or a whole side
+    is singular, as the mean of an empty selection is.
+    """
+    if not _is_singular(program, point):
+        return False
+    sides = directions(program.n)
+    if any(_is_singular(program, _moved(point, side, _first_step(point))) for side in sides):
+        return True
+    return all(piece_along(program, point, side) is None for side in sides)
+
+
+def _is_singular(program: Program, point: Point) -> bool:
     try:
         resolve(program.formulas.nodes(0), point, 8, 0)
-    except Singular:
-        return all(piece_along(program, point, side) is None for side in directions(program.n))
-    except NoValue:
-        pass
+    except NoValue as reason:
+        return isinstance(reason, Singular)
     return False
 
 

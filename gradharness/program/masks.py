@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +17,25 @@ from gradharness.spaces.bands import HUGE, TINY
 @lru_cache(maxsize=256)
 def logit_groups(program: Program) -> list[list[int]]:
     """The columns of each such sum, and the last axis of an argument whose example holds a mask."""
-    sums = _masked_in_example(program)
+    sums = _masked_in_example(program) + [frozenset[int]().union(*x) for x in _sums(program)]
+    return [sorted(columns) for columns in _outermost(sums)]
+
+
+@lru_cache(maxsize=256)
+def _sums(program: Program) -> list[frozenset[frozenset[int]]]:
+    """For each sum of exponentials, the columns that go into each of its terms."""
+    sums = []
     for node in g.walk(program.formulas.nodes(0)):
         terms = [term for term in _terms(node) if term.variables] if node.op == "add" else []
         if all(term.op == "exp" for term in terms):
-            entries = {frozenset(_columns(term.args[0])) for term in terms} - {frozenset()}
+            entries = frozenset(frozenset(_columns(term.args[0])) for term in terms) - {frozenset()}
             if len(entries) > 1:
-                sums.append(frozenset[int]().union(*entries))
-    whole = [own for own in dict.fromkeys(sums) if not any(own < other for other in sums)]
-    return [sorted(columns) for columns in whole]
+                sums.append(entries)
+    return _outermost(sums)
+
+
+def _outermost(sets: list[frozenset[Any]]) -> list[frozenset[Any]]:
+    return [own for own in dict.fromkeys(sets) if not any(own < other for other in sets)]
 
 
 def _masked_in_example(program: Program) -> list[frozenset[int]]:
@@ -44,6 +55,16 @@ def is_masked(program: Program, points: Floats) -> NDArray[np.bool_]:
         logits[columns] = True
     masks = (points == -np.inf) & logits
     return np.asarray(masks.any(axis=-1) & (masks | np.isfinite(points)).all(axis=-1))
+
+
+def is_all_masked(program: Program, points: Floats) -> NDArray[np.bool_]:
+    """The points at which a mask takes every term of a sum, or a whole row like the example's."""
+    masks, found = points == -np.inf, np.zeros(len(points), bool)
+    for terms in _sums(program):
+        found |= np.all([masks[:, list(columns)].any(axis=1) for columns in terms], axis=0)
+    for row in _masked_in_example(program):
+        found |= masks[:, list(row)].all(axis=1)
+    return found
 
 
 def beyond_ordinary(program: Program, points: Floats) -> Floats:

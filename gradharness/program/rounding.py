@@ -22,7 +22,7 @@ def size_of(run: Interpreter, node: Node) -> float:
 
 
 class RoundingErrors:
-    """To first order, with one eps for each operation. Underflow is not rounding.
+    """With one eps for each operation, to first order but in products. Underflow is not rounding.
 
     It works on one point or on arrays of them, as `size` and `is_exact` do.
     """
@@ -67,6 +67,15 @@ class RoundingErrors:
             if (arg.variables or node.op != "pow") and np.any(error := self(arg)):
                 slope = self._size(slope_by(node, arg))
                 inherited = inherited + np.where(slope == 0, 0.0, slope * error)
+        inherited = inherited + self._second_order(node)
         if node.op in _NEVER_ROUNDED or (not np.any(inherited) and self._is_exact(node)):
             return inherited
         return inherited + self._eps * self._size(node)
+
+    def _second_order(self, node: Node) -> Any:
+        """The square of a sum that cancels to 0 has no slope there, yet it is noise and not 0."""
+        if node.op == "intpow":
+            return np.power(self(node.args[0]), node.payload)
+        if node.op == "mul" and np.any(left := self(node.args[0])):
+            return left * self(node.args[1])
+        return 0.0

@@ -1,6 +1,6 @@
 """Building findings from judged points, and joining the ones that share a region."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,27 @@ from gradharness.spaces.bands import BANDS
 from gradharness.vocabulary import OUTCOMES, allows
 
 MOST_RANGES = 3
+QUANTILES = 17
 _OUTCOMES_WITH_DEPTH = ("imprecise", "lost", "wrong")
 
 
 def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
     sizes = {name: np.abs(points[:, columns]).max(axis=1) for name, columns in args.columns.items()}
     return {name: [repr(float(s.min())), repr(float(s.max()))] for name, s in sizes.items()}
+
+
+def quantiles_of(entries: Mapping[str, Floats]) -> dict[str, list[str]]:
+    """Of each argument's leading entries at some points. A few points are kept whole."""
+    count = len(next(iter(entries.values())))
+    places = np.linspace(0, count - 1, min(count, QUANTILES)).round().astype(int)
+    return {name: [f"{x:.4g}" for x in np.sort(own)[places]] for name, own in entries.items()}
+
+
+def leading_entries(args: Arguments, points: Floats) -> dict[str, Floats]:
+    """For each argument, its entry of greatest size at each point."""
+    parts = {name: points[:, columns] for name, columns in args.columns.items()}
+    every = np.arange(len(points))
+    return {name: x[every, np.abs(x).argmax(axis=1)] + 0.0 for name, x in parts.items()}
 
 
 def size_on_grid(outcome: str, ulps: Floats) -> Size:

@@ -82,6 +82,8 @@ class Finding:
     depth: str | None = None  # the mean of log10(error in ULP), where the answers are finite
     deepest: str | None = None  # the greatest of those logarithms
     deepest_at: dict[str, Input] | None = None  # the point that has it
+    # Where they lie: for each argument, its entry of greatest size at evenly spaced quantiles.
+    quantiles: dict[str, list[str]] | None = None
 
 
 @dataclass
@@ -118,7 +120,7 @@ class Cell:
     other_sizes: dict[str, int] = field(default_factory=dict)  # the counts that `--sizes` left out
     more_plots: list[dict[str, Any]] = field(default_factory=list)  # for further parameter sets
     rejected: int = 0  # the passes that are inputs outside the domain, at which it raised
-    all_masked: int = 0  # those at which a mask leaves no value; only without a written spec
+    without_value: int = 0  # the others outside it; counted only without a written spec
 
     @property
     def key(self) -> CellKey:

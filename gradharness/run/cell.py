@@ -1,6 +1,6 @@
 """One cell: every parameter set and length of an op, gathered into counts and findings."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,8 +9,16 @@ import numpy as np
 
 from gradharness.backends.base import NotRun
 from gradharness.floats import FORMATS, Floats
+from gradharness.grading.without_a_spec import has_no_value
 from gradharness.program.model import Program
-from gradharness.results.findings import affects, joined, size_on_grid, with_size
+from gradharness.results.findings import (
+    affects,
+    joined,
+    leading_entries,
+    quantiles_of,
+    size_on_grid,
+    with_size,
+)
 from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.numbers import to_inputs
 from gradharness.results.plots import plot_data
@@ -44,11 +52,12 @@ def fill_cell(
         if judged and sample.program.length == shown_length:
             _show(cell, trial, sample, judged)
     cell.left_out += [f"{what}: {why}" for what, why in refused.items()]
-    cell.rejected = totals.rejected
+    cell.rejected, cell.without_value = totals.rejected, totals.without_value
     cell.counts, cell.other_sizes = _in_order(totals.counts), _in_order(totals.other_sizes)
     cell.findings = joined(totals.findings, FORMATS[cell.dtype])
     for finding in cell.findings:
         mark_gaps(finding, totals.batches)
+        finding.quantiles = totals.quantiles(finding)
         finding.affects = affects(finding, FORMATS[cell.dtype])
     cell.level = level_of(cell.counts)
     cell.max_ulp = repr(totals.max_ulp) if totals.max_ulp >= 0 else None
@@ -79,7 +88,9 @@ class _Totals:
         self.counts: Counter[str] = Counter()
         self.findings: list[Finding] = []
         self.max_ulp = -1.0
-        self.rejected = 0
+        self.rejected = self.without_value = 0
+        # By outcome and region: the leading entries of the grid's points, for each length.
+        self._entries: dict[tuple[str, str], list[dict[str, Floats]]] = defaultdict(list)
         self.batches: list[Batch] = []
         self.other_sizes: Counter[str] = Counter()
 
@@ -90,10 +101,21 @@ class _Totals:
         self.counts.update(_tally(outcomes[counted]))
         raised = [index for index in judged.raised if counted[index]]
         self.rejected += int(np.count_nonzero(outcomes[raised] == Outcome.PASS))
+        if trial.grader.program.example is not None:
+            is_void = has_no_value(trial.grader.oracle, judged.points) & (outcomes == Outcome.PASS)
+            self.without_value += int(np.delete(is_void, list(judged.raised)).sum())
         self.batches.append((trial.grader.program, judged.points, outcomes))
         for each in filter(None, (judged, judged.hidden)):
-            self.findings += _findings(trial, each, counted, fixed, grid)
+            for finding, on_grid in _findings(trial, each, counted, fixed, grid):
+                self.findings.append(finding)
+                entries = leading_entries(trial.grader.program.args, on_grid)
+                self._entries[finding.outcome, finding.region] += [entries] if len(on_grid) else []
         self.max_ulp = float(ulps[np.isfinite(ulps)].max(initial=self.max_ulp))
+
+    def quantiles(self, finding: Finding) -> dict[str, list[str]] | None:
+        if not (parts := self._entries.get((finding.outcome, finding.region))):
+            return None
+        return quantiles_of({name: np.concatenate([x[name] for x in parts]) for name in parts[0]})
 
     def add_error(self, trial: Trial, points: Floats, error: Raised, found_by: str) -> None:
         self.counts["error"] += len(points)
@@ -147,7 +169,8 @@ def _label(program: Program) -> str:
 
 def _findings(
     trial: Trial, judged: Judged, counted: np.ndarray, fixed: int, grid: int
-) -> Iterator[Finding]:
+) -> Iterator[tuple[Finding, Floats]]:
+    """Each with its points on the grid."""
     others = np.flatnonzero(counted & (judged.verdicts.outcomes != Outcome.PASS))
     groups = judged.groups[others]
     for first in np.sort(np.unique(groups, return_index=True)[1]):
@@ -160,7 +183,7 @@ def _findings(
         if finding.deepest is not None:
             point = judged.points[on_grid[np.nan_to_num(ulps).argmax()]]
             finding.deepest_at = to_inputs(trial.grader.program.args.split(point))
-        yield finding
+        yield finding, judged.points[on_grid]
 
 
 def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:

@@ -21,7 +21,7 @@ from gradharness.results.numbers import to_array
 from gradharness.run.cell import fill_cell
 from gradharness.run.limits import refuse_large
 from gradharness.run.sample import Sample
-from gradharness.run.selection import chosen_specs, own_params
+from gradharness.run.selection import chosen_specs, is_in_brief, own_params
 from gradharness.run.trial import Trial
 from gradharness.spaces.complex import Complex
 from gradharness.spec.model import USUAL_LENGTH, Spec
@@ -51,6 +51,8 @@ class Job:
     name: str | None = None  # that the user gave it
     owners: Mapping[Row, str] = field(default_factory=dict)  # the baseline's
     like: Like | None = None  # then the function is traced, and the options name no op
+    recorded: frozenset[Row] = frozenset()  # the rows that ran for the baseline
+    known_errors: frozenset[CellKey] = frozenset()  # the cells that it lists as crashing or hanging
 
 
 @dataclass
@@ -105,6 +107,8 @@ class CellRunner:
                 cell = Cell(
                     op, backend.name, impl, device, dtype, mode, options.compiled, kind=kind
                 )
+                if options.brief and not is_in_brief(cell):
+                    continue
                 if device not in present:
                     cell.not_run = f"no {device.upper()} device"
                 elif each is None:
@@ -128,9 +132,17 @@ class CellRunner:
         for op in self.specs:
             kinds = {} if self._is_users else {"native": "native", "safe": "safe"}
             kinds |= {i.name: i.kind for i in self.implementations.values() if i.op == op}
+            kinds |= {impl: kind for impl, kind in self._recorded(op) if impl not in kinds}
             for impl, kind in kinds.items():
                 if not wanted or impl in wanted or kind in wanted:
                     yield op, impl, kind
+
+    def _recorded(self, op: str) -> Iterator[tuple[str, str]]:
+        """The baseline's variants of an op, so that one which has vanished is seen not to run."""
+        for row in () if self._is_users else sorted(r for r in self._job.recorded if r.op == op):
+            kind, dot, _ = row.impl.partition(".")
+            if row.backend == self.backend.name and dot and kind in ("native", "idiom"):
+                yield row.impl, kind
 
     def prepare(self, keys: Sequence[CellKey]) -> None:
         calls = []
@@ -162,9 +174,7 @@ class CellRunner:
         parts = []
         for program in self._programs(key):
             if program.digest not in samples:
-                samples[program.digest] = Sample(
-                    self.specs[key.op], program, FORMATS[key.dtype], self._options, self._job.point
-                )
+                samples[program.digest] = self._sample(key, program)
             sample = samples[program.digest]
             trial = Trial(self.backend, implementation, key, sample.grader, partial(watch, key))
             parts.append((trial, sample))
@@ -173,6 +183,10 @@ class CellRunner:
             cell.not_run = "it does not take these parameters or this length"
             return cell
         return fill_cell(cell, parts, self._job.witnesses.get(key, ()))
+
+    def _sample(self, key: CellKey, program: Program) -> Sample:
+        spec, fmt = self.specs[key.op], FORMATS[key.dtype]
+        return Sample(spec, program, fmt, self._options, self._job.point)
 
     def _programs(self, key: CellKey) -> list[Program]:
         options, spec = self._options, self.specs[key.op]

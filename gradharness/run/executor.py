@@ -1,6 +1,7 @@
 """The one executor, behind every command that samples, the Python API and the suite."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from gradharness.errors import UsageError
@@ -47,6 +48,7 @@ class Executor:
         self._backends = chosen_backends(options, function)
         witnesses = self.gate.witnesses if witnesses is None else witnesses
         job = Job(options, witnesses, point, function, name, self.gate.owners, like)
+        job = replace(job, recorded=self.gate.recorded_rows, known_errors=self.gate.known_errors)
         self._here = runner_for(job, None) if callable(function) else None
         address = options.scheduler
         self._workers = Spawned(job) if address is None else Scheduled(job, address)

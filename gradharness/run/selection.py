@@ -10,6 +10,7 @@ from typing import Any
 from gradharness.backends import registry
 from gradharness.errors import UsageError, choose
 from gradharness.options import Options
+from gradharness.results.model import Cell
 from gradharness.run.target import split_target
 from gradharness.spec.catalogue import Catalogue, is_spec_file, resolve_spec
 from gradharness.spec.model import Spec
@@ -62,6 +63,12 @@ def aimed_at(spec: str | PathLike[str], options: Options) -> Options:
         dtypes=options.dtypes or _DTYPES,
         modes=options.modes or _MODES,
     )
+
+
+def is_in_brief(cell: Cell) -> bool:
+    """A safe op meets each dtype in the usual modes, and each mode in float32."""
+    is_usual = cell.dtype == "float32", cell.mode in _MODES
+    return {"safe": any(is_usual), "idiom": all(is_usual)}.get(cell.kind, True)
 
 
 def chosen_specs(options: Options) -> dict[str, Spec]:

@@ -78,7 +78,7 @@ class Spawned:
     def _after_loss(self, cell: Cell, cause: str) -> Cell:
         """A baseline's verdict may not hang on a drawn point, so try once more without any."""
         finding, options = error_finding(cause), self._job.options
-        if options.baseline and options.examples:
+        if options.baseline and options.examples and cell.key not in self._job.known_errors:
             with suppress(Lost):
                 on_grid = replace(self._job, options=replace(options, examples=0))
                 (cell,) = filter(None, self._cells(on_grid, [cell.key], False))

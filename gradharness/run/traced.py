@@ -27,6 +27,7 @@ from gradharness.trace.limits import NotOffered, Refusal
 from gradharness.trace.path import Rule
 from gradharness.trace.places import definition_of, is_users
 from gradharness.trace.safe_ops import input_names
+from gradharness.truth import OUTSIDE
 from gradharness.vocabulary import ORDER, allows
 
 
@@ -119,12 +120,20 @@ class TracedRunner(CellRunner):
         found.program.precondition(self._options.where)
         return [found.program] if ORDER[key.mode] <= found.program.max_order else []
 
+    def _sample(self, key: CellKey, program: Program) -> Sample:
+        sample, own = super()._sample(key, program), self._trace_of_own(key.dtype)
+        if isinstance(own, Trace) and own.program is not program and own.program.m == program.m:
+            sample.grader.computed_as.append(own.program)
+        return sample
+
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
         own = self._trace_of_own(key.dtype)
         cell = super()._cell(key, samples, watch)
         for finding in cell.findings:
             if finding.outcome == "unspecified":
                 finding.message = "the limits there do not settle, or the error cannot be measured"
+            elif finding.region == OUTSIDE and finding.outcome == "hazard":
+                finding.message = "in exact arithmetic it has no value there"
             elif finding.got is not None and isinstance(own, Trace):
                 finding.culprit = _culprit(own, cell, finding)
             if finding.culprit is None and finding.outcome != "unspecified":

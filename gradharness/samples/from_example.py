@@ -16,6 +16,9 @@ from gradharness.spaces.rows import ladder
 _EDGES = (12, 40)
 _OPERATIONS_FOR_EDGES = 30_000
 _SIZES = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 10, 100, 1e3, 1e5)
+# Each entry visits every range whose ends are a factor of 2 apart, between these sizes.
+_RAMP = np.geomspace(1e-3, 1e3, 22)
+_RAMPS_APART = 3  # with more arguments than this, they move together
 _MAX_PAIRS = 3
 _IN_A_RANGE = 24
 
@@ -24,7 +27,7 @@ def around_example(program: Program, fmt: Format, where: Node | None) -> Floats:
     # Where float32 and float64 have the same points, they share the limits at edges.
     common = fmt if fmt.bits < 32 else FORMATS["float32"]
     mutations = _Mutations(program, common)
-    rows = [*mutations.nearby(), *mutations.of_each(), *mutations.of_pairs()]
+    rows = [*mutations.nearby(), *mutations.of_each(), *mutations.of_pairs(), *mutations.ramps()]
     rows = [*common.round(program.args.project(np.array([*rows, *mutations.sizes(_SIZES)])))]
     extremes = [size for size in ladder(fmt) if not TINY <= size <= HUGE]
     rows += mutations.sizes(extremes, sparse=True)
@@ -98,6 +101,18 @@ class _Mutations:
             if self._shapes[a] == self._shapes[b]:
                 yield self._with(**{a: self._parts[b]})
 
+    def ramps(self) -> Iterator[Floats]:
+        """Through the sizes that training meets, with either sign.
+
+        A custom rule may be wrong on a stretch that no edge of its forward pass points to.
+        """
+        names = list(self._parts)
+        for group in [[name] for name in names] if len(names) <= _RAMPS_APART else [names]:
+            for size, sign in itertools.product(_RAMP, (1, -1)):
+                yield self._with(
+                    **{name: sign * _at_size(self._parts[name], size) for name in group}
+                )
+
     def sizes(
         self, sizes: Floats | list[float] | tuple[float, ...], sparse: bool = False
     ) -> Iterator[Floats]:
@@ -117,6 +132,13 @@ class _Mutations:
         scaled = x / np.abs(x[finite]).max(initial=1e-30) * size
         floor = 2 * TINY if size >= TINY else 0
         return np.where(np.abs(scaled) < floor, np.sign(x) * floor, scaled)
+
+
+def _at_size(x: Floats, size: float) -> Floats:
+    """With its typical entry at that size. A mask becomes a number like the others."""
+    sizes = np.abs(x[np.isfinite(x) & (x != 0)])
+    typical = np.exp(np.log(sizes).mean()) if len(sizes) else 1.0
+    return np.where(np.isfinite(x), x / typical, -1.0) * size
 
 
 def _degenerate(x: Floats) -> Iterator[Floats | float]:

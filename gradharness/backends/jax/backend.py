@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -75,9 +74,8 @@ class JaxBackend(TabledBackend):
 
             def run(way: str) -> Array:
                 with _missing_rules_are_not_run():
-                    name = way.removesuffix(suffix)
-                    method = partial(derivatives.run, name, cotangent=call.cotangent)
-                    return running.in_blocks(call, size, method)
+                    method, args = way.removesuffix(suffix), list(call.args.values())
+                    return derivatives.run(method, args, size, running.seed_size(call))
 
             return running.run_ways(call, [way + suffix for way in running.methods_of(call)], run)
 
