@@ -13,27 +13,33 @@ from gradharness.spaces.bands import BANDS
 from gradharness.vocabulary import OUTCOMES, allows
 
 MOST_RANGES = 3
-QUANTILES = 17
+_QUANTILES, _QUANTILES_OF_A_FAULT = 9, 129
 _OUTCOMES_WITH_DEPTH = ("imprecise", "lost", "wrong")
 
 
 def extent_of(args: Arguments, points: Floats) -> dict[str, list[str]]:
-    sizes = {name: np.abs(points[:, columns]).max(axis=1) for name, columns in args.columns.items()}
+    sizes = sizes_of(args, points)
     return {name: [repr(float(s.min())), repr(float(s.max()))] for name, s in sizes.items()}
 
 
-def quantiles_of(entries: Mapping[str, Floats]) -> dict[str, list[str]]:
-    """Of each argument's leading entries at some points. A few points are kept whole."""
-    count = len(next(iter(entries.values())))
-    places = np.linspace(0, count - 1, min(count, QUANTILES)).round().astype(int)
-    return {name: [f"{x:.4g}" for x in np.sort(own)[places]] for name, own in entries.items()}
+def sizes_of(args: Arguments, points: Floats) -> dict[str, Floats]:
+    """Of each argument at each point. An array's is that of its largest entry."""
+    return {name: np.abs(points[:, columns]).max(axis=1) for name, columns in args.columns.items()}
 
 
-def leading_entries(args: Arguments, points: Floats) -> dict[str, Floats]:
-    """For each argument, its entry of greatest size at each point."""
-    parts = {name: points[:, columns] for name, columns in args.columns.items()}
-    every = np.arange(len(points))
-    return {name: x[every, np.abs(x).argmax(axis=1)] + 0.0 for name, x in parts.items()}
+def quantiles_of(outcome: str, sizes: Mapping[str, Floats]) -> dict[str, list[str]]:
+    """Evenly spaced, from the least to the greatest. A few points are kept whole."""
+    count = len(next(iter(sizes.values())))
+    most = _QUANTILES_OF_A_FAULT if is_fault(outcome) else _QUANTILES
+    places = np.linspace(0, count - 1, min(count, most)).round().astype(int)
+    return {
+        name: [f"{x:.4g}" for x in _short_of_overflow(own)[places]] for name, own in sizes.items()
+    }
+
+
+def _short_of_overflow(sizes: Floats) -> Floats:
+    """In order. The largest float64 would round up to infinity."""
+    return np.sort(np.where(np.isinf(sizes), sizes, np.minimum(sizes, 1.797e308)))
 
 
 def size_on_grid(outcome: str, ulps: Floats) -> Size:

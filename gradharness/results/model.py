@@ -82,7 +82,7 @@ class Finding:
     depth: str | None = None  # the mean of log10(error in ULP), where the answers are finite
     deepest: str | None = None  # the greatest of those logarithms
     deepest_at: dict[str, Input] | None = None  # the point that has it
-    # Where they lie: for each argument, its entry of greatest size at evenly spaced quantiles.
+    # Where they lie: for each argument, its size at evenly spaced quantiles, or at every point.
     quantiles: dict[str, list[str]] | None = None
 
 

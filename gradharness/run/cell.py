@@ -14,9 +14,9 @@ from gradharness.program.model import Program
 from gradharness.results.findings import (
     affects,
     joined,
-    leading_entries,
     quantiles_of,
     size_on_grid,
+    sizes_of,
     with_size,
 )
 from gradharness.results.model import Cell, Finding, Witness
@@ -89,8 +89,8 @@ class _Totals:
         self.findings: list[Finding] = []
         self.max_ulp = -1.0
         self.rejected = self.without_value = 0
-        # By outcome and region: the leading entries of the grid's points, for each length.
-        self._entries: dict[tuple[str, str], list[dict[str, Floats]]] = defaultdict(list)
+        # By outcome and region: the arguments' sizes at the grid's points, for each length.
+        self._sizes: dict[tuple[str, str], list[dict[str, Floats]]] = defaultdict(list)
         self.batches: list[Batch] = []
         self.other_sizes: Counter[str] = Counter()
 
@@ -108,14 +108,15 @@ class _Totals:
         for each in filter(None, (judged, judged.hidden)):
             for finding, on_grid in _findings(trial, each, counted, fixed, grid):
                 self.findings.append(finding)
-                entries = leading_entries(trial.grader.program.args, on_grid)
-                self._entries[finding.outcome, finding.region] += [entries] if len(on_grid) else []
+                sizes = sizes_of(trial.grader.program.args, on_grid)
+                self._sizes[finding.outcome, finding.region] += [sizes] if len(on_grid) else []
         self.max_ulp = float(ulps[np.isfinite(ulps)].max(initial=self.max_ulp))
 
     def quantiles(self, finding: Finding) -> dict[str, list[str]] | None:
-        if not (parts := self._entries.get((finding.outcome, finding.region))):
+        if not (parts := self._sizes.get((finding.outcome, finding.region))):
             return None
-        return quantiles_of({name: np.concatenate([x[name] for x in parts]) for name in parts[0]})
+        sizes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return quantiles_of(finding.outcome, sizes)
 
     def add_error(self, trial: Trial, points: Floats, error: Raised, found_by: str) -> None:
         self.counts["error"] += len(points)
