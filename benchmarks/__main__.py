@@ -14,9 +14,9 @@ PARTS = (
     "safe_ops",
     "transformer",
     "detection",
+    "regressions",
     "tracing",
     "watching",
-    "against_release",
     "from_cold",
 )
 

@@ -11,6 +11,7 @@ import pytest
 # Names of test properties, which reach the main process under xdist too.
 REMARKS = "gradharness_remarks"
 NOT_RUN = "gradharness_not_run"
+HAS_GRADIENT = "gradharness_has_gradient"  # of a cell that asks for one
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,14 +41,22 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """A run that judged no point must not look like one that passed."""
+    """A run that judged no point, or no gradient, must not look like one that passed."""
     terminal = session.config.pluginmanager.get_plugin("terminalreporter")
-    if terminal is None or session.exitstatus or terminal.stats.keys() & {"passed", "xfailed"}:
+    if terminal is None or session.exitstatus:
         return
-    skipped = terminal.stats.get("skipped", ())
-    if skipped and all(NOT_RUN in dict(getattr(each, "user_properties", ())) for each in skipped):
-        terminal.write_line("\nerror: no point was judged: every cell was skipped (-rs says why)")
-        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+    kinds = ("passed", "xfailed", "skipped")
+    reports = [report for kind in kinds for report in terminal.stats.get(kind, ())]
+    tests = [dict(getattr(report, "user_properties", ())) for report in reports]
+    gradients = [test[HAS_GRADIENT] for test in tests if HAS_GRADIENT in test]
+    if tests and all(NOT_RUN in test for test in tests):
+        problem = "no point was judged: every cell was skipped"
+    elif gradients and not any(gradients):
+        problem = "no gradient was judged: every cell of one was skipped"
+    else:
+        return
+    terminal.write_line(f"\nerror: {problem} (-rs says why)")
+    session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 def pytest_terminal_summary(

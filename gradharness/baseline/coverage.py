@@ -27,7 +27,7 @@ def terms_of(results: Results) -> str:
 def is_comparable(entry: Entry, terms: str) -> bool:
     """Whether a run under these terms judges the points on which the entry was measured."""
     if (entry.terms, terms) == ("", "ordinary"):
-        return entry.zone == "ordinary" and ".mixed" not in entry.region
+        return entry.zone == "ordinary" and not any(".mixed" in x for x in entry.regions)
     return entry.terms == terms
 
 
@@ -36,9 +36,9 @@ def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
     if entry.outcome != "error" and any(f.region in {"all", *entry.regions} for f in errors):
         return False
-    if entry.size is not None:
+    if entry.footprint:
         # With no point of the grid and no witness, only the search could meet it.
-        is_fixed = bool(entry.size.width or entry.witness.inputs)
+        is_fixed = bool(entry.footprint.size.width or entry.witness.inputs)
         return is_fixed and cell.sweep is None and is_comparable(entry, terms_of(results))
     if results.options.get("sizes") == "ordinary" and not _is_ordinary(entry):
         return False

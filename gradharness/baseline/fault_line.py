@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gradharness.baseline.footprint_words import PATTERN, read_footprint, write_footprint
 from gradharness.baseline.line import (
     FAULTY_OUTCOMES,
     read_clauses,
@@ -16,14 +17,15 @@ from gradharness.baseline.line import (
     write_witness,
 )
 from gradharness.baseline.model import NO_WITNESS, Entry
+from gradharness.baseline.regions import read_regions
 from gradharness.errors import UsageError, choose
 from gradharness.floats import FORMATS
-from gradharness.results.growth import Size
 from gradharness.results.model import CellKey, grouped
+from gradharness.results.worsening import Footprint
 from gradharness.vocabulary import DEVICES, MODES
 
-_SIZE = re.compile(r"([a-z0-9]+) ([a-z, ]+?) ([0-9]{1,12})(?: ?/ ?([0-9]{1,3}(?:\.[0-9]{1,9})?))?")
-_EXAMPLE = "wrong float32 reverse,forward 120/6.5; float64 second 8/12.1; nonfinite float16 value 3"
+_SIZE = re.compile(rf"([a-z0-9]+) ([a-z, ]+?) {PATTERN}")
+_EXAMPLE = "wrong float32 reverse,forward 90+30/6.5 x=0.1..4; nonfinite float16 value 3+- x=2"
 _MOST_SIGN_PAIRS = 12  # in one place, which stands for two to that power
 
 
@@ -43,15 +45,15 @@ def write_fault(entries: Sequence[Entry]) -> str:
 
 def _write_sizes(entries: Sequence[Entry]) -> Iterator[str]:
     for outcome, alike in grouped(entries, lambda entry: entry.outcome).items():
-        equal = grouped(alike, lambda entry: (entry.cell.dtype, _write_size(entry.size)))
+        equal = grouped(alike, lambda entry: (entry.cell.dtype, _write_size(entry)))
         for index, ((dtype, size), own) in enumerate(equal.items()):
             modes = ",".join(entry.cell.mode for entry in own)
             yield f"{dtype} {modes} {size}" if index else f"{outcome} {dtype} {modes} {size}"
 
 
-def _write_size(size: Size | None) -> str:
-    assert size is not None
-    return str(size.width) if size.depth is None else f"{size.width}/{size.depth:.2f}"
+def _write_size(entry: Entry) -> str:
+    assert entry.footprint
+    return write_footprint(entry.footprint, read_regions(entry.region))
 
 
 def read_fault(words: Sequence[str], reason: str, comments: tuple[str, ...]) -> list[Entry]:
@@ -69,14 +71,14 @@ def read_fault(words: Sequence[str], reason: str, comments: tuple[str, ...]) -> 
     if " " in (terms := clauses.get("under", "")):
         raise UsageError(f"cannot read {terms[:40]!r}; a reason starts with ' # '")
     first, *others = (
-        Entry(CellKey(*site, dtype, mode, compiled), outcome, words[1], NO_WITNESS, size=size)
-        for outcome, dtype, mode, size in _read_sizes(clauses.get("in", ""))
+        Entry(CellKey(*site, dtype, mode, compiled), outcome, words[1], NO_WITNESS, footprint=own)
+        for outcome, dtype, mode, own in _read_sizes(clauses.get("in", ""), read_regions(words[1]))
     )
     first = replace(first, witness=read_witness(clauses, first.cell.dtype), comments=comments)
     return [replace(e, versions=versions, terms=terms, reason=reason) for e in (first, *others)]
 
 
-def _read_sizes(text: str) -> Iterator[tuple[str, str, str, Size]]:
+def _read_sizes(text: str, regions: Sequence[str]) -> Iterator[tuple[str, str, str, Footprint]]:
     outcome = ""
     for part in map(str.strip, text.split(";")):
         word, _, rest = part.partition(" ")
@@ -86,12 +88,12 @@ def _read_sizes(text: str) -> Iterator[tuple[str, str, str, Size]]:
             raise UsageError(
                 f"cannot read {part[:40]!r}: write 'in {_EXAMPLE}', and start a reason with ' # '"
             )
-        dtype, modes, width, depth = found.groups()
-        size = Size(int(width), None if depth is None else float(depth))
+        dtype, modes, points, depth, where = found.groups()
+        footprint = read_footprint(points, depth, where, regions)
         for mode in modes.split(","):
             yield (
                 outcome,
                 choose("dtype", dtype, FORMATS),
                 choose("mode", mode.strip(), MODES),
-                size,
+                footprint,
             )

@@ -1,29 +1,34 @@
 """The baseline file: a format line, what was recorded, the entries and a closing line."""
 
 import re
-import textwrap
 from itertools import groupby
 from pathlib import Path
 
 from gradharness.baseline.fault_line import is_fault_line, read_fault, write_fault
-from gradharness.baseline.later import LATER_KINDS
 from gradharness.baseline.line import read_entry, write_entry
 from gradharness.baseline.model import Baseline, Entry, Row
+from gradharness.baseline.ran_line import Ran, read_ran, write_ran
 from gradharness.errors import UsageError, choose, within
 from gradharness.files import read_text
 from gradharness.results.model import grouped
 from gradharness.vocabulary import DEVICES, MODES
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 32_000_000
 MAX_LINE = 20_000
 
 NEW_HEADING = (
     "# Known faults: IMPLEMENTATION REGIONS at WITNESS in SIZES [if BACKEND<VERSION] [# REASON]",
-    "# A size is OUTCOME DTYPE MODES POINTS[/DEPTH], with DEPTH the log10 of its error in ULP.",
+    "# A size is OUTCOME DTYPE MODES POINTS[/DEPTH] ARGUMENT=SIZES, with points for each region.",
     "# --update-baseline rewrites this file, and keeps reasons and comments.",
 )
 
+# The keys that older formats had in place of the first two lines.
+_OLD_KEYS = (
+    "# Known findings: CELL OUTCOME",
+    "# Known faults: IMPLEMENTATION",
+    "# A size is OUTCOME",
+)
 _START = "gradharness baseline {}"
 _STARTS = [_START.format(number).split() for number in range(1, FORMAT + 1)]
 # A count or a checksum would show truncation too, but every hand edit and merge would break it.
@@ -43,7 +48,7 @@ def parse(text: str) -> Baseline:
     baseline = Baseline()
     comments: list[str] = []
     for number, (words, comment) in enumerate(lines, 1):
-        is_heading = words[:1] in (["gradharness"], ["recorded"])
+        is_heading = words[:1] in (["gradharness"], ["recorded"], ["ran"])
         with within(f"line {number}"):
             if sum(map(len, words)) > MAX_LINE:
                 raise UsageError(f"longer than the limit of {MAX_LINE:,} characters")
@@ -53,6 +58,8 @@ def parse(text: str) -> Baseline:
                 continue
             if words[:1] == ["recorded"]:
                 _record(baseline, words[1:])
+            elif words[:1] == ["ran"] or words == _STARTS[-1]:
+                _note_cells(baseline, read_ran(words[1:]) if words[0] == "ran" else {})
             elif is_heading and words not in _STARTS:
                 raise UsageError(f"expected {_START.format(FORMAT)!r} or an entry")
         if comment:
@@ -65,20 +72,14 @@ def parse(text: str) -> Baseline:
 
 
 def render(baseline: Baseline) -> str:
-    # Without a fault's line it is a file of format 1, which older releases read too.
-    number = FORMAT if any(entry.size for entry in baseline.entries) else 1
-    lines = [*_heading(baseline, number), _START.format(number)]
+    # A file that no run has updated keeps its format, since it cannot say which cells ran.
+    older = 2 if any(entry.footprint for entry in baseline.entries) else 1
+    lines = [*baseline.heading, _START.format(older if baseline.ran is None else FORMAT)]
     for backend, devices in sorted(baseline.devices.items()):
         lines += [f"recorded {backend} {device}" for device in sorted(devices)]
-    for (backend, kind), ops in sorted(baseline.later.items()):
-        lines += textwrap.wrap(
-            " ".join(sorted(ops)),
-            100,
-            initial_indent=(start := f"recorded {backend} {kind} "),
-            subsequent_indent=start,
-        )
     for row, owner in sorted(baseline.owners.items()):
         lines.append(f"recorded {'-'.join(row)} for {owner}")
+    lines += write_ran(baseline.ran or {})
     for _, of_op in groupby(by_line(baseline.entries), lambda line: line[0].cell.op):
         lines.append("")
         for entries in of_op:
@@ -86,25 +87,24 @@ def render(baseline: Baseline) -> str:
     return "\n".join([*lines, "", *baseline.closing, _END, ""])
 
 
-def _heading(baseline: Baseline, number: int) -> tuple[str, ...]:
-    """The heading that format 1 wrote does not explain a fault's line."""
-    heading = baseline.heading
-    is_old = any(text.startswith("# Known findings: CELL OUTCOME") for text in heading)
-    lacks_key = number > 1 and is_old and NEW_HEADING[0] not in heading
-    return heading + NEW_HEADING[:2] if lacks_key else heading
+def renewed(heading: tuple[str, ...]) -> tuple[str, ...]:
+    """With today's key in place of an older one. The user's own comments stay."""
+    keys = [place for place, text in enumerate(heading) if text.startswith(_OLD_KEYS)]
+    rest = tuple(text for place, text in enumerate(heading) if place not in keys)
+    return rest[: keys[0]] + NEW_HEADING[:2] + rest[keys[0] :] if keys else heading
 
 
 def by_line(entries: list[Entry]) -> list[list[Entry]]:
     """In the file's order. Within a fault's line, the entry with the witness comes first."""
-    lines = [[entry] for entry in entries if entry.size is None]
-    measured = (entry for entry in entries if entry.size is not None)
+    lines = [[entry] for entry in entries if entry.footprint is None]
+    measured = (entry for entry in entries if entry.footprint)
     for shared in grouped(measured, lambda e: (e.fault, e.region, e.reason)).values():
         lines.append(sorted(shared, key=_place_in_line))
     return sorted(lines, key=_place_in_file)
 
 
 def write_line(entries: list[Entry]) -> str:
-    return write_entry(entries[0]) if entries[0].size is None else write_fault(entries)
+    return write_fault(entries) if entries[0].footprint else write_entry(entries[0])
 
 
 def _place_in_line(entry: Entry) -> tuple[object, ...]:
@@ -113,7 +113,7 @@ def _place_in_line(entry: Entry) -> tuple[object, ...]:
 
 def _place_in_file(line: list[Entry]) -> tuple[object, ...]:
     first = line[0]
-    if first.size is None:
+    if first.footprint is None:
         return first.cell[:4], 1, first.cell, first.outcome, first.region, first.versions
     return first.cell[:4], 0, first.fault, first.region
 
@@ -149,16 +149,20 @@ def _check_frame(lines: list[tuple[int, list[str]]]) -> None:
         raise UsageError(f"truncated: its last line should be {_END!r}; restore the file")
 
 
+def _note_cells(baseline: Baseline, cells: Ran) -> None:
+    """Where two sides of a merge differ, the one that left out more holds."""
+    ran = baseline.ran = baseline.ran or {}
+    for key, count in cells.items():
+        other = ran.get(key, 0)
+        ran[key] = None if count is None or other is None else max(count, other)
+
+
 def _record(baseline: Baseline, words: list[str]) -> None:
     if len(words) == 3 and words[1] == "for" and words[0].count("-") == 2:
         baseline.owners.setdefault(Row(*words[0].split("-")), words[2])
         return
-    if words[2:] and words[1] in LATER_KINDS:
-        baseline.later.setdefault((words[0], words[1]), set()).update(words[2:])
-        return
+    if words[2:] and words[1] in ("ops", "scaled"):
+        return  # format 2 listed these in order to excuse the others
     if len(words) != 2:
-        raise UsageError(
-            "write 'recorded BACKEND DEVICE', 'recorded BACKEND ops OP...', "
-            "'recorded BACKEND scaled OP...' or 'recorded OP-BACKEND-IMPL for OWNER'"
-        )
+        raise UsageError("write 'recorded BACKEND DEVICE' or 'recorded OP-BACKEND-IMPL for OWNER'")
     baseline.devices.setdefault(words[0], set()).add(choose("device", words[1], DEVICES))

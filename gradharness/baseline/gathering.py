@@ -13,14 +13,16 @@ from gradharness.results.model import Cell, CellKey, Witness, grouped
 def gathered(entries: list[Entry], cells: Sequence[Cell]) -> list[Entry]:
     """In the file's order. The cells offer witnesses."""
     by_key = {cell.key: cell for cell in cells}
-    result = [entry for entry in entries if entry.size is None]
-    for own in grouped((e for e in entries if e.size), lambda e: e.fault).values():
-        regions = write_regions(region for entry in own for region in entry.regions)
+    result = [entry for entry in entries if entry.footprint is None]
+    measured = (entry for entry in entries if entry.footprint)
+    # An older entry holds in every region of its line, so that line must not gain any.
+    for own in grouped(measured, lambda e: (e.fault, e.is_placed or e.region)).values():
         reasons = (part for entry in own if entry.reason for part in entry.reason.split("; "))
         reason = "; ".join(dict.fromkeys(reasons))
         comments = tuple(text for entry in own for text in entry.comments)
         # Both sides of a merge may have a line, and the last stands for the cell.
         own = list({(entry.cell, entry.outcome): entry for entry in own}.values())
+        regions = write_regions(region for entry in own for region in entry.regions)
         leader, witness = _witness(own, by_key)
         for entry in own:
             shared = replace(entry, region=regions, reason=reason, witness=NO_WITNESS, comments=())

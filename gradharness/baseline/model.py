@@ -6,10 +6,11 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from gradharness.baseline.ran_line import Ran
 from gradharness.baseline.regions import read_regions
-from gradharness.results.growth import Size
 from gradharness.results.model import CellKey, Finding, Witness, grouped
 from gradharness.results.regions import zone_of
+from gradharness.results.worsening import Footprint
 
 NO_WITNESS = Witness({}, {})
 
@@ -24,29 +25,36 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """One known finding; or, with a size, what a known fault does in one cell."""
+    """One known finding; or, with a footprint, what a known fault does in one cell."""
 
     cell: CellKey
     outcome: str
-    region: str  # with a size, all those of its fault: see `read_regions`
+    region: str  # with a footprint, all those of its line: see `read_regions`
     witness: Witness
     versions: str = ""  # a specifier for the framework's version; empty for all
     reason: str = ""
     comments: tuple[str, ...] = ()  # the lines above it
-    size: Size | None = None
-    terms: str = ""  # what narrowed the grid on which the size was measured
+    footprint: Footprint | None = None
+    terms: str = ""  # what narrowed the grid on which the footprint was measured
 
     @classmethod
     def of(cls, cell: CellKey, finding: Finding) -> "Entry":
         return cls(cell, finding.outcome, finding.region, Witness(finding.inputs, finding.params))
 
     @property
-    def regions(self) -> frozenset[str]:
-        return frozenset([self.region]) if self.size is None else read_regions(self.region)
+    def is_placed(self) -> bool:
+        """Whether it knows its own regions, and where it lies in them."""
+        return bool(self.footprint and self.footprint.parts)
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        if self.footprint is None:
+            return (self.region,)
+        return tuple(self.footprint.parts) or read_regions(self.region)
 
     @property
     def zone(self) -> str:
-        return zone_of(self.region if self.size is None else self.region.partition("|")[0])
+        return zone_of(self.regions[0])
 
     @property
     def fault(self) -> tuple[object, ...]:
@@ -79,7 +87,13 @@ class Baseline:
     heading: tuple[str, ...] = ()  # the comments at the top
     closing: tuple[str, ...] = ()  # and those below the last entry
     owners: dict[Row, str] = field(default_factory=dict)  # the user's function behind each
-    later: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # ops by backend and kind
+    ran: Ran | None = None  # None in a file of before format 3
+
+    def cells_that_ran(self) -> Ran:
+        """An older file shows only that those with a fault did."""
+        if self.ran is None:
+            return dict.fromkeys(entry.cell for entry in self.entries if not entry.versions)
+        return self.ran
 
     def by_cell(self) -> dict[CellKey, list[Entry]]:
         return grouped(self.entries, lambda entry: entry.cell)

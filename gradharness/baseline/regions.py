@@ -17,15 +17,15 @@ def write_regions(regions: Iterable[str]) -> str:
 
 
 @cache
-def read_regions(text: str) -> frozenset[str]:
-    """Each place with each set of parameters."""
+def read_regions(text: str) -> tuple[str, ...]:
+    """For each set of parameters, each place as it is written, with + before -."""
     places, *settings = text.split(";")
     endings = [";" + setting.replace(",", ";") for setting in settings] or [""]
-    return frozenset(
+    return tuple(
         ",".join(bands) + ending
+        for ending in endings
         for place in places.split("|")
         for bands in itertools.product(*map(_each_sign, place.split(",")))
-        for ending in endings
     )
 
 

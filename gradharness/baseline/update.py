@@ -4,15 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from gradharness.baseline.coverage import is_comparable, terms_of
-from gradharness.baseline.file import by_line
+from gradharness.baseline.file import by_line, renewed
 from gradharness.baseline.gathering import gathered
-from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import NO_WITNESS, Baseline, Entry, Row
+from gradharness.baseline.ran_line import Ran
 from gradharness.baseline.regions import write_regions
 from gradharness.baseline.verdict import Verdict, decide
-from gradharness.results.growth import Size, size_of
+from gradharness.results.growth import Size
 from gradharness.results.model import CellKey, Finding, Results, Witness, grouped
 from gradharness.results.regions import zone_of
+from gradharness.results.worsening import Footprint
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Update:
     baseline: Baseline
     added: list[Entry]
     removed: list[Entry]
+    lapsed: list[CellKey]  # the cells that are no longer expected to run, or to run whole
 
 
 @dataclass
@@ -45,36 +47,36 @@ def record(
     gone = set(map(id, removed))
     entries = [entry for entry in old.entries if id(entry) not in replaced]
     entries += [entry for edit in edits for entry in edit.successors]
-    left = {entry.fault for entry in entries if id(entry) not in gone and entry.size is not None}
+    left = {entry.fault for entry in entries if id(entry) not in gone and entry.footprint}
 
     staying, orphans = _without(entries, gone)
     kept = gathered(staying, results.cells)
+    lapsed = [verdict.cell.key for verdict in verdicts if verdict.lapse in verdict.failing]
+    ran = _ran(old.cells_that_ran(), results, lapsed)
     # Nor does it make one to name the owner of entries that have none, if its name is a real one.
-    claims = {
-        row: owner for row, owner in owners.items() if edits or "@" in owner or row in old.owners
-    }
-    rows = {entry.cell[:3] for entry in kept}
+    is_changed = bool(edits) or ran != old.ran
+    claims = {r: x for r, x in owners.items() if is_changed or "@" in x or r in old.owners}
+    rows = {cell[:3] for cell in (*ran, *(entry.cell for entry in kept))}
     claims = {row: owner for row, owner in (old.owners | claims).items() if row in rows}
-    devices, later = _recorded(old, results)
-    baseline = Baseline(kept, devices, old.heading, orphans + old.closing, claims, later)
-    # A fault that is mended in some cells keeps its line, and so its reason.
-    removed = [entry for entry in removed if entry.size is None or entry.fault not in left]
-    touched = {entry.fault for entry in added if entry.size is not None}
-    added = [entry for entry in added if entry.size is None]
-    added += [entry for entry in kept if entry.size is not None and entry.fault in touched]
-    return Update(baseline, added, removed)
-
-
-def _recorded(
-    old: Baseline, results: Results
-) -> tuple[dict[str, set[str]], dict[tuple[str, str], set[str]]]:
     devices = {backend: set(names) for backend, names in old.devices.items()}
-    later = {key: set(ops) for key, ops in old.later.items()}
     for cell in (cell for cell in results.cells if cell.level):
         devices.setdefault(cell.backend, set()).add(cell.device)
-        for kind in later_kinds(cell):
-            later.setdefault((cell.backend, kind), set()).add(cell.op)
-    return devices, later
+    baseline = Baseline(kept, devices, renewed(old.heading), orphans + old.closing, claims, ran)
+    # A fault that is mended in some cells keeps its line, and so its reason.
+    removed = [entry for entry in removed if not entry.footprint or entry.fault not in left]
+    touched = {entry.fault for entry in added if entry.footprint}
+    added = [entry for entry in added if entry.footprint is None]
+    added += [entry for entry in kept if entry.footprint and entry.fault in touched]
+    return Update(baseline, added, removed, lapsed)
+
+
+def _ran(old: Ran, results: Results, lapsed: list[CellKey]) -> Ran:
+    ran, is_narrowed = {k: n for k, n in old.items() if k not in lapsed}, bool(terms_of(results))
+    for cell in (cell for cell in results.cells if cell.level and cell.sweep is None):
+        # A narrower run need not meet the parts that a cell leaves out.
+        known = (ran.get(cell.key) or 0) if is_narrowed else 0
+        ran[cell.key] = max(len(cell.left_out), known)
+    return ran
 
 
 def _without(entries: list[Entry], gone: set[int]) -> tuple[list[Entry], tuple[str, ...]]:
@@ -90,11 +92,13 @@ def _without(entries: list[Entry], gone: set[int]) -> tuple[list[Entry], tuple[s
 
 
 def _edits(verdict: Verdict, terms: str) -> Iterator[_Edit]:
-    news = verdict.failing + verdict.searched + verdict.unrecorded
+    news = [
+        f for f in verdict.failing + verdict.searched + verdict.unrecorded if f != verdict.lapse
+    ]
     yield from _single_edits(verdict, [finding for finding in news if finding.width is None])
 
     def is_own(entry: Entry) -> bool:
-        return is_comparable(entry, terms) if entry.size is not None else entry.region != "all"
+        return is_comparable(entry, terms) if entry.footprint else entry.region != "all"
 
     measured = [finding for finding in verdict.cell.findings if finding.width is not None]
     entries = grouped(filter(is_own, verdict.entries), lambda entry: (entry.outcome, entry.zone))
@@ -103,10 +107,8 @@ def _edits(verdict: Verdict, terms: str) -> Iterator[_Edit]:
         met = [entry for entry in own if any(map(entry.describes, findings))]
         new = [finding for finding in findings if finding in news]
         is_resized = any(entry in verdict.shrunk or entry in verdict.gone for entry in met)
-        if new or is_resized or any(entry.size is None for entry in met):
-            replaced = met + [
-                e for e in own if e.size is not None and e not in met and e not in verdict.gone
-            ]
+        if new or is_resized or not all(entry.is_placed for entry in met):
+            replaced = met + [e for e in own if e.footprint and e not in met + verdict.gone]
             yield _measure_again(verdict.cell.key, replaced, findings, new, terms)
 
 
@@ -140,7 +142,6 @@ def _measure_again(
         if versions is None:
             continue
         forerunners = [entry for entry in old if entry.versions == versions]
-        width, depth, _ = size_of(own)
         successor = Entry(
             cell,
             own[0].outcome,
@@ -149,10 +150,18 @@ def _measure_again(
             versions,
             "; ".join(dict.fromkeys(entry.reason for entry in forerunners if entry.reason)),
             tuple(text for entry in forerunners for text in entry.comments),
-            Size(width, None if depth is None else round(depth, 2)),
-            next((entry.terms for entry in forerunners if entry.size is not None), terms),
+            _as_written(Footprint.of(own)),
+            next((entry.terms for entry in forerunners if entry.footprint), terms),
         )
         edit.replaced += forerunners
         edit.successors.append(successor)
         edit.added += [successor] if any(finding in new for finding in own) else []
     return edit
+
+
+def _as_written(footprint: Footprint) -> Footprint:
+    width, depth, _ = footprint.size
+    parts = {region: Size(size.width) for region, size in footprint.parts.items()}
+    return Footprint(
+        Size(width, None if depth is None else round(depth, 2)), parts, footprint.spans
+    )

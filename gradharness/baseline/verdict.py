@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gradharness.baseline.coverage import terms_of, was_tried
-from gradharness.baseline.later import later_kinds
 from gradharness.baseline.model import Baseline, Entry
-from gradharness.results.growth import Size, growth, size_of, total
+from gradharness.results.findings import error_finding
+from gradharness.results.growth import Size, size_of, total
 from gradharness.results.model import Cell, CellKey, Finding, Results, grouped
 from gradharness.results.wording import backend_facts, with_worst_point
+from gradharness.results.worsening import Footprint, combined, lapse, shrinking, worsening
 from gradharness.vocabulary import allows, demanded_level
 
 
@@ -21,11 +22,14 @@ class Verdict:
     failing: list[Finding] = field(default_factory=list)
     known: list[tuple[Entry, Finding]] = field(default_factory=list)
     searched: list[Finding] = field(default_factory=list)  # new, but only random search met them
-    unrecorded: list[Finding] = field(default_factory=list)  # of a device, op or mode it lacks
+    unrecorded: list[Finding] = field(default_factory=list)  # of a device that it lacks
     gone: list[Entry] = field(default_factory=list)  # entries that no longer occur
     grown: list[tuple[Entry, str]] = field(default_factory=list)  # their findings are failing too
     shrunk: list[Entry] = field(default_factory=list)  # much narrower or shallower than recorded
     entries: list[Entry] = field(default_factory=list)  # all that hold for the cell
+    lapse: Finding | None = (
+        None  # an `error`, also among the failing or the known: it no longer runs
+    )
 
     def fails(self, strict: bool) -> bool:
         return bool(self.failing or (strict and (self.gone or self.shrunk)))
@@ -33,13 +37,17 @@ class Verdict:
 
 def decide(results: Results, baseline: Baseline | None, level: str | None) -> list[Verdict]:
     entries = baseline.by_cell() if baseline else {}
+    ran = baseline.cells_that_ran() if baseline else {}
     verdicts = []
     for cell in results.cells:
         verdict = Verdict(cell, demanded_level(cell.kind, level))
         forbidden = [f for f in cell.findings if not allows(verdict.demanded, f.outcome)]
         if baseline is None:
             verdict.failing = forbidden
-        elif cell.level:
+        else:
+            if cell.key in ran and cell.sweep is None and (why := lapse(cell, ran[cell.key])):
+                forbidden.append(error := error_finding(why))
+                verdict.lapse = error
             _sort_out(verdict, forbidden, results, entries, baseline)
         verdicts.append(verdict)
     return verdicts
@@ -60,9 +68,6 @@ def _sort_out(
         return [entry for entry in entries.get(key, ()) if entry.holds_for(version)]
 
     def awaits_recording(finding: Finding) -> bool:
-        recorded = (baseline.later.get((cell.backend, kind), ()) for kind in later_kinds(cell))
-        if devices and any(cell.op not in ops for ops in recorded):
-            return True
         if not devices or cell.device in devices:
             return False
         # Safe ops and users' functions owe the same on every device: only old faults are excused.
@@ -82,14 +87,17 @@ def _sort_out(
             verdict.searched.append(finding)
         else:
             verdict.failing.append(finding)
+    if not cell.level:
+        return
     # The search depends on the seed, so it may not decide that an entry still occurs either.
     fixed = [finding for finding in cell.findings if finding.found_by != "search"]
+    fixed += [verdict.lapse] if verdict.lapse else []
     verdict.gone = [
         entry
         for entry in own
         if not any(map(entry.describes, fixed)) and was_tried(entry, cell, results)
     ]
-    measured = [entry for entry in own if entry.size is not None and cell.sweep is None]
+    measured = [entry for entry in own if entry.footprint and cell.sweep is None]
     for alike in grouped(measured, lambda entry: (entry.outcome, entry.zone)).values():
         _compare_sizes(verdict, alike, results)
 
@@ -99,30 +107,46 @@ def _compare_sizes(verdict: Verdict, alike: list[Entry], results: Results) -> No
     by_terms = grouped(alike, lambda entry: entry.terms)
     entries = by_terms.get(terms_of(results)) or max(by_terms.values(), key=_recorded_width)
     # A finding that has a line of its own is excused whatever its size.
-    single = [entry for entry in verdict.entries if entry.size is None]
+    single = [entry for entry in verdict.entries if entry.footprint is None]
     findings = [
         finding
         for finding in verdict.cell.findings
         if any(entry.describes(finding) for entry in alike)
         and not any(entry.describes(finding) for entry in single)
     ]
-    recorded, found = _recorded_size(entries), size_of(findings)
-    if how := growth(recorded, found):
-        if grown := [f for _, f in verdict.known if f in findings and f.width]:
-            verdict.grown.append((entries[0], with_worst_point(how, grown, verdict.cell.dtype)))
-            verdict.failing += grown
-            verdict.known = [pair for pair in verdict.known if pair[1] not in grown]
-    elif growth(found, recorded):
+    recorded = _comparable(_recorded(entries), entries[0], verdict.cell, results)
+    worse = worsening(recorded, findings)
+    if worse and (grown := [f for _, f in verdict.known if f in worse.findings]):
+        verdict.grown.append((entries[0], with_worst_point(worse.how, grown, verdict.cell.dtype)))
+        verdict.failing += grown
+        verdict.known = [pair for pair in verdict.known if pair[1] not in grown]
+    elif not worse and shrinking(recorded, findings):
         tried = (entry for entry in entries if was_tried(entry, verdict.cell, results))
         verdict.shrunk += [entry for entry in tried if entry not in verdict.gone]
 
 
-def _recorded_size(entries: list[Entry]) -> Size:
+def _recorded(entries: list[Entry]) -> Footprint:
     """Lines that differ in no condition are two sides of a merge, so they do not add up."""
+
+    def largest(sizes: list[Size]) -> Size:
+        return max(sizes, key=lambda size: (size.width, size.digits))
+
     by_versions = grouped(entries, lambda entry: entry.versions).values()
-    sizes = ([entry.size for entry in own if entry.size is not None] for own in by_versions)
-    return total(max(own, key=lambda size: (size.width, size.digits)) for own in sizes)
+    sides = ([entry.footprint for entry in own if entry.footprint] for own in by_versions)
+    return combined([combined(own, largest) for own in sides], total)
 
 
 def _recorded_width(entries: list[Entry]) -> int:
-    return _recorded_size(entries).width
+    return _recorded(entries).size.width
+
+
+def _comparable(recorded: Footprint, entry: Entry, cell: Cell, results: Results) -> Footprint:
+    """What is left of it, if the run had another grid."""
+    is_traced = cell.op in results.ops and not results.ops[cell.op].value
+    if is_traced and not entry.is_placed:  # before format 3, an example had a sparser grid
+        found = [finding for finding in cell.findings if entry.describes(finding)]
+        return Footprint(
+            recorded.size._replace(width=max(recorded.size.width, size_of(found).width))
+        )
+    is_within = (entry.terms, terms_of(results)) == ("", "ordinary")
+    return recorded if is_within or entry.terms == terms_of(results) else Footprint(recorded.size)

@@ -11,10 +11,10 @@ from gradharness.errors import UsageError
 from gradharness.files import read_text
 from gradharness.results.io import MAX_BYTES, write_results
 from gradharness.results.model import Answer, Cell, CellKey, Finding, Results
+from gradharness.results.not_run import NOT_YET
 from gradharness.run.executor import Executor
 from gradharness.store import code_digest
 
-NOT_YET = "the certification has not reached it yet"
 _SHARE_OF_TIME_FOR_WRITING = 0.05
 
 

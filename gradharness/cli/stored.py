@@ -118,7 +118,10 @@ def diff(
     if not "→".encode(encoding, "ignore"):
         text = text.replace("→", "->").replace("…", "...")
     print(text.encode(encoding, "backslashreplace").decode(encoding))
-    raise Exit(1 if comparison.changes["regressed"] else 0)
+    if comparison.changes["regressed"]:
+        raise Exit(1)
+    if not comparison.compared:
+        raise UsageError("no cell ran in both results, so nothing was compared")
 
 
 def confirm_witnesses(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gradharness.diff.shifts import Shift, gravity, shifts_of
-from gradharness.results.model import Cell, Results
+from gradharness.diff.shifts import Shift, gravity, lapsed, shifts_of
+from gradharness.results.model import Cell, Results, grouped
 from gradharness.results.wording import allowances, version_of
+from gradharness.results.worsening import lapse
 
 # In the order shown. Only `regressed` decides the exit status.
 HEADINGS = {
@@ -41,19 +42,26 @@ def compare(old: Results, new: Results) -> Comparison:
     comparison = Comparison()
     before, after = ({cell.identity: cell for cell in run.cells} for run in (old, new))
     versions = set()
+    # Another release may name other parts as left out.
+    is_same_harness = old.environment.get("gradharness") == new.environment.get("gradharness")
     for identity in sorted(before.keys() | after.keys()):
         was, now = before.get(identity), after.get(identity)
+        shifts = []
+        if was and now and was.level:
+            why = lapse(now, len(was.left_out) if is_same_harness else None)
+            shifts += [lapsed(now, why)] if why else []
         if was and now and was.level and now.level:
             comparison.compared += 1
             versions.add((now.backend, version_of(old, was), version_of(new, now)))
-            shifts = sorted(shifts_of(was, now), key=gravity, reverse=True)
-            for kind, changes in comparison.changes.items():
-                if of_kind := [shift for shift in shifts if shift.kind == kind]:
-                    changes.append(Change(was, now, of_kind))
+            shifts += shifts_of(was, now)
         elif was and was.level:
             comparison.only_old.append((was, _why_absent(now)))
         elif now and now.level:
             comparison.only_new.append((now, _why_absent(was)))
+        for kind, own in grouped(
+            sorted(shifts, key=gravity, reverse=True), lambda s: s.kind
+        ).items():
+            comparison.changes[kind].append(Change(before[identity], after[identity], own))
     for changes in comparison.changes.values():
         changes.sort(key=lambda change: gravity(change.shifts[0]), reverse=True)
     comparison.versions = sorted(versions)

@@ -25,7 +25,7 @@ def title(comparison: Comparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
-    if not comparison.compared:
+    if not comparison.compared and not comparison.changes["regressed"]:
         return "Nothing was compared"
     regressed, fixed, convention = (
         len(comparison.changes[kind]) for kind in ("regressed", "fixed", "convention")
@@ -37,7 +37,7 @@ def tally(comparison: Comparison) -> str:
 
 
 def levels(change: Change) -> str:
-    old, new = change.old.level, change.new.level
+    old, new = change.old.level, change.new.level or "not run"
     return f"still {new}" if old == new else f"{old} → {new}"
 
 

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gradharness.diff.at_a_point import lies_beyond, outcome_at
-from gradharness.results.growth import deepening, deepest_of, size_of, widening
+from gradharness.diff.at_a_point import outcome_at
+from gradharness.results.findings import error_finding, is_fault
+from gradharness.results.growth import deepest_of
 from gradharness.results.model import Answer, Cell, Finding, Numbers, grouped
 from gradharness.results.regions import zone_of
 from gradharness.results.wording import unsigned_zeros, with_worst_point
+from gradharness.results.worsening import Footprint, shrinking, worsening
 from gradharness.vocabulary import OUTCOMES, allows
 
 
@@ -43,30 +45,56 @@ def gravity(shift: Shift) -> tuple[int, int, int]:
     return max(old, new), abs(old - new), shift.points
 
 
+def lapsed(new: Cell, why: str) -> Shift:
+    """A cell that no longer runs, or no longer whole."""
+    now = "partly run" if new.level else "not run"
+    return Shift(
+        "regressed", "all", "run", now, error_finding(why), message=why, outcomes=("pass", "error")
+    )
+
+
 def shifts_of(old: Cell, new: Cell) -> Iterator[Shift]:
     shifts = list(_by_region(old, new))
-    told = {zone_of(shift.region) for shift in shifts if shift.kind == "regressed"}
-    shifts += (shift for shift in _by_zone(old, new) if zone_of(shift.region) not in told)
+    told = {shift.region for shift in shifts if shift.kind == "regressed"}
+    if new.sweep is None:
+        shifts += (shift for shift in _by_zone(old, new) if shift.region not in told)
     for shift in shifts:
         there = [finding for finding in new.findings if finding.region == shift.region]
         yield replace(shift, message=with_worst_point(shift.message, there, new.dtype))
 
 
 def _by_zone(old: Cell, new: Cell) -> Iterator[Shift]:
-    """As a baseline measures a fault: growth that is noise in each region may add up to more."""
-    faults = [f for f in new.findings if f.width and not allows("safe", f.outcome)]
-    for (outcome, zone), now in grouped(faults, lambda f: (f.outcome, zone_of(f.region))).items():
-        as_bad = [
-            f for f in old.findings if zone_of(f.region) == zone and _badness(f) >= _rank(outcome)
-        ]
-        was = [finding for finding in as_bad if finding.outcome == outcome]
-        if not was or any(finding.width is None for finding in as_bad):
-            continue
-        if how := widening(size_of(as_bad), size_of(now)) or deepening(size_of(was), size_of(now)):
-            witness = deepest_of(now)
-            shift = _between("regressed", witness.region, witness, witness, how)
-            there = [finding for finding in old.findings if finding.region == witness.region]
-            yield _at_its_witness(replace(shift, was=None), there, [witness])
+    """The faults that both runs have, measured as a baseline measures them."""
+    before, after = (grouped(cell.findings, lambda f: zone_of(f.region)) for cell in (old, new))
+    for zone in sorted(before.keys() & after.keys()):
+        for outcome in sorted({f.outcome for f in after[zone] if is_fault(f.outcome)}, key=_rank):
+            if shift := _resized(outcome, before[zone], after[zone]):
+                there = (
+                    [f for f in side[zone] if f.region == shift.region] for side in (before, after)
+                )
+                yield _at_its_witness(shift, *there)
+
+
+def _resized(outcome: str, old: list[Finding], new: list[Finding]) -> Shift | None:
+    """One outcome in one zone. What became of a whole region has been told already."""
+    was, now = ([finding for finding in side if finding.outcome == outcome] for side in (old, new))
+    as_bad = [finding for finding in old if _badness(finding) >= _rank(outcome)]
+    now = [finding for finding in now if finding.region in {f.region for f in as_bad}]
+    if not was or not now or all(finding.found_by == "search" for finding in was):
+        return None
+    if any(finding.width is None for finding in as_bad):  # the first release measured none
+        now = [replace(finding, width=None, depth=None) for finding in now]
+    if worse := worsening(Footprint.of(was), now, Footprint.of(as_bad)):
+        witness = deepest_of(worse.findings)
+        return replace(_between("regressed", witness.region, witness, witness, worse.how), was=None)
+    was = [finding for finding in was if finding.region in {f.region for f in now}]
+    is_measured = all(finding.width is not None for finding in (*was, *now))
+    how = shrinking(Footprint.of(was), now) if is_measured else None
+    if was and (how or worsening(Footprint.of(now), [replace(f, width=None) for f in was])):
+        witness = deepest_of(was)
+        how = how or f"narrowed to {deepest_of(now).affects}"
+        return replace(_between("changed", witness.region, witness, witness, how), now=None)
+    return None
 
 
 def _by_region(old: Cell, new: Cell) -> Iterator[Shift]:
@@ -141,8 +169,8 @@ def _shift(region: str, old: list[Finding], new: list[Finding], exact: bool) -> 
         return _between("changed" if _fails(lost) else "regressed", region, lost, gained)
     if _badness(lost) > _badness(now):
         return _between("changed" if _fails(now) else "fixed", region, lost, now)
-    for outcome in sorted(before.keys() & after.keys(), key=_rank, reverse=True):
-        if shift := _resized(region, before[outcome], after[outcome], old, exact):
+    for outcome in sorted(before.keys() & after.keys() if exact else (), key=_rank, reverse=True):
+        if shift := _recounted(region, before[outcome], after[outcome], old):
             return shift
     if any(f.outcome == "convention" for f in gone + came):
         left, right = ([f for f in side if f.outcome == "convention"] for side in (gone, came))
@@ -154,34 +182,15 @@ def _shift(region: str, old: list[Finding], new: list[Finding], exact: bool) -> 
     return None
 
 
-def _resized(
-    region: str, was: Finding, now: Finding, old: list[Finding], exact: bool
-) -> Shift | None:
-    """The same outcome over more inputs or fewer. Only a sweep's counts are exact."""
-    if not _rank(was.outcome) or was.region != now.region:
+def _recounted(region: str, was: Finding, now: Finding, old: list[Finding]) -> Shift | None:
+    """The same outcome at more or fewer inputs of a sweep, whose counts are exact."""
+    if not _rank(was.outcome) or was.region != now.region or was.count == now.count:
         return None
-    as_bad = [finding for finding in old if _badness(finding) >= _badness(now)]
-    if exact and was.count != now.count:
-        spread = now.count > sum(finding.count for finding in as_bad)
-        counts = f"{was.count:,} inputs, now {now.count:,}"
-        shift = _between("regressed" if spread else "changed", region, now, now, counts)
-        return replace(shift, was=None)
-    if allows("safe", was.outcome):
-        return None
-    if all(lies_beyond(now, finding) for finding in as_bad):
-        shift = _between("regressed", region, now, now, f"spread from {was.affects}")
-        return replace(shift, was=None)
-    is_measured = all(finding.width is not None for finding in (now, *as_bad))
-    before, after = size_of([was]), size_of([now])
-    # Points that come from a worse outcome make it no wider.
-    if is_measured and (how := widening(size_of(as_bad), after) or deepening(before, after)):
-        return _between("regressed", region, was, now, how)
-    if lies_beyond(was, now) or (is_measured and widening(after, before)):
-        shift = _between("changed", region, was, was, f"narrowed to {now.affects}")
-        return replace(shift, now=None)
-    if is_measured and deepening(after, before):
-        return _between("changed", region, was, now, "its errors are much smaller")
-    return None
+    spread = now.count > sum(f.count for f in old if _badness(f) >= _badness(now))
+    counts = f"{was.count:,} inputs, now {now.count:,}"
+    return replace(
+        _between("regressed" if spread else "changed", region, now, now, counts), was=None
+    )
 
 
 def _worst(findings: list[Finding]) -> Finding | None:

@@ -17,7 +17,7 @@ def baseline_notes(verdicts: Sequence[Verdict], path: Path, strict: bool) -> lis
     advice = "; mend them, or accept them with --update-baseline" if new else ""
     return [
         f"Baseline {path}: {known} known, {new} new{advice}",
-        *_section("Known, but grown", growths(verdicts)),
+        *_section("Known, but grown or moved", growths(verdicts)),
         *remarks(verdicts, strict),
     ]
 
@@ -50,10 +50,7 @@ def remarks(verdicts: Sequence[Verdict], strict: bool) -> list[str]:
     effect = "which fails a strict baseline" if strict else "not failed"
     return [
         *_section("New from random search, not failed", _lines(searched)),
-        *_section(
-            "Of a device, op or mode that the baseline never recorded, not failed",
-            _lines(unrecorded),
-        ),
+        *_section("Of a device that the baseline never recorded, not failed", _lines(unrecorded)),
         *_section(f"No longer occurring, {effect}", _lines(gone)),
         *_section(f"Much narrower or shallower than recorded, {effect}", _lines(shrunk)),
     ]
@@ -68,6 +65,7 @@ def update_notes(update: Update, path: Path) -> list[str]:
     return [
         f"Baseline {path}: {added} added, {removed} removed, {whole} in all",
         *(f"  removed {line}" for line in explained),
+        *_section("No longer expected to run as before", [key.id for key in update.lapsed]),
     ]
 
 

@@ -1,10 +1,11 @@
 """A cell's verdict in the terms of a test runner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gradharness.baseline.verdict import Verdict
 from gradharness.gate.baseline_notes import growths, remarks
+from gradharness.results.not_run import is_of_a_gradient, judged_a_gradient, why_not_judged
 from gradharness.results.wording import blamed, describe, undecided
 
 
@@ -14,9 +15,15 @@ class Case:
     headline: str = ""  # one line
     details: str = ""
     remarks: str = ""  # what the baseline reports without failing
+    has_gradient: bool | None = None  # whether one was judged, if the cell asks for one
 
 
 def case_of(verdict: Verdict, strict: bool) -> Case:
+    has_gradient = judged_a_gradient(verdict.cell) if is_of_a_gradient(verdict.cell) else None
+    return replace(_case_of(verdict, strict), has_gradient=has_gradient)
+
+
+def _case_of(verdict: Verdict, strict: bool) -> Case:
     cell = verdict.cell
     doubts = [undecided(cell)] if cell.level and cell.counts.get("unspecified") else []
     noted = "\n".join([*remarks([verdict], strict), *doubts])
@@ -29,24 +36,15 @@ def case_of(verdict: Verdict, strict: bool) -> Case:
         details += growths([verdict])
         if script := verdict.failing[0].reproducer:
             details.append(f"\nTo reproduce the first:\n\n{script}")
-        return Case("failed", f"not {verdict.demanded}: {found}", "\n".join(details), noted)
+        headline = verdict.lapse.message if verdict.lapse else f"not {verdict.demanded}: {found}"
+        return Case("failed", headline, "\n".join(details), noted)
     if verdict.fails(strict):
         return Case("failed", "baseline entries no longer occur as recorded", noted)
     if not cell.level:
-        return Case("skipped", f"not run: {why_not_judged(verdict)}")
+        return Case("skipped", f"not run: {why_not_judged(cell)}")
     reasons = [entry.reason or f"{found.outcome} {found.region}" for entry, found in verdict.known]
     if verdict.unrecorded:
-        reasons.append(f"the baseline never recorded {cell.device}, or this op or mode")
+        reasons.append(f"the baseline never recorded {cell.device}")
     if reasons:
         return Case("expected failure", "; ".join(dict.fromkeys(reasons)), remarks=noted)
     return Case("passed", remarks=noted)
-
-
-def why_not_judged(verdict: Verdict) -> str:
-    cell = verdict.cell
-    if cell.not_run:
-        return cell.not_run
-    if not cell.counts.get("unspecified"):
-        return "no input was left to try"
-    advice = next((f"; {finding.message}" for finding in cell.findings if finding.message), "")
-    return f"every point is unspecified{advice}"

@@ -14,12 +14,12 @@ from gradharness.baseline.verdict import Verdict, decide
 from gradharness.errors import UsageError
 from gradharness.files import write_atomically
 from gradharness.gate.baseline_notes import baseline_notes, namesake_notes, update_notes
-from gradharness.gate.case import why_not_judged
-from gradharness.gate.junit import junit_xml
+from gradharness.gate.junit import junit_xml, refuse_other_file
 from gradharness.gate.summary import summary
 from gradharness.options import Options
 from gradharness.results.io import read_results, write_results
-from gradharness.results.model import CellKey, Results, Witness
+from gradharness.results.model import Cell, CellKey, Results, Witness
+from gradharness.results.not_run import is_of_a_gradient, judged_a_gradient, why_not_judged
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Gate:
             self._known = self._read_baseline()
             if self._results_file and self._results_file.exists():
                 read_results(self._results_file)
+            if options.junit:
+                refuse_other_file(options.junit)
         except OSError as error:
             raise UsageError(f"{error.filename}: cannot use it: {error.strerror}") from None
 
@@ -56,7 +58,7 @@ class Gate:
 
     @property
     def recorded_rows(self) -> frozenset[Row]:
-        return frozenset(Row(*e.cell[:3]) for e in (self._known.entries if self._known else ()))
+        return frozenset(Row(*k[:3]) for k in (self._known.cells_that_ran() if self._known else ()))
 
     @property
     def known_errors(self) -> frozenset[CellKey]:
@@ -73,12 +75,11 @@ class Gate:
         verdicts = self.decide(results)
         if options.junit:
             write_atomically(options.junit, junit_xml(verdicts, options.strict_baseline))
-        if not anything_judged and options.shard:
-            return Conclusion(True, "no cell that can run fell to this shard")
-        if not anything_judged:
-            reasons = list(dict.fromkeys(map(why_not_judged, verdicts)))
-            why = "; ".join(reasons[:3]) or "no cell matches the filters"
-            raise UsageError(f"no point was judged: {' '.join(why.split())}")
+        if not any(verdict.failing for verdict in verdicts):
+            if not options.shard:
+                _refuse_if_idle(results.cells)
+            elif not anything_judged:
+                return Conclusion(True, "no cell that can run fell to this shard")
         if options.baseline and not options.update_baseline:
             notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
             if any(verdict.failing for verdict in verdicts):
@@ -118,6 +119,20 @@ class Gate:
             write_atomically(options.baseline, render(update.baseline))
         self._known = update.baseline
         return update_notes(update, options.baseline)
+
+
+def _refuse_if_idle(cells: list[Cell]) -> None:
+    """Nothing judged is no pass. Values alone are one only if nothing else was asked for."""
+    asked = [cell for cell in cells if is_of_a_gradient(cell)]
+    if not any(cell.level for cell in cells):
+        what, idle = "point", cells
+    elif asked and not any(map(judged_a_gradient, asked)):
+        what, idle = "gradient", asked
+    else:
+        return
+    reasons = list(dict.fromkeys(map(why_not_judged, idle)))
+    why = "; ".join(reasons[:3]) or "no cell matches the filters"
+    raise UsageError(f"no {what} was judged: {' '.join(why.split())}")
 
 
 def _check_writable(path: Path) -> None:

@@ -1,11 +1,15 @@
 """Verdicts as JUnit XML, with a test case for each cell."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
 from gradharness.baseline.verdict import Verdict
+from gradharness.errors import UsageError
 from gradharness.gate.case import case_of
 from gradharness.results.wording import UNWRITABLE
+
+_START = 4096  # bytes, which hold the root of any such file
 
 
 def junit_xml(verdicts: Sequence[Verdict], strict: bool) -> bytes:
@@ -26,6 +30,17 @@ def junit_xml(verdicts: Sequence[Verdict], strict: bool) -> bytes:
     suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def refuse_other_file(path: Path) -> None:
+    """An earlier report, or an empty file, may be replaced."""
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(_START)
+        if start.strip() and b"<testsuite" not in start:
+            raise UsageError(
+                f"{path}: not JUnit XML, so it is not overwritten; choose another name"
+            )
 
 
 def _add(

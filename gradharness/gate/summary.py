@@ -24,6 +24,7 @@ from gradharness.vocabulary import LEVELS, OUTCOMES
 
 _MAX_CELLS = 12
 _MAX_UNDECIDED = 3
+_MAX_LEFT_OUT = 3
 _SAFE_BACKENDS = ("torch", "jax", "warp")
 _UNJUDGED = ("unspecified", "error")
 
@@ -65,7 +66,7 @@ def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
 
 
 def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
-    yield f"{heading(cell)}  {cell.level}"
+    yield f"{heading(cell)}  {cell.level or 'not run'}"
     findings = in_order(findings)
     for (outcome, *_), alike in grouped(findings, _kind_of_fault).items():
         yield f"  {describe(cell, alike[0])}"
@@ -111,6 +112,13 @@ def _other_sizes(cells: Sequence[Cell]) -> Iterator[str]:
         yield f"--sizes all would show {shown} in {plural(counts.total(), 'more point')}"
 
 
+def _outside(cells: Sequence[Cell]) -> Iterator[str]:
+    if count := sum(cell.rejected for cell in cells):
+        yield f"outside the domain: {plural(count, 'input')} that raised"
+    if count := sum(cell.without_value for cell in cells):
+        yield f"outside the domain: {plural(count, 'input')} with no value, as under a full mask"
+
+
 def _totals(results: Results) -> Iterator[str]:
     rows = grouped(results.cells, lambda c: (c.backend, c.impl if c.kind == "user" else c.kind))
     for (backend, kind), cells in rows.items():
@@ -121,11 +129,14 @@ def _totals(results: Results) -> Iterator[str]:
     if limits := allowances(results, sort=False):
         yield f"these levels hold under {limits}"
     yield from _other_sizes(results.cells)
+    yield from _outside(results.cells)
     reasons = Counter(cell.not_run for cell in results.cells if cell.not_run)
     for reason, count in reasons.most_common(2):
         yield f"not run: {reason} ({count} cells)"
     if others := sum(count for _, count in reasons.most_common()[2:]):
         yield f"not run for other reasons: {others} cells"
+    own = (part for cell in results.cells if cell.kind == "user" for part in cell.left_out)
+    yield from (f"left out: {part}" for part in list(dict.fromkeys(own))[:_MAX_LEFT_OUT])
     points = sum(n for c in results.cells for word, n in c.counts.items() if word not in _UNJUDGED)
     differing = f"; admissible answers differ in {len(results.differences):,} places"
     yield f"{points:,} points judged, seed {results.seed}" + differing * bool(results.differences)

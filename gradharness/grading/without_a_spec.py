@@ -10,7 +10,7 @@ from gradharness.arithmetic.exact import escalate, exact_point
 from gradharness.expr.interpreter import Interpreter
 from gradharness.floats import Floats, Format
 from gradharness.judge.comparison import Question, Verdicts
-from gradharness.judge.rule import Mask
+from gradharness.judge.rule import Indices, Mask
 from gradharness.oracle.table import Oracle
 from gradharness.program.masks import is_all_masked
 from gradharness.program.model import Program
@@ -43,7 +43,7 @@ def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: V
             verdicts.outcomes[index] = Outcome.IMPRECISE
 
 
-def _bounds(program: Program, fmt: Format, point: Floats, order: int, entries: Floats) -> Floats:
+def _bounds(program: Program, fmt: Format, point: Floats, order: int, entries: Indices) -> Floats:
     """How far a plain evaluation of each entry may err; NaN where that cannot be said."""
     nodes = program.formulas.nodes(order)
 
@@ -72,7 +72,7 @@ def judge_without_value(oracle: Oracle, question: Question, verdicts: Verdicts) 
     """
     points, answers, outcomes = question.points, question.answers, verdicts.outcomes
     values = answers.values if question.order else answers.numbers
-    if values is None:
+    if values is None or oracle.program.example is None:
         return
     is_example = (points == oracle.fmt.round(oracle.program.example)).all(axis=1)
     is_meant = is_example | np.isfinite(values).all(axis=1)

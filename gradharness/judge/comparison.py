@@ -208,7 +208,9 @@ def _envelope_matters(
     terms: Terms, is_smooth: Mask, got: Floats, truth: Floats, scale: Floats | None
 ) -> Mask:
     """The points whose outcome it may change, and those nearest to failing, for their strain."""
-    best, worst, share = map(_per_point, rule.outcome_bounds(terms.fmt, got, truth, scale))
+    best, worst, share = (
+        x.reshape(is_smooth.shape) for x in rule.outcome_bounds(terms.fmt, got, truth, scale)
+    )
     if terms.tolerance != EXACT:
         best = np.where(_per_point(terms.tolerance.holds(got, truth, scale)), 0, best)
     at_best = np.where(is_smooth, best, 0).max(axis=1, initial=0)

@@ -82,7 +82,7 @@ def may_be_noise(fmt: Format, got: Floats, truth: Floats, scale: Floats | None) 
 
 def outcome_bounds(
     fmt: Format, got: Floats, truth: Floats, scale: Floats | None
-) -> tuple[Outcomes, Outcomes, Floats]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best and the worst that a number can earn by any envelope, and its share of √eps."""
     with np.errstate(all="ignore"):
         size, error = _size(truth, scale), np.abs(got - truth)

@@ -50,7 +50,7 @@ def link(cell: Cell, finding: Finding | None = None) -> str:
 def link_to_shift(cell: Cell, shift: Shift) -> str:
     """To what the region holds now."""
     _, outcome = shift.in_region
-    return _link(cell, [outcome, shift.region] if shift.region else [])
+    return _link(cell, [outcome, shift.region] if shift.region and cell.level else [])
 
 
 def _link(cell: Cell, finding: list[str]) -> str:

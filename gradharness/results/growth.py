@@ -36,13 +36,8 @@ def total(sizes: Iterable[Size]) -> Size:
     return Size(width, depth, max((s.deepest for s in sizes), default=0))
 
 
-def growth(old: Size, new: Size) -> str | None:
-    """In words, if the new one is much wider or deeper."""
-    return widening(old, new) or deepening(old, new)
-
-
 def widening(old: Size, new: Size) -> str | None:
-    if new.width - old.width > _noise(old):
+    if new.width - old.width > noise(old):
         return f"wider: {new.width:,} points of the grid, from {old.width:,}"
     return None
 
@@ -54,12 +49,12 @@ def deepening(old: Size, new: Size) -> str | None:
     of_new_points = max(new.width - old.width, 0) * max(old.deepest, new.deepest)
     # The mean alone would rise when shallow points are mended.
     lost = min((new.depth - old.depth) * new.width, new.digits - old.digits - of_new_points)
-    if lost > _noise(old):
+    if lost > noise(old):
         return f"deeper: its typical error has {new.depth:.1f} digits in ULP, from {old.depth:.1f}"
     return None
 
 
-def _noise(size: Size) -> float:
+def noise(size: Size) -> float:
     """Another processor rounds otherwise, which moves each point by chance.
 
     Over n points that adds up to about sqrt(n), in points and in digits alike.

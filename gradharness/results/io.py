@@ -82,7 +82,7 @@ def _check(cell: Cell) -> None:
         depths = (float(text or 0) for text in (finding.depth, finding.deepest))
         if not all(map(math.isfinite, depths)) or not 0 <= (finding.width or 0) < 2**63:
             raise ValueError(f"cell {cell.key.id!r}: a width or a depth is out of range")
-        for numbers in (finding.deepest_at or {}).values():
+        for numbers in (*(finding.deepest_at or {}).values(), *(finding.quantiles or {}).values()):
             from_numbers(numbers)
         if not finding.extent.keys() <= finding.inputs.keys():
             raise ValueError(f"cell {cell.key.id!r}: an extent names no input")

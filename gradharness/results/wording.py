@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gradharness.floats import FORMATS
+from gradharness.paths import published
 from gradharness.results.growth import deepest_of
 from gradharness.results.model import Cell, Finding, Input, Numbers, Results, table
 from gradharness.results.numbers import bracketed
@@ -51,9 +51,7 @@ def blamed(finding: Finding, dtype: str) -> list[str]:
     """A line such as `acos at train.py:41, where x = 1: its slope is not finite there`, or none."""
     if (culprit := finding.culprit) is None:
         return []
-    file = Path(culprit.file)
-    file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-    place = f" at {file}:{culprit.line}" if culprit.file else ""
+    place = f" at {published(culprit.file)}:{culprit.line}" if culprit.file else ""
     cause = f", where {point(culprit.inputs, {}, dtype)}: {culprit.edge}" if culprit.edge else ""
     return [plain(culprit.op + place + cause.replace(", where :", ":"))]
 

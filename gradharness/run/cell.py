@@ -20,6 +20,7 @@ from gradharness.results.findings import (
     with_size,
 )
 from gradharness.results.model import Cell, Finding, Witness
+from gradharness.results.not_run import NO_SAMPLE
 from gradharness.results.numbers import to_inputs
 from gradharness.results.plots import plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
@@ -62,7 +63,7 @@ def fill_cell(
     cell.level = level_of(cell.counts)
     cell.max_ulp = repr(totals.max_ulp) if totals.max_ulp >= 0 else None
     if not cell.counts:
-        cell.not_run, cell.left_out = next(iter(reasons), "no sample is left to try"), []
+        cell.not_run, cell.left_out = next(iter(reasons), NO_SAMPLE), []
     return cell
 
 

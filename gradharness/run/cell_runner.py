@@ -17,6 +17,7 @@ from gradharness.grading.grader import Grader
 from gradharness.options import Options
 from gradharness.program.model import Program
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
+from gradharness.results.not_run import OTHER_PARAMETERS, no_device
 from gradharness.results.numbers import to_array
 from gradharness.run.cell import fill_cell
 from gradharness.run.limits import refuse_large
@@ -110,7 +111,7 @@ class CellRunner:
                 if options.brief and not is_in_brief(cell):
                     continue
                 if device not in present:
-                    cell.not_run = f"no {device.upper()} device"
+                    cell.not_run = no_device(device)
                 elif each is None:
                     cell.not_run = f"{backend.name} has no {kind} {op}"
                 elif self._is_users or options.specs:  # the built-in specs are small
@@ -180,7 +181,7 @@ class CellRunner:
             parts.append((trial, sample))
         cell = Cell(*key, kind=implementation.kind)
         if not parts:
-            cell.not_run = "it does not take these parameters or this length"
+            cell.not_run = OTHER_PARAMETERS
             return cell
         return fill_cell(cell, parts, self._job.witnesses.get(key, ()))
 

@@ -8,6 +8,7 @@ from gradharness.errors import UsageError
 from gradharness.gate.gate import Gate
 from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Results, Witness
+from gradharness.results.not_run import is_of_a_gradient
 from gradharness.run.cell_runner import Job, Like, Plan
 from gradharness.run.notes import results_of
 from gradharness.run.runners import runner_for
@@ -75,8 +76,9 @@ class Executor:
         cells = {cell.key: cell for plan in self._plans for cell in plan.cells}
         if self._options.shard is None:
             return cells
-        if all(cell.not_run for cell in cells.values()):
-            why = next((cell.not_run for cell in cells.values()), "no cell matches the filters")
+        asked = [cell for cell in cells.values() if is_of_a_gradient(cell)] or cells.values()
+        if all(cell.not_run for cell in asked):
+            why = next((cell.not_run for cell in asked), "no cell matches the filters")
             raise UsageError(f"no point was judged: {why}")
         own = shard_of(cells, *self._options.shard)
         return {key: cell for key, cell in cells.items() if key in own}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradharness.options import Options
+from gradharness.paths import published, without_home
 from gradharness.results.differences import differences
 from gradharness.results.model import Cell, EdgeNote, OpNote, Results
 from gradharness.results.numbers import to_params
@@ -68,7 +69,7 @@ def results_of(
     return Results(
         seed=options.seed,
         environment=environment({plan.backend: plan.facts for plan in plans}),
-        cells=cells,
+        cells=[_published(cell) for cell in cells],
         options={
             "examples": options.examples,
             "level": options.level,
@@ -82,6 +83,17 @@ def results_of(
         implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],
         differences=differences(cells),
     )
+
+
+def _published(cell: Cell) -> Cell:
+    """Changed in place, so that it holds no path of this machine."""
+    cell.not_run = cell.not_run and without_home(cell.not_run)
+    cell.left_out = list(map(without_home, cell.left_out))
+    for finding in cell.findings:
+        finding.message = without_home(finding.message)
+        if finding.culprit:
+            finding.culprit.file = published(finding.culprit.file)
+    return cell
 
 
 def environment(backends: dict[str, Any]) -> dict[str, Any]:

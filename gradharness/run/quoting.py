@@ -4,6 +4,7 @@ import ast
 import base64
 import inspect
 import linecache
+import pickletools
 import re
 import sys
 import textwrap
@@ -14,7 +15,10 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from gradharness.paths import from_project, published
+
 BY_PATH = "checked"  # the name of a module that was loaded from its file
+_UNFRAMED = 3  # the last protocol of pickle in which a string may change its length
 _ARRAYS = {
     ("numpy", "ndarray"): "numpy.array",
     ("torch", "Tensor"): "torch.tensor",
@@ -124,11 +128,24 @@ def _pickle_lines(name: str, thing: Any) -> list[str]:
             for module in copied:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            text = base64.b64encode(cloudpickle.dumps(thing)).decode()
+            text = base64.b64encode(
+                _with_published_paths(cloudpickle.dumps(thing, _UNFRAMED))
+            ).decode()
     except Exception:
         raise _Unquotable from None
     imports = import_lines(home, "_module") if home and not _is_caller(home) else []
     return [*imports, "import base64, pickle", f"{name} = pickle.loads(base64.b64decode({text!r}))"]
+
+
+def _with_published_paths(pickled: bytes) -> bytes:
+    """Code that is pickled by value names its source file."""
+    parts, start = [], 0
+    for opcode, text, position in pickletools.genops(pickled):
+        if opcode.name == "BINUNICODE" and str(text).endswith(".py") and position is not None:
+            old, new = (x.encode(errors="surrogatepass") for x in (str(text), published(str(text))))
+            parts += [pickled[start : position + 1], len(new).to_bytes(4, "little"), new]
+            start = position + 5 + len(old)
+    return b"".join([*parts, pickled[start:]])
 
 
 def _syntax_of(function: FunctionType) -> ast.Lambda | ast.FunctionDef:
@@ -188,11 +205,13 @@ def import_lines(module: ModuleType, name: str) -> list[str]:
         return [line]
     file = Path(str(module.__file__)).absolute()
     if not has_name:
+        folders = dict.fromkeys(map(_path_in_script, (file.parent, package_root(file))))
         return [
             "import importlib.util",
+            "import os",
             "import sys",
-            f"sys.path[:0] = {[*dict.fromkeys(map(str, (file.parent, package_root(file))))]}",
-            f"found = importlib.util.spec_from_file_location({BY_PATH!r}, {str(file)!r})",
+            f"sys.path[:0] = [{', '.join(folders)}]",
+            f"found = importlib.util.spec_from_file_location({BY_PATH!r}, {_path_in_script(file)})",
             f"{name} = sys.modules[{BY_PATH!r}] = importlib.util.module_from_spec(found)",
             f"found.loader.exec_module({name})",
         ]
@@ -200,7 +219,13 @@ def import_lines(module: ModuleType, name: str) -> list[str]:
         return [line]
     depth = module.__name__.count(".") + (file.stem == "__init__")
     root = file.parents[min(depth, len(file.parents) - 1)]
-    return ["import sys", f"sys.path.insert(0, {str(root)!r})", line]
+    return ["import os", "import sys", f"sys.path.insert(0, {_path_in_script(root)})", line]
+
+
+def _path_in_script(path: Path) -> str:
+    """For a script that is run where the check was."""
+    text = from_project(path)
+    return f"os.path.{'expanduser' if text.startswith('~') else 'abspath'}({text!r})"
 
 
 def _is_literal(thing: Any) -> bool:

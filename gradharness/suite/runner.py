@@ -9,6 +9,7 @@ from gradharness.gate.case import Case, case_of
 from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.run.executor import Executor
+from gradharness.vocabulary import ORDER
 
 # Each means what the option of that name means to `gradharness run`.
 OPTIONS = (
@@ -49,6 +50,13 @@ class Runner:
             else:
                 self._cases |= {v.cell.key: case_of(v, self._strict) for v in verdicts}
         return self._cases[cell]
+
+    def judges_anything(self) -> bool:
+        """A gradient, if any cell asks for one. It runs cells only until the first that does."""
+        cells = [cell for cell in self.cells if ORDER[cell.mode]]
+        if cells:
+            return any(self.case(cell).has_gradient for cell in cells)
+        return any(self.case(cell).status != "skipped" for cell in self.cells)
 
     def close(self) -> None:
         """End the workers. They start again if another cell is asked for."""

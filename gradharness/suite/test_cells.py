@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pytest
 
 from gradharness.errors import UsageError
-from gradharness.pytest_plugin import NOT_RUN, REMARKS
+from gradharness.pytest_plugin import HAS_GRADIENT, NOT_RUN, REMARKS
 from gradharness.results.model import CellKey
 from gradharness.suite.runner import OPTIONS, Runner
 
@@ -43,6 +43,8 @@ def test_cell(cell: CellKey, runner: Runner, request: pytest.FixtureRequest) -> 
     case = runner.case(cell)
     if case.remarks:
         request.node.user_properties.append((REMARKS, case.remarks))
+    if case.has_gradient is not None:
+        request.node.user_properties.append((HAS_GRADIENT, case.has_gradient))
     if case.status == "failed":
         pytest.fail(f"{case.headline}\n{case.details}", pytrace=False)
     if case.status == "expected failure":

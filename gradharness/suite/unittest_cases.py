@@ -55,6 +55,8 @@ def _test_of(cell: CellKey, name: str) -> Callable[[ConformanceCase], None]:
         if case.remarks:
             print(case.remarks, file=sys.stderr)
         if case.status == "skipped":
+            # unittest has no status for a run of skipped tests.
+            self.assertTrue(self._runner.judges_anything(), f"nothing was judged: {case.headline}")
             self.skipTest(case.headline)
         if case.status != "passed":
             self.fail(f"{cell.id}: {case.headline}\n{case.details}")

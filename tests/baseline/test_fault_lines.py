@@ -12,15 +12,16 @@ from gradharness.errors import UsageError
 
 SITE = "abs-jax-native-cpu"
 CELL = f"{SITE}-float32-reverse"
-FAULT = f"{SITE} +-tiny at x=0.5 in wrong float32 reverse 100/5.00"
+FAULT = f"{SITE} +-tiny at x=0.5 in wrong float32 reverse 50x2/5.00 x=0.5"
 
 
 def lines_of(baseline):
-    return [line for line in render(baseline).splitlines()[2:-1] if line]
+    return [line for line in render(baseline).splitlines()[2:-1] if line[:4] not in ("", "ran ")]
 
 
 def both_signs(make, width=50, depth="5", **fields):
-    findings = (make.finding("wrong", f"{s}tiny", width=width, depth=depth, **fields) for s in "+-")
+    fields |= {"width": width, "depth": depth, "quantiles": {"x": ["0.5"] * width}}
+    findings = (make.finding("wrong", f"{sign}tiny", **fields) for sign in "+-")
     return make.cell(*findings)
 
 
@@ -40,17 +41,18 @@ def test_a_line_is_written_back_unchanged(make):
     assert len(make.baseline(line).entries) == 4
 
 
-def test_a_heading_of_format_1_gains_the_key_to_a_faults_line_once():
+def test_a_heading_of_format_1_gets_todays_key_at_an_update(make):
     old = "# Known findings: CELL OUTCOME REGION at WITNESS [if BACKEND<VERSION] [# REASON]"
-    text = render(parse(f"{old}\ngradharness baseline 2\n{FAULT}\nend of baseline\n"))
-    assert text.startswith(old) and text.count("POINTS[/DEPTH]") == 1
-    assert render(parse(text)) == text
+    baseline = parse(f"# Ours.\n{old}\ngradharness baseline 2\n{FAULT}\nend of baseline\n")
+    text = render(record(make.results(both_signs(make)), baseline, None).baseline)
+    assert text.startswith("# Ours.\n# Known faults") and text.count("POINTS[/DEPTH]") == 1
+    assert old not in text
 
 
 def test_regions_fold_their_signs_and_gain_none_by_it():
     regions = {f"{a}tiny,{b}huge;p=1;q=-2" for a in "+-" for b in "+-"} | {"+tiny,0;p=1;q=-2"}
     assert write_regions(regions) == "+-tiny,+-huge|+tiny,0;p=1,q=-2"
-    assert read_regions(write_regions(regions)) == regions
+    assert set(read_regions(write_regions(regions))) == regions
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,9 @@ def test_an_update_leaves_noise_alone_and_follows_a_real_change(make):
         return lines_of(record(make.results(cell), make.baseline(FAULT + "  # r"), None).baseline)
 
     assert updated(both_signs(make, 53, "5.05")) == [FAULT + "  # r"]
-    assert updated(both_signs(make, 90)) == [FAULT.replace("100", "180") + "  # r"]
-    half = make.cell(make.finding("wrong", "+tiny", width=50, depth="5"))
-    assert updated(half) == [FAULT.replace("+-", "+").replace("100", "50") + "  # r"]
+    assert updated(both_signs(make, 90)) == [FAULT.replace("50x", "90x") + "  # r"]
+    half = make.cell(both_signs(make).findings[0])
+    assert updated(half) == [FAULT.replace("+-", "+").replace("x2", "") + "  # r"]
     assert updated(make.cell()) == []
 
 
@@ -136,7 +138,7 @@ def test_a_migration_keeps_each_comment_reason_and_version_condition(make):
     cell.findings.append(make.finding("wrong", "+subnormal", width=7, depth="2"))
     results = make.results(cell)
     text = render(record(results, old, None).baseline)
-    assert text.startswith("gradharness baseline 2\n")
+    assert text.startswith("gradharness baseline 3\n")
     assert lines_of(parse(text)) == [
         "# On the plus side.",
         "# On the minus side.",

@@ -88,7 +88,7 @@ def test_a_cut_at_any_place_is_noticed():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (TEXT.replace("baseline 1", "baseline 3"), "format 3 is newer"),
+        (TEXT.replace("baseline 1", "baseline 4"), "format 4 is newer"),
         ('{"format": 1}', "not a baseline"),
         (TEXT + f"{CELL} wrong a\n", "line 15: move it above"),
         (framed("<<<<<<< HEAD"), "line 2: a merge conflict"),

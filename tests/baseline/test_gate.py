@@ -108,7 +108,7 @@ def test_damaged_or_newer_files_are_refused_before_the_run(make, baseline, fault
     newer = json.dumps(json.loads(dumps(faulty)) | {"format": 2})
     for path, text, cause in [
         (baseline, make.text(KNOWN)[:-20], "truncated"),
-        (baseline, make.text(KNOWN).replace("baseline 1", "baseline 3"), "newer"),
+        (baseline, make.text(KNOWN).replace("baseline 1", "baseline 4"), "newer"),
         (results, dumps(faulty)[:-20], "truncated"),
         (results, newer, "newer"),
     ]:

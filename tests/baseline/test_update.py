@@ -1,8 +1,6 @@
 """Recording a run."""
 
-from dataclasses import replace
-
-from gradharness.baseline.file import parse, render
+from gradharness.baseline.file import render
 from gradharness.baseline.update import record
 from gradharness.baseline.verdict import decide
 
@@ -11,7 +9,7 @@ CELL = "abs-jax-native-cpu-float32-reverse"
 
 def updated(make, cells, *lines):
     baseline = record(make.results(*cells), make.baseline(*lines), None).baseline
-    return [line for line in render(baseline).splitlines()[2:-1] if line]
+    return [line for line in render(baseline).splitlines()[2:-1] if line[:4] not in ("", "ran ")]
 
 
 def test_only_forbidden_findings_are_recorded(make):
@@ -69,24 +67,3 @@ def test_a_recorded_run_matches_and_recording_it_again_changes_nothing(make):
     first = record(results, make.baseline(), None).baseline
     assert [len(verdict.known) for verdict in decide(results, first, None)] == [1, 1]
     assert record(results, first, None).baseline == first
-
-
-def test_an_update_records_the_later_ops_that_ran(make):
-    results = make.results(make.cell(op="det"), make.cell(op="abs"))
-    text = render(record(results, make.baseline(), None).baseline)
-    assert "\nrecorded jax ops det\n" in text
-    assert parse(text).later == {("jax", "ops"): {"det"}}
-
-
-def test_a_baseline_fails_by_scaled_only_for_the_ops_that_it_recorded_so(make):
-    def scaled(*findings):
-        return replace(make.cell(*findings, op="abs"), mode="scaled")
-
-    old = record(make.results(make.cell(op="abs")), make.baseline(), None).baseline
-    found = make.results(scaled(make.finding("wrong", "+tiny")))
-    (verdict,) = decide(found, old, None)
-    assert verdict.unrecorded and not verdict.failing
-
-    text = render(record(make.results(scaled()), old, None).baseline)
-    assert "\nrecorded jax scaled abs\n" in text
-    assert decide(found, parse(text), None)[0].failing

@@ -96,8 +96,8 @@ def test_a_bare_baseline_or_one_of_another_backend_excuses_nothing(make):
     assert decide(make.results(cell), Baseline(), None)[0].failing == cell.findings
 
 
-@pytest.mark.parametrize(("kind", "fails"), [("native", False), ("safe", False), ("user", True)])
-def test_an_op_that_came_later_fails_only_once_it_is_recorded(make, kind, fails):
+@pytest.mark.parametrize("kind", ["native", "safe", "user"])
+@pytest.mark.parametrize("lines", [[], ["recorded jax ops inv"], ["recorded jax scaled inv"]])
+def test_an_op_that_the_baseline_does_not_know_is_not_excused(make, kind, lines):
     cell = make.cell(make.finding("wrong", "medium"), op="det", kind=kind)
-    assert verdict_on(make, cell).fails(strict=True) is fails
-    assert verdict_on(make, cell, "recorded jax ops inv det").fails(strict=False)
+    assert verdict_on(make, cell, *lines).failing == cell.findings

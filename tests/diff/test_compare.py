@@ -130,7 +130,7 @@ def test_cells_that_ran_in_one_file_only_are_said_to_be_so():
 
 
 def test_a_fault_is_not_fixed_by_leaving_out_part_of_the_cell():
-    assert kinds(cell(finding("wrong")), cell(left_out=["length 2"])) == {"changed"}
+    assert kinds(cell(finding("wrong")), cell(left_out=["length 2"])) == {"changed", "regressed"}
 
 
 def swept(count, hi="1.0"):

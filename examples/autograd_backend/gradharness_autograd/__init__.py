@@ -25,8 +25,13 @@ NATIVE = {
 }
 
 
+def seed_of(call: Call):
+    return call.cotangent if call.mode == "reverse" else call.tangent
+
+
 class AutogradBackend(Backend):
     name = "autograd"
+    takes_cotangents = takes_tangents = True
 
     def version(self):
         return version("autograd")
@@ -55,7 +60,8 @@ class AutogradBackend(Backend):
             if call.mode == "value":
                 return {"eager": value}
             derive = getattr(measure, call.mode)
-            parts = [derive(function, args, output) for output in range(value.shape[1])]
+            outputs = range(value.shape[1])
+            parts = [derive(function, args, output, seed_of(call)) for output in outputs]
             # Some of autograd's rules promote float32 to float64.
             return {"eager": np.stack(parts, axis=1).astype(call.dtype)}
 
@@ -63,8 +69,8 @@ class AutogradBackend(Backend):
         args = [x.tolist() for x in call.args.values()]
         numbers = {
             "value": "flat(function(*args))[0]",
-            "second": f"second(function, args, {output})[0, {row}]",
-        }.get(call.mode, f"{call.mode}(function, args, {output})[0]")
+            "second": f"second(function, args, {output}, {seed_of(call)})[0, {row}]",
+        }.get(call.mode, f"{call.mode}(function, args, {output}, {seed_of(call)})[0]")
         return "\n".join(
             [
                 inspect.getsource(measure),
