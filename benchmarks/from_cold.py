@@ -1,4 +1,4 @@
-"""`tox` in a fresh clone with an empty cache, installation included, against an earlier release's."""
+"""`tox` in a fresh clone with an empty cache, installation included, against an earlier one."""
 
 import subprocess
 import sys

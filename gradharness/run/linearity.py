@@ -41,7 +41,9 @@ def strays(fmt: Format, plain: Array, seeded: Array, factor: float) -> NDArray[n
         if not len(unequal):
             return unequal
         owed, got = (widen(x[unequal]).reshape(len(unequal), -1) for x in (plain, seeded))
-        slack = fmt.eps**0.5 * np.abs(owed) + fmt.smallest_normal / min(abs(factor), 1)
+        # Under a small seed a factor of the answer may underflow, and not only the answer.
+        underflow = fmt.smallest_normal ** (1 if abs(factor) > 1 else 0.5)
+        slack = fmt.eps**0.5 * np.abs(owed) + underflow
         is_off = np.isfinite(owed) & ~(np.abs(got / factor - owed) <= slack)
     may_have_overflowed = (np.isfinite(owed) & ~np.isfinite(got)).any(axis=1) & (abs(factor) > 1)
     return unequal[is_off.any(axis=1) & ~may_have_overflowed]

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import gradharness
 from gradharness.backends import registry
 from gradharness.floats import FORMATS
 from gradharness.options import Options
@@ -138,3 +139,55 @@ def test_xlas_gpu_package_keys_the_cache_and_the_results(tmp_path, monkeypatch):
     facts = CellRunner(Job(Options(ops=("abs",))), backend, None).plan().facts
     assert facts["version"] == jax.__version__
     assert "jax-cuda13-pjrt 7.1" in json.dumps(facts["versions"]["cuda"])
+
+
+def test_binary_cross_entropy_is_kept_within_its_range_on_a_gpu():
+    def with_an_assert(evaluate, call):
+        p = next(iter(call.args.values()))
+        if call.device == "cuda" and ((p < 0) | (p > 1)).any():
+            pytest.fail("a device-side assert")
+        return evaluate(replace(call, device="cpu"))
+
+    given = {"op": "binary_cross_entropy", "impl": "native", "mode": "value", "device": "cpu"}
+    (cell,) = cells_of(simulated(with_an_assert), **given).values()
+    assert cell.rejected and "error" not in cell.counts
+
+
+def test_a_function_that_needs_the_gpu_gets_nothing_outside_its_domain():
+    def only_there(evaluate, call):
+        if call.device == "cpu":
+            raise RuntimeError("Expected all tensors to be on the same device")
+        if call.implementation.op == "log" and (call.args["x"] < 0).any():
+            pytest.fail("a device-side assert")
+        return evaluate(replace(call, device="cpu"))
+
+    (cell,) = cells_of(simulated(only_there), op="log", mode="value", device="cpu").values()
+    assert cell.level == "strict" and cell.left_out[0].startswith("outside the domain")
+
+
+def test_torch_is_judged_without_tf32_and_its_settings_are_left_as_they_were():
+    torch = pytest.importorskip("torch")
+
+    def switches():
+        return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+
+    def square(x):
+        return x * (x.bfloat16().to(x.dtype) if any(switches()) else x)
+
+    torch.set_float32_matmul_precision("high")
+    try:
+        gradharness.assert_conforms(square, "square", dtype="float32", examples=0, level="strict")
+        assert switches() == (True, True)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_jax_is_judged_without_tf32():
+    jax = pytest.importorskip("jax")
+
+    def square(x):
+        is_exact = jax.config.jax_default_matmul_precision == "highest"
+        return x * (x if is_exact else x.astype("bfloat16").astype(x.dtype))
+
+    gradharness.assert_conforms(square, "square", dtype="float32", examples=0, level="strict")
+    assert jax.config.jax_default_matmul_precision is None

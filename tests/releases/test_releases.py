@@ -5,6 +5,7 @@ A folder holds one release's own output, with its working folder written as `.`.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -44,7 +45,9 @@ def test_results_lose_no_field(path):
 
 @stored("baseline.txt")
 def test_a_baseline_loses_no_line(path):
-    assert render(read_baseline(path)) == path.read_text()
+    """But for the lists by which format 2 excused the ops that it did not know."""
+    kept = re.sub(r"recorded \w+ (ops|scaled) .*\n", "", path.read_text())
+    assert render(read_baseline(path)) == kept
 
 
 @stored("*.toml")

@@ -1,0 +1,153 @@
+"""Without a spec, what fails and what does not."""
+
+import numpy as np
+import pytest
+
+import gradharness
+from gradharness.floats import FORMATS
+from gradharness.grading.grader import Grader
+from gradharness.options import Options
+from gradharness.run.cell_runner import Job, Like
+from gradharness.run.runners import runner_for
+from gradharness.run.trial import Trial
+from gradharness.vocabulary import OUTCOMES
+
+torch = pytest.importorskip("torch")
+tensor = torch.tensor
+
+QUICK = {"dtype": "float32", "device": "cpu", "examples": 0}
+LOGITS = tensor([[0.5, -1.0, 2.0], [0.1, 0.2, -0.4]])
+
+
+def outcomes_at(function, example, point, dtype="float32"):
+    """Of the value and of the gradient."""
+    options = Options(dtypes=(dtype,), modes=("value", "reverse"), devices=("cpu",))
+    runner = runner_for(Job(options, function=function, like=Like(example)), None)
+    fmt, found = FORMATS[dtype], []
+    for cell in runner.plan().cells:
+        (program,) = runner._programs(cell.key)
+        grader = Grader(program, fmt, persistent=False)
+        trial = Trial(runner.backend, runner.implementations[cell.op, cell.impl], cell.key, grader)
+        found.append(OUTCOMES[trial.judge(fmt.round([point])).verdicts.outcomes[0]])
+    return found
+
+
+def with_gradient_times(factor, where=lambda x: x == x):
+    class Squares(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return (x * x).sum()
+
+        @staticmethod
+        def backward(ctx, g):
+            (x,) = ctx.saved_tensors
+            return torch.where(where(x), factor, 1.0) * 2 * x * g
+
+    return lambda x: Squares.apply(x)
+
+
+def student(x, df):
+    return torch.distributions.StudentT(df).log_prob(x)
+
+
+def test_cancellation_under_a_hundredth_is_imprecise():
+    # The two lgammas are near 5e5, where float32 has steps of 0.03, and the value is near -13.
+    assert outcomes_at(student, (tensor(0.7), tensor(4.0)), [5.0, 1e5])[0] == "imprecise"
+
+
+def test_past_a_hundredth_it_fails():
+    def one_pass_variance(x):
+        return (x * x).mean() - x.mean() ** 2
+
+    example = (tensor([0.5, -1.5]),)
+    assert outcomes_at(one_pass_variance, example, [3000.3, 3001.0])[0] == "wrong"
+
+
+def test_a_small_error_that_rounding_does_not_explain_fails():
+    with pytest.raises(AssertionError, match="wrong"):
+        gradharness.assert_conforms(
+            with_gradient_times(1.002), like=(tensor([0.5, -1.5]),), **QUICK
+        )
+
+
+@pytest.mark.parametrize("low", [10, -20, 0.002, 300, -0.06])
+def test_a_rule_that_is_wrong_over_one_binade_fails(low):
+    high = 2 * low if low > 0 else low / 2
+    flipped = with_gradient_times(-1.0, lambda x: (x > low) & (x < high))
+    with pytest.raises(AssertionError, match="wrong"):
+        gradharness.assert_conforms(flipped, like=(tensor([0.5, -1.5]),), mode="reverse", **QUICK)
+
+
+def cross_entropy(x):
+    return torch.nn.functional.cross_entropy(x, tensor([1, 0]))
+
+
+def mean_of_positives(x):
+    chosen = (x > 0).to(x.dtype)
+    return (x * chosen).sum() / chosen.sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "example", "all_masked"),
+    [
+        (cross_entropy, LOGITS, torch.where(tensor([[False], [True]]), -np.inf, LOGITS)),
+        (lambda x: x.logsumexp(-1), LOGITS[0], torch.full((3,), -np.inf)),
+        (mean_of_positives, LOGITS[0], -LOGITS[0].abs()),
+    ],
+)
+def test_a_full_mask_lies_outside_the_domain_unless_it_is_the_example(
+    function, example, all_masked
+):
+    results = gradharness.assert_conforms(function, like=(example,), **QUICK)
+    assert all(cell.without_value and "unspecified" not in cell.counts for cell in results.cells)
+    with pytest.raises(AssertionError, match="hazard"):
+        gradharness.assert_conforms(function, like=(all_masked,), **QUICK)
+
+
+def test_a_finite_value_there_needs_a_finite_gradient():
+    with pytest.raises(AssertionError, match=r"at x = \(-inf, -inf, -inf\)"):
+        gradharness.assert_conforms(
+            lambda x: x.softmax(-1).nan_to_num(), like=(LOGITS[0],), **QUICK
+        )
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_angle_of_a_zero_vector_may_be_ieees(sign):
+    def extreme(y, x):
+        return torch.atan2(y, x).amax(-1) if sign > 0 else torch.atan2(y, x).amin(-1)
+
+    # Beside an angle that is just short of pi, only the cut itself wins.
+    point = [sign * 0.0, sign * 1e-4, -0.0, -1.0]
+    example = tensor([0.5, -1.0]), tensor([1.5, 2.0])
+    assert set(outcomes_at(extreme, example, point)) <= {"pass", "convention"}
+
+
+GUARDS = {
+    "clamp": lambda s: s.clamp_min(1e-30).sqrt(),
+    "where": lambda s: torch.where(s > 1e-24, torch.where(s > 1e-24, s, 1).sqrt(), 0),
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize(("share", "outcome"), [(0.6, "convention"), (1.3, "wrong")])
+def test_noise_that_passes_a_guard_may_give_any_subgradient(guard, share, outcome):
+    from gradharness.judge.comparison import Answers
+
+    def energy(u, v):
+        sine = GUARDS[guard]((torch.linalg.cross(u, v) ** 2).sum())
+        return (torch.atan2(sine, (u * v).sum()) - 1.9) ** 2
+
+    options, fmt = Options(dtypes=("float32",), modes=("reverse",)), FORMATS["float32"]
+    like = Like((tensor([1.0, 2.0, 0.5]), tensor([-0.3, 0.4, 1.1])))
+    runner = runner_for(Job(options, function=energy, like=like), None)
+    (program,) = runner._programs(runner.plan().cells[0].key)
+    u = fmt.round([0.037101664, 0.07528273, -0.045330498])
+    # At a zero angle the slopes are 2 * 1.9 * d / |u| and its opposite, for |d| <= 1 across u.
+    across = np.cross(u, [1, 0, 0])
+    slope = 3.8 * share * across / np.linalg.norm(across) / np.linalg.norm(u)
+    answers = Answers(fmt.round([*slope, *-slope]).reshape(1, 1, 6))
+    verdicts = Grader(program, fmt, persistent=False).judge(
+        np.hstack([u, u])[None], "reverse", answers
+    )
+    assert OUTCOMES[verdicts.outcomes[0]] == outcome
