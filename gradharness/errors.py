@@ -21,6 +21,10 @@ class UsageError(ValueError):
     """Bad input. The message is one line that names the cause; commands exit with status 2."""
 
 
+class Unsupported(UsageError):
+    """A private hook does not work on this release of a framework."""
+
+
 @contextmanager
 def within(subject: str) -> Iterator[None]:
     """Prefix any complaint with the file, field or option that it concerns."""

@@ -5,10 +5,16 @@ from collections.abc import Callable as _Callable
 import torch as _torch
 
 from gradharness.safe._formulas import ops_for as _ops_for
+from gradharness.safe._hooks import reaching_into as _reaching_into
 from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.signatures import define as _define
-from gradharness.safe._wiring.torch_call import call as _call
-from gradharness.safe._wiring.torch_script import refuse_scripting as _refuse_scripting
+
+with _reaching_into("torch"):
+    from gradharness.safe._wiring.torch_call import call as _call
+    from gradharness.safe._wiring.torch_probes import prove_hooks as _prove_hooks
+    from gradharness.safe._wiring.torch_script import refuse_scripting as _refuse_scripting
+
+_prove_hooks()
 
 # These are strict in every mode and dtype as they are.
 _NATIVE: dict[str, _Callable[..., _torch.Tensor]] = {

@@ -74,7 +74,9 @@ def staged(calls, root):
 
 def run(function, *args):
     """Optimising would take most of a test's time."""
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    options = {"xla_backend_optimization_level": 0}
+    if jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False
     return jax.tree.map(np.asarray, jax.jit(function, compiler_options=options)(*args))
 
 

@@ -24,10 +24,6 @@ pytestmark = [
     pytest.mark.filterwarnings("error::torch.jit.TracerWarning"),
 ]
 
-needs_recent_torch = pytest.mark.skipif(
-    not hasattr(torch.compiler, "is_exporting"), reason="needs torch.compiler.is_exporting"
-)
-
 ROOT = Path(__file__).parents[2]
 
 
@@ -61,8 +57,14 @@ def symbolically_traced(function, _):
     return torch.fx.symbolic_trace(Calling(function))
 
 
+def jit():
+    if not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no TorchScript")
+    return torch.jit
+
+
 def jit_traced(function, x):
-    return torch.jit.trace(Calling(function), (x,), check_trace=False)
+    return jit().trace(Calling(function), (x,), check_trace=False)
 
 
 RECORDERS = {
@@ -74,7 +76,7 @@ RECORDERS = {
     "copied symbolic_trace": lambda f, x: copy.deepcopy(symbolically_traced(f, x)),
     "make_fx": lambda f, x: make_fx(Calling(f), tracing_mode="symbolic")(x),
     "jit.trace": jit_traced,
-    "reloaded jit.trace": lambda f, x: reloaded(torch.jit.save, torch.jit.load, jit_traced(f, x)),
+    "reloaded jit.trace": lambda f, x: reloaded(jit().save, jit().load, jit_traced(f, x)),
 }
 
 # Each kind of op, with its gradient at the three rows of POINTS.
@@ -198,13 +200,11 @@ def test_a_recorded_gradient_has_the_safe_second_derivative():
     assert gradient_of(recorded, x).tolist() == [0, -1 / 32]
 
 
-@needs_recent_torch
 def test_a_parameter_of_an_exported_op_may_be_a_dynamic_size():
     recorded = exported(lambda x: safe.clip(x, hi=x.shape[0]), torch.ones(2)).module()
     assert gradient_of(recorded, torch.tensor([1.0, 2.5, 3.5])).tolist() == [1, 1, 0]
 
 
-@needs_recent_torch
 def test_the_size_of_an_exported_argument_may_depend_on_data():
     recorded = exported(lambda x: safe.sqrt(x[x >= 0]), torch.ones(2)).module()
     assert gradient_of(recorded, torch.tensor([-1.0, 0.0, 4.0])).tolist() == [0, 0, 0.25]
@@ -212,7 +212,7 @@ def test_the_size_of_an_exported_argument_may_depend_on_data():
 
 def test_a_recorded_parameter_still_refuses_a_gradient():
     x = torch.ones(2)
-    traced = torch.jit.trace(lambda x, hi: safe.clip(x, hi=hi), (x, x + 1))
+    traced = jit().trace(lambda x, hi: safe.clip(x, hi=hi), (x, x + 1))
     with pytest.raises(RuntimeError, match="parameter hi has no gradient"):
         traced(x, torch.ones(2, requires_grad=True))
 
@@ -248,7 +248,6 @@ def test_a_backend_that_leaves_the_gradient_to_autograd_gets_the_whole_op():
     assert gradient_of(compiled, torch.tensor([0.0, 4.0])).tolist() == [0, 0.25]
 
 
-@needs_recent_torch
 def test_a_compiler_gets_the_steps_of_an_operator_that_autograd_has_passed():
     from functorch.compile import aot_function, make_boxed_func
 
@@ -281,7 +280,7 @@ def check_weight_gradient(run, model):
 @pytest.mark.parametrize("thing", [safe.sqrt, safe.cumprod, Root(), Calling(safe.sqrt)])
 def test_scripting_is_refused_with_advice(thing):
     with pytest.raises(RuntimeError, match=r"cannot compile gradharness\.safe\.torch\.\w+; use"):
-        torch.jit.script(thing)
+        jit().script(thing)
 
 
 @pytest.mark.parametrize(
@@ -291,7 +290,7 @@ def test_scripting_is_refused_with_advice(thing):
         lambda model: pickle.loads(pickle.dumps(model)),
         lambda model: reloaded(torch.save, lambda f: torch.load(f, weights_only=False), model),
         lambda model: torch.export.export(model, (torch.ones(2),)).module(),
-        lambda model: torch.jit.trace(model, (torch.ones(2),)),
+        lambda model: jit().trace(model, (torch.ones(2),)),
     ],
     ids=["deepcopy", "pickle", "torch.save", "export", "jit.trace"],
 )

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gradharness.safe._hooks import prove
+
 _DISPATCH_KEYS = {
     "cpu": "AutocastCPU",
     "cuda": "AutocastCUDA",
@@ -39,7 +41,10 @@ class Autocast:
 
 
 def _is_listed(aten_op: str, key: str) -> bool:
-    # An older torch may not know the key.
-    return torch._C._parse_dispatch_key(key) is not None and bool(
-        torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{aten_op}", key)
-    )
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{aten_op}", key))
+
+
+prove(
+    "torch",
+    {"autocast": lambda: _is_listed("mm", "AutocastCPU") and not _is_listed("sin", "AutocastCPU")},
+)

@@ -26,7 +26,7 @@ def _values(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return evaluate(program, inputs)
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """Whether anything but reverse mode may differentiate what is computed now."""
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
@@ -63,7 +63,7 @@ class SafeOp(torch.autograd.Function):
         ctx.program, *tensors = inputs
         ctx.outputs = []
         ctx.set_materialize_grads(False)
-        if _is_watched():
+        if is_watched():
             ctx.save_for_forward(*tensors)
         elif _reuses_outputs(ctx.program) and not torch_steps.is_traced():
             ctx.outputs = [(TensorWeakRef(y), y._version) for y in output]
@@ -77,7 +77,7 @@ class SafeOp(torch.autograd.Function):
         given = _present(cotangents)
         gradient = derive(program, "reverse", wanted, given)
         inputs = [*saved, *[cotangents[j] for j in given]]
-        if torch.is_grad_enabled() or _is_watched() or is_recorded():
+        if torch.is_grad_enabled() or is_watched() or is_recorded():
             results = call(gradient, inputs)
         else:
             outputs = _intact(ctx.outputs)
@@ -112,7 +112,7 @@ def _batch_first(tensor: Tensor, axis: int, rank: int) -> Tensor:
 def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if is_recorded_above_autograd():
         return torch_operator.call(program, inputs)
-    if _is_watched():
+    if is_watched():
         return SafeOp.apply(program, *inputs)
     if torch.is_grad_enabled() and any(x.requires_grad for x in inputs):
         # This is SafeOp.apply without its slow search of forward's signature for defaults.

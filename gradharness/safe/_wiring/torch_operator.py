@@ -18,7 +18,7 @@ from gradharness.safe._wiring.torch_arguments import (
 )
 from gradharness.safe._wiring.torch_evaluate import evaluate, output_shape
 from gradharness.safe._wiring.torch_recipes import program_of, recipe_of
-from gradharness.safe._wiring.torch_recording import HAS_EXPORT_FLAG, is_exporting
+from gradharness.safe._wiring.torch_recording import is_exporting
 
 Runner = Callable[[Program, Sequence[Tensor]], Sequence[Tensor]]
 
@@ -86,7 +86,4 @@ def _functionalize(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any)
 
 _LIBRARY.impl("safe_op", partial(_kernel, evaluate), "CompositeExplicitAutograd")
 torch.library.register_fake(_SAFE_OP, _fake_kernel, lib=_LIBRARY)
-if HAS_EXPORT_FLAG:
-    torch.library.register_torch_dispatch(
-        _SAFE_OP, FunctionalTensorMode, _functionalize, lib=_LIBRARY
-    )
+torch.library.register_torch_dispatch(_SAFE_OP, FunctionalTensorMode, _functionalize, lib=_LIBRARY)

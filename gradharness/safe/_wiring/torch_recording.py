@@ -9,8 +9,6 @@ import sys
 
 import torch
 
-HAS_EXPORT_FLAG = hasattr(torch.compiler, "is_exporting")  # torch 2.4 lacks it
-
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 _PROXY = torch._C._TorchDispatchModeKey.PROXY
 _FUNCTIONAL = torch._C._TorchDispatchModeKey.FUNCTIONAL
@@ -41,11 +39,7 @@ def is_recorded_below_autograd() -> bool:
 
 def is_exporting() -> bool:
     """Whether torch.export is building a graph that Python will run."""
-    if HAS_EXPORT_FLAG:
-        is_active = torch.compiler.is_exporting()
-    else:
-        is_active = getattr(torch._C._get_dispatch_mode(_FUNCTIONAL), "export", False)
-    return is_active and not _is_leaving_python()
+    return torch.compiler.is_exporting() and not _is_leaving_python()
 
 
 def _is_leaving_python() -> bool:

@@ -4,14 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.spatial.transform import Rotation
 
 from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
 from gradharness.safe import jax as safe
 
+# From 0.12, JAX's own code branches on it.
+_UNIT: dict[str, Any] = {"degrees": int | np.bool_}
 
-@twin()
+
+@twin(constants=_UNIT)
 def from_rotvec(rotvec: Any, degrees: Any = False) -> jax.Array:
     vector = widened(rotvec)
     return safe.rotvec_to_quat(jnp.where(degrees, jnp.radians(vector), vector))
@@ -26,7 +30,7 @@ def from_matrix(matrix: Any) -> jax.Array:
     return jnp.where((quat * native).sum(-1, keepdims=True) < 0, -quat, quat)
 
 
-@twin()
+@twin(constants=_UNIT)
 def as_rotvec(rotation: Rotation, degrees: Any = False) -> jax.Array:
     vector = safe.quat_to_rotvec(widened(rotation.quat))
     return jnp.where(degrees, jnp.degrees(vector), vector)
