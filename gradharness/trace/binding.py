@@ -10,9 +10,15 @@ from typing import Any
 from gradharness.backends.base import Implementation
 from gradharness.backends.users import UserFunction
 from gradharness.errors import UsageError
+from gradharness.expr.library import Array
+from gradharness.floats import Floats
+from gradharness.safe._hooks import reaching_into
+from gradharness.trace.assertions import Answers, past_assertions
 from gradharness.trace.example import Example, is_array, to_numpy
 from gradharness.trace.explore import Tracer
+from gradharness.trace.path import Path
 from gradharness.trace.places import CALLER
+from gradharness.trace.probes import prove_tracer
 
 TRACED_BACKENDS = ("torch", "jax", "warp")
 
@@ -31,16 +37,30 @@ def bind(backend: str, user: Implementation, example: Example) -> Binding:
         if example.held:
             raise UsageError(f"on {backend}, like may hold floating arrays only")
         return Binding(own, None, [])  # type: ignore[arg-type]
-    framework = import_module(f"gradharness.trace.{backend}.tracer")
+    with reaching_into(backend):
+        framework = import_module(f"gradharness.trace.{backend}.tracer")
     if backend == "warp":
-        return _bind_in_kernel(own, example, framework.run)
+        return _bind_in_kernel(user, own, example, framework)
+    prove_tracer(backend)
     held = [_converted(value, framework.native, backend) for value in example.held]
     names = ", ".join(f"_{k}" for k in range(len(example.args.spaces)))
     definition = framework.BINDING.format(names=names, first="_0", call=f"checked({example.call})")
     scope = {"checked": own.function, "held": held}
     exec(compile(definition, CALLER, "exec"), scope)
-    function = UserFunction(scope["bound"], None, one_sample=True)  # type: ignore[arg-type]
-    return Binding(function, partial(framework.run, scope["bound"]), held, definition)
+    bound: Any = scope["bound"]
+
+    answers: Answers = {}
+
+    def call(*args: Any) -> Any:
+        with framework.calling():
+            return past_assertions(partial(bound, *args), answers, framework.TRUTHS)
+
+    def tracer(path: Path, args: list[Array], numbers: list[Floats]) -> list[Array]:
+        path.answers = answers
+        with framework.calling():
+            return list(framework.run(bound, path, args, numbers))
+
+    return Binding(UserFunction(call, None, one_sample=True), tracer, held, definition)
 
 
 def _converted(value: Any, native: Callable[[Any], Any], backend: str) -> Any:
@@ -49,7 +69,9 @@ def _converted(value: Any, native: Callable[[Any], Any], backend: str) -> Any:
     return native(to_numpy(value)) if is_array(value) and not is_own else value
 
 
-def _bind_in_kernel(own: UserFunction, example: Example, run: Callable[..., Any]) -> Binding:
+def _bind_in_kernel(
+    user: Implementation, own: UserFunction, example: Example, framework: Any
+) -> Binding:
     """A kernel passes on the defaults of the parameters after the arrays."""
     count, parameters = len(example.args.spaces), own.parameters
     if not example.leads_with_arrays or not all(isinstance(x, int | float) for x in example.held):
@@ -59,4 +81,6 @@ def _bind_in_kernel(own: UserFunction, example: Example, run: Callable[..., Any]
         parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
     held = dict(enumerate(example.held, count))
     filled = [p.replace(default=held[k]) if k in held else p for k, p in enumerate(parameters)]
-    return Binding(replace(own, parameters=filled), partial(run, own.function, example.held), [])
+    function = replace(own, parameters=filled)
+    launch = framework.Launch(replace(user, function=function), list(example.args.spaces))
+    return Binding(function, partial(framework.run, own.function, example.held, launch), [])

@@ -131,7 +131,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "gt": partial(compare, ">"), "ge": partial(compare, ">="), "ne": partial(compare, "!="),
     "and": lambda a, b: g.both(truth(a), truth(b)), "or": lambda a, b: g.either(truth(a), truth(b)),
     "not": lambda a: g.negate(truth(a)), "xor": _either_but_not_both, "where": where,
-    "isnan": lambda x: entries.is_nan(entries.undetached(x)), "isinf": _is_infinite,
+    "isnan": lambda x: compare("!=", x, x), "isinf": _is_infinite,
     "isfinite": lambda x: g.negate(g.either(compare("!=", x, x), _is_infinite(x))),
 }
 # fmt: on

@@ -10,6 +10,7 @@ from gradharness.expr import graph as g
 from gradharness.expr.graph import FALSE, ONE, TRUE, ZERO, Node, as_number
 from gradharness.expr.primitives import FUNCTIONS
 from gradharness.floats import Format
+from gradharness.trace.finiteness import marked
 
 # It has no real value, so whatever needs it lies outside the domain.
 NAN = g.call("sqrt", g.neg(ONE))
@@ -44,7 +45,8 @@ def compare(symbol: str, a: Any, b: Any) -> Node:
     """Only what varies smoothly is left to be compared, since a tie stands for an edge."""
     a, b = (undetached(as_number(x)) for x in (a, b))
     if a is b:  # the usual test for NaN
-        return g.negate(is_nan(a)) if symbol in ("==", "<=", ">=") else _differs(symbol, a)
+        differs = marked(is_nan(a), a) if symbol not in ("<", ">") else FALSE
+        return g.negate(differs) if symbol in ("==", "<=", ">=") else differs
     for side, other, mirrored in ((a, b, False), (b, a, True)):
         if side.op == "infinity":
             return _against_infinity(symbol, other, side.payload, mirrored)
@@ -55,14 +57,10 @@ def compare(symbol: str, a: Any, b: Any) -> Node:
     return any_of([g.both(left[x], right[y]) for x in left for y in right if holds(x, y)])
 
 
-def _differs(symbol: str, a: Node) -> Node:
-    return is_nan(a) if symbol == "!=" else FALSE
-
-
 def _against_infinity(symbol: str, a: Node, infinity: float, mirrored: bool) -> Node:
     holds = g.COMPARISONS[symbol]
     if_finite = holds(0, infinity) if mirrored else holds(infinity, 0)
-    return where(is_infinite(a, infinity), literal(holds(0, 0)), literal(if_finite))
+    return where(marked(is_infinite(a, infinity), a), literal(holds(0, 0)), literal(if_finite))
 
 
 def any_of(tests: list[Node]) -> Node:
@@ -124,7 +122,15 @@ def is_nan(a: Node) -> Node:
             own.append(compare("<", x, low))
         if high < math.inf:
             own.append(compare(">", x, high))
+        if a.op == "pow" and a.args[1].op != "constant":  # a whole exponent takes any base
+            own = [g.both(test, _is_fractional(a.args[1])) for test in own]
     return any_of([*map(is_nan, a.args), *own])
+
+
+def _is_fractional(a: Node) -> Node:
+    if values := cases(a):
+        return any_of([when for value, when in values.items() if value.denominator > 1])
+    return FALSE if a.op == "floor" else g.compare("!=", a, g.floor(a))
 
 
 def is_infinite(a: Node, infinity: float) -> Node:
@@ -138,7 +144,7 @@ def is_infinite(a: Node, infinity: float) -> Node:
     if a.op == "log":
         return compare("==", a.args[0], 0) if infinity < 0 else is_infinite(a.args[0], infinity)
     signed = a if infinity > 0 else g.neg(a)
-    beyond = g.compare(">=", signed, g.constant(2**1024))
+    beyond = g.both(g.negate(is_nan(a)), g.compare(">=", signed, g.constant(2**1024)))
     if a.op == "div" and not _is_positive(a.args[1]):
         agrees = compare(">" if infinity > 0 else "<", a.args[0], 0)
         return where(compare("==", a.args[1], 0), agrees, beyond)

@@ -1,13 +1,14 @@
 """Every path through a function, joined into one program."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gradharness.arithmetic.bounded import ZERO, NoValue
 from gradharness.arithmetic.exact import exact_point, in_mpmath, resolve, to_float
-from gradharness.errors import UsageError, describe
+from gradharness.errors import UsageError, describe, is_validation
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
@@ -18,8 +19,9 @@ from gradharness.spaces.arguments import Arguments
 from gradharness.spaces.results import Tuple, space_of
 from gradharness.trace import entries
 from gradharness.trace.elementwise import each
+from gradharness.trace.finiteness import if_finite, unmarked
 from gradharness.trace.limits import MAX_COST, MAX_PATHS, MAX_RESULTS, Refusal, too_large
-from gradharness.trace.path import Path
+from gradharness.trace.path import Path, Setting
 
 # Runs the function along a path, on arrays of nodes and their numbers, and gives its results.
 Tracer = Callable[[Path, list[Array], list[Floats]], list[Array]]
@@ -31,6 +33,18 @@ class RaisesAtExample(UsageError):
     pass
 
 
+class _DependsOnOrder(Exception):
+    """The result shows the order of entries that an op returns unsorted."""
+
+
+class _Part(NamedTuple):
+    """All the paths that begin with some branches."""
+
+    results: list[Array] | None  # None if they all raise
+    domain: Node
+    has_bug: Node  # where they raise something else than validation does
+
+
 @dataclass(frozen=True)
 class Trace:
     program: Program
@@ -38,9 +52,17 @@ class Trace:
 
 
 def trace(tracer: Tracer, name: str, args: Arguments, example: Floats, fmt: Format) -> Trace:
-    explorer = _Explorer(tracer, args, example, fmt)
+    setting = Setting(fmt, example, args.project)
     try:
-        results, domain = explorer.below(())
+        return _trace(tracer, name, args, setting)
+    except _DependsOnOrder:
+        return _trace(tracer, name, args, replace(setting, in_own_order=True))
+
+
+def _trace(tracer: Tracer, name: str, args: Arguments, setting: Setting) -> Trace:
+    explorer, example = _Explorer(tracer, args, setting), setting.example
+    try:
+        results, domain, has_bug = explorer.below(())
         assert results is not None
         if (count := sum(result.size for result in results)) > MAX_RESULTS:
             raise too_large(f"a result of {count:,} numbers", MAX_RESULTS)
@@ -48,7 +70,10 @@ def trace(tracer: Tracer, name: str, args: Arguments, example: Floats, fmt: Form
             raise Refusal("the function's result is empty")
         shapes = [result.shape for result in results]
         space = space_of(shapes[0]) if len(shapes) == 1 else Tuple.of(shapes)
-        values = _without_vanishing([g.as_number(x) for r in results for x in r.flat], args.n)
+        # Any value will do where the function has a bug, so that its exception counts as an error.
+        values = [entries.where(has_bug, 0, g.as_number(x)) for r in results for x in r.flat]
+        domain, *values = unmarked([domain, *values])
+        values = _without_vanishing(values, args.n)
         program = Program(name, args, space, Formulas(values, {}, args.n), domain, example=example)
         _refuse_costly(values)
         if program.cost > MAX_COST:
@@ -59,39 +84,36 @@ def trace(tracer: Tracer, name: str, args: Arguments, example: Floats, fmt: Form
 
 
 class _Explorer:
-    def __init__(self, tracer: Tracer, args: Arguments, example: Floats, fmt: Format) -> None:
-        self._tracer, self._args, self._example, self._fmt = tracer, args, example, fmt
+    def __init__(self, tracer: Tracer, args: Arguments, setting: Setting) -> None:
+        self._tracer, self._args, self._setting = tracer, args, setting
+        self._example = setting.example
         self._arrays = [np.asarray(array) for array in variables(args).values()]
         self.paths: list[Path] = []
 
-    def below(self, forced: tuple[bool, ...]) -> tuple[list[Array] | None, Node]:
-        """The results and the domain of all paths that begin with these branches."""
-        self.paths.append(path := self._run(forced, self._example, may_raise=bool(forced)))
+    def below(self, forced: tuple[bool, ...]) -> _Part:
+        path = self._run(Path(self._setting, forced), self._example, may_raise=bool(forced))
+        self.paths.append(path)
         if not forced:
             self._refuse_hidden_inputs(path)
-        if path.signed_by and path.results is not None:
-            self._refuse_arbitrary_signs(path)
-        results = path.results
-        domain = g.FALSE if results is None else entries.all_of(path.requirements)
+        if path.choices and path.results is not None:
+            self._refuse_arbitrary_choices(path)
+        if path.results is None:
+            part = _Part(None, entries.literal(path.has_bug), entries.literal(path.has_bug))
+        else:
+            part = _Part(path.results, if_finite(entries.all_of(path.requirements)), g.FALSE)
         taken = tuple(path.guards.values())
         for index, test in reversed(list(enumerate(path.guards))[len(forced) :]):
             with path.at(path.owners[test].place):
                 if len(self.paths) >= MAX_PATHS:
                     raise path.too_many_branches()
-                others, their_domain = self.below((*taken[:index], not taken[index]))
-                if taken[index]:
-                    results = _joined(test, results, others)
-                    domain = entries.where(test, domain, their_domain)
-                else:
-                    results = _joined(test, others, results)
-                    domain = entries.where(test, their_domain, domain)
-        return results, domain
+                other = self.below((*taken[:index], not taken[index]))
+                if (part.results is None) != (other.results is None):
+                    _note_assertion(path, test, taken[index] == (other.results is None))
+                part = _joined(test, *((part, other) if taken[index] else (other, part)))
+        return part
 
-    def _run(
-        self, forced: Sequence[bool], numbers: Floats, may_raise: bool, flipped: int = -1
-    ) -> Path:
+    def _run(self, path: Path, numbers: Floats, may_raise: bool = True) -> Path:
         """Where a function raises, as one that validates its arguments does, it has no value."""
-        path = Path(self._fmt, self._example, forced, flipped)
         parts = list(self._args.split(numbers).values())
         try:
             path.results = self._tracer(path, self._arrays, parts)
@@ -102,14 +124,18 @@ class _Explorer:
                 raise RaisesAtExample(
                     f"the function raises at its example: {describe(error)}"
                 ) from None
+            path.has_bug = not is_validation(error)
         if path.refusal:
             raise path.refusal
         return path
 
+    def _again(self, path: Path, numbers: Floats, flipped: int = -1) -> Path:
+        return self._run(Path(self._setting, [*path.guards.values()], flipped, True), numbers)
+
     def _refuse_hidden_inputs(self, path: Path) -> None:
         """The same branches must give the same graph at other numbers."""
-        moved = self._fmt.round(self._example * (1 - 2**-7) + 2**-9 * (self._example == 0))
-        again = self._run(list(path.guards.values()), moved, may_raise=True)
+        moved = path.fmt.round(self._example * (1 - 2**-7) + 2**-9 * (self._example == 0))
+        again = self._again(path, moved)
         if again.results is not None and _nodes(again) != _nodes(path):
             steps = zip(path.steps, again.steps, strict=False)
             changed = (a for a, b in steps if _flat(a.outputs) != _flat(b.outputs))
@@ -119,15 +145,17 @@ class _Explorer:
                     "or takes a value out of the framework"
                 )
 
-    def _refuse_arbitrary_signs(self, path: Path) -> None:
+    def _refuse_arbitrary_choices(self, path: Path) -> None:
         generic = self._example + np.random.RandomState(0).uniform(0.01, 0.1, self._args.n)
-        for index, place in enumerate(path.signed_by):
-            flipped = self._run(list(path.guards.values()), self._example, True, index)
+        for index, choice in enumerate(path.choices):
+            flipped = self._again(path, self._example, index)
             before, after = (_numbers_at(_nodes(each), generic) for each in (path, flipped))
             if flipped.results is None or not np.allclose(before, after, equal_nan=True):
-                with path.at(place):
+                if choice.is_order:
+                    raise _DependsOnOrder
+                with path.at(choice.place):
                     raise Refusal(
-                        "the result depends on the signs of a factorisation's vectors, which "
+                        "the result depends on the signs or the scale of a factorisation, which "
                         "mathematics leaves open"
                     )
 
@@ -147,14 +175,25 @@ def _numbers_at(nodes: list[Node], point: Floats) -> list[float]:
         return [np.nan] * len(nodes)
 
 
-def _joined(
-    test: Node, then: list[Array] | None, otherwise: list[Array] | None
-) -> list[Array] | None:
-    if then is None or otherwise is None:
-        return otherwise if then is None else then
-    if [a.shape for a in then] != [a.shape for a in otherwise]:
+def _note_assertion(path: Path, test: Node, goes_on_if: bool) -> None:
+    """For a test with one side that raises."""
+    if if_finite(test) is entries.literal(goes_on_if):
+        for instruction, asked in path.asked:
+            if asked in (test, g.negate(test), g.negate(g.negate(test))):
+                path.answers[instruction] = if_finite(asked) is g.TRUE
+
+
+def _joined(test: Node, then: _Part, otherwise: _Part) -> _Part:
+    if then.results is None or otherwise.results is None:
+        results = otherwise.results if then.results is None else then.results
+        test = if_finite(test)
+    elif [a.shape for a in then.results] != [a.shape for a in otherwise.results]:
         raise Refusal("the shape of the result depends on this branch or mask")
-    return [each("where", test, a, b) for a, b in zip(then, otherwise, strict=True)]
+    else:
+        pairs = zip(then.results, otherwise.results, strict=True)
+        results = [each("where", test, a, b) for a, b in pairs]
+    domain = entries.where(test, then.domain, otherwise.domain)
+    return _Part(results, domain, entries.where(test, then.has_bug, otherwise.has_bug))
 
 
 def _without_vanishing(values: list[Node], n: int) -> list[Node]:

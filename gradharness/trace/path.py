@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
 from gradharness.floats import Floats, Format
 from gradharness.trace import entries
+from gradharness.trace.assertions import Answers
+from gradharness.trace.comparison import Comparison
+from gradharness.trace.integers import Integers
 from gradharness.trace.limits import (
     MAX_BRANCHES,
     MAX_PATHS,
@@ -22,7 +26,7 @@ from gradharness.trace.limits import (
     refuse_many_operations,
     unknown_form,
 )
-from gradharness.trace.places import Place
+from gradharness.trace.places import Instruction, Place
 
 # The framework's own op on numbers: from the inputs and a cotangent for each output, to the outputs
 # and a gradient for each input.
@@ -35,6 +39,13 @@ class Rule(Enum):
     NATIVE = auto()
     CUSTOM = auto()  # a backward or a jvp that replaces those of the steps inside it
     UNUSED = auto()  # it lies inside such a step, or is a safe op
+
+
+class Choice(NamedTuple):
+    """A sign or an order that mathematics leaves open."""
+
+    place: Place
+    is_order: bool
 
 
 @dataclass(eq=False)
@@ -59,20 +70,46 @@ class Step:
         return [np.asarray(draw.randint(1, 8, array.shape) / 4) for array in self.outputs]
 
 
+@dataclass
+class Setting:
+    """What all the paths through a function share."""
+
+    fmt: Format
+    example: Floats
+    project: Callable[[Floats], Floats] = lambda point: point  # onto the arguments' spaces
+    in_own_order: bool = False  # whether an order that an op leaves open is the framework's
+
+    def __post_init__(self) -> None:
+        self.comparison = Comparison(self.example, self.fmt)
+
+
 class Path:
     def __init__(
-        self, fmt: Format, example: Floats, forced: Sequence[bool] = (), flipped: int = -1
+        self,
+        setting: Setting,
+        forced: Sequence[bool] = (),
+        flipped: int = -1,
+        is_trial: bool = False,
     ) -> None:
-        """Its first branches are forced, and the others are those that the example would take."""
-        self.fmt, self.example = fmt, example
+        """Its first branches are forced, and the others are those that the example would take.
+
+        A trial runs on other numbers or with another sign, so it is compared with nothing.
+        """
+        self.setting, self.fmt, self.example = setting, setting.fmt, setting.example
+        self.comparison = None if is_trial else setting.comparison
+        self.integers = Integers(setting.comparison.exact.numbers)
         self._forced, self._flipped = forced, flipped
+        self.is_forced = bool(forced)
         self.guards: dict[Node, bool] = {}
+        self.asked: list[tuple[Instruction, Node]] = []  # each truth value that Python asked for
+        self.answers: Answers = {}  # gets those that lead past an assertion of finite results
         self.requirements: list[Node] = []
         self.steps: list[Step] = []
         self.owners: dict[Node, Step] = {}  # the step that made each node
-        self.signed_by: list[Place] = []  # an entry for each vector whose sign is arbitrary
+        self.choices: list[Choice] = []
         self.place = Place()  # of the op in hand
         self.results: list[Array] | None = None  # None if the function raises
+        self.has_bug = False  # whether it raises something else than validation does
         self.repairs: list[Callable[[], object]] = []  # these undo what a call does to other arrays
         self.refusal: Refusal | None = None  # kept, since the function may catch it
 
@@ -145,11 +182,23 @@ class Path:
     def require(self, test: Node) -> None:
         """The op in hand has no value unless this holds."""
         self.requirements.append(test)
+        if self.comparison and self.comparison.exact.numbers(np.array(test)) != 1:
+            self.comparison = None  # so the real numbers mean nothing from here on
 
     def sign(self) -> int:
         """Of an eigenvector or a singular vector, which a framework may choose either way."""
-        self.signed_by.append(self.place)
-        return -1 if len(self.signed_by) - 1 == self._flipped else 1
+        return -1 if self._chooses_otherwise(is_order=False) else 1
+
+    def order(self, count: int) -> list[int]:
+        """Of entries that an op returns unsorted. A swap and a turn make up every other order."""
+        order = [*range(count)]
+        if self._chooses_otherwise(is_order=True):
+            order[:2] = order[1::-1]
+        return order[1:] + order[:1] if self._chooses_otherwise(is_order=True) else order
+
+    def _chooses_otherwise(self, is_order: bool) -> bool:
+        self.choices.append(Choice(self.place, is_order))
+        return len(self.choices) - 1 == self._flipped
 
     def cast(self, array: Array, fmt: Format | None) -> None:
         """Refuse a cell whose precision the function does not keep."""

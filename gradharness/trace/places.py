@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 # The file name of the code that calls a user's function. No frame beyond it concerns the function.
 CALLER = "<gradharness>"
 _PACKAGES = ("gradharness", "torch", "jax", "jaxlib", "warp", "numpy")
+
+Instruction = tuple[CodeType, int] | None
 
 
 class Place(NamedTuple):
@@ -52,6 +54,13 @@ def stack_from(frame: FrameType | None) -> Iterator[Place]:
     while frame:
         yield Place(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
+
+
+def instruction_in(frame: FrameType | None) -> Instruction:
+    """The innermost one of the user's. A line may hold several."""
+    while frame and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (frame.f_code, frame.f_lasti) if frame else None
 
 
 def definition_of(function: Any) -> Place:

@@ -6,7 +6,6 @@ import torch.nn.functional as F
 from gradharness.safe import torch as safe
 
 CENTRE = torch.tensor([0.3, -1.7, 2.9])
-VALUES = torch.tensor([1.0, 2.0, 4.0])
 
 
 def length(v):
@@ -85,17 +84,6 @@ def entropy(v):
 def entropy_mended(v):
     log_p = torch.log_softmax(torch.where(v.isneginf().all(), 0, v), -1)
     return -(log_p.exp() * torch.where(log_p.isinf(), 0, log_p)).sum()
-
-
-def attention(scores):
-    weights = torch.softmax(scores, -1)  # guilty
-    return (weights * VALUES).sum()
-
-
-def attention_mended(scores):
-    is_blind = scores.isneginf().all()
-    weights = torch.softmax(torch.where(is_blind, 0, scores), -1)
-    return torch.where(is_blind, 0, (weights * VALUES).sum())
 
 
 def rms_norm(v):

@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,6 @@ CASES = [
     Case(in_torch, "entropy_term", (0.3,), "nonfinite"),
     Case(in_torch, "srgb", (0.3,), "nonfinite"),
     Case(in_torch, "entropy", (LOGITS,), "nonfinite"),
-    Case(in_torch, "attention", (LOGITS,), "hazard", ([-np.inf] * 3,)),
     Case(in_torch, "rms_norm", ([0.3, 1.2],), "wrong", dtype="float16"),
     Case(in_torch, "ctc", ([[-0.5, -1.0], [-0.2, -1.6]],), "wrong"),
     Case(in_torch, "zero_guard", (1.5,), "wrong", (0,), 1),
@@ -70,7 +70,7 @@ def test_the_fault_is_found_on_its_line(case):
         found = [f for f in found if tuple(map(numbers, f.inputs.values())) == case.at]
     assert found, [(finding.outcome, finding.inputs) for finding in cell.findings]
     culprit = found[0].culprit
-    assert culprit.file == inspect.getfile(case.module)
+    assert Path(culprit.file).samefile(inspect.getfile(case.module))
     assert "# guilty" in linecache.getline(culprit.file, culprit.line)
     if case.right:
         assert numbers(found[0].expected) == case.right

@@ -11,26 +11,9 @@ import torch.nn.functional as F
 import warp as wp
 
 import gradharness
-from gradharness.arithmetic.exact import exact_point, resolve, to_float
-from gradharness.floats import FORMATS
-from gradharness.run.target import adopt_function
-from gradharness.trace.binding import bind
-from gradharness.trace.example import Example
-from gradharness.trace.explore import trace
+from tests.trace.tracing import exactly, traced
 
 DRAW = np.random.RandomState(1)
-
-
-def traced(function, backend, example, dtype="float64"):
-    example = Example((example,), None, {})
-    _, user = adopt_function(function, "f", backend)
-    tracer = bind(backend, user, example).tracer
-    return trace(tracer, "f", example.args, example.numbers, FORMATS[dtype]).program
-
-
-def exactly(program, order, point):
-    nodes, at = program.formulas.nodes(order), exact_point(point.ravel().tolist())
-    return [to_float(x) for x in resolve(nodes, at, 50, -80)]
 
 
 def agrees(function, backend, shape, value, jacobian):

@@ -34,7 +34,11 @@ def _coordinates(
         elif axis in indexed:
             start = indices[(*batch, indexed.index(axis))]
             width = shape[windows[axis]] if axis in windows else 1
-            start = each("clip", start, 0, size - width) if clipped else start
+            if clipped:
+                start = each("clip", start, 0, size - width)
+            elif width > 1:  # a window that lies partly outside counts as wholly outside
+                fits = each("and", each("ge", start, 0), each("le", start, size - width))
+                start = each("where", fits, start, size)
         coordinates.append(each("add", start, offset))
     return coordinates
 
@@ -49,7 +53,7 @@ def _gather(
     return lookup(x, coordinates, entries.literal(filler) if fills else None)
 
 
-def _scatter(
+def scatter(
     combine: Callable[[Node, Node], Node] | None, x: Array, indices: Array, updates: Array,
     dimension_numbers: Any, mode: Any, **_: Any,
 ) -> Array:  # fmt: skip
@@ -64,10 +68,10 @@ def _window(whole: Sequence[int], starts: Sequence[Array], shape: Sequence[int])
 
 RULES: dict[str, Callable[..., Any]] = {
     "gather": _gather,
-    "scatter": partial(_scatter, None),
-    **{f"scatter-{name}": partial(_scatter, FORMULAS[name]) for name in ("add", "sub", "mul")},
-    "scatter-max": partial(_scatter, entries.maximum),
-    "scatter-min": partial(_scatter, entries.minimum),
+    "scatter": partial(scatter, None),
+    **{f"scatter-{name}": partial(scatter, FORMULAS[name]) for name in ("add", "sub", "mul")},
+    "scatter-max": partial(scatter, entries.maximum),
+    "scatter-min": partial(scatter, entries.minimum),
     "dynamic_slice": lambda x, *starts, shape, **_: lookup(x, _window(x.shape, starts, shape)),
     "dynamic_update_slice": lambda x, update, *starts, **_: store(
         x, _window(x.shape, starts, update.shape), update, None

@@ -13,11 +13,21 @@ from gradharness.trace.path import Replay
 
 def bind(equation: Any, inputs: Sequence[Any]) -> list[Any]:
     primitive = equation.primitive
-    params = primitive.get_bind_params(equation.params)
-    # Before JAX 0.10, the functions that an equation calls came apart from its parameters.
-    functions, params = params if isinstance(params, tuple) else ((), params)
-    result = primitive.bind(*functions, *inputs, **params)
+    result = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
     return list(result) if primitive.multiple_results else [result]
+
+
+def results_of(equation: Any, inputs: Sequence[np.ndarray]) -> list[Any]:
+    """On the CPU. There are none if it cannot run there, or if they would prove nothing."""
+    if not all(np.isfinite(x.astype(float)).all() for x in inputs):
+        return []
+    try:
+        with jax.default_device(jax.devices("cpu")[0]):
+            results = bind(equation, inputs)
+    except Exception:
+        return []
+    # JAX clears the other triangle in its next step.
+    return [np.tril(results[0])] if equation.primitive.name == "cholesky" else results
 
 
 def replay_of(equation: Any) -> Replay:

@@ -5,20 +5,34 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from jax._src.core import jaxprs_in_params
 
 from gradharness.expr import graph as g
 from gradharness.expr.library import Array
 from gradharness.trace import arrays, linalg
-from gradharness.trace.arrays import constants, lookup, reduce
-from gradharness.trace.elementwise import FORMULAS, each
+from gradharness.trace.arrays import lookup, reduce
+from gradharness.trace.elementwise import FORMULAS, each, expm1, log, log1p, takes
 from gradharness.trace.jax import indexing, windows
 from gradharness.trace.limits import refuse_many_operations, unknown_op
 from gradharness.trace.linalg import batched
 from gradharness.trace.path import Path
 from gradharness.trace.safe_ops import spec_name
 
-# Functions of jax.numpy that work on a float's bits, and are taken whole.
-OF_BITS = ("signbit", "copysign")
+# A function that holds one of these works on a float's bits, or is an approximation.
+_OPAQUE = ("bitcast_convert_type", "polynomial", "call_hi_primitive")
+_LGAMMA = FORMULAS["lgamma"]
+_WHOLE: dict[str, Callable[..., g.Node]] = {
+    "betaln": lambda a, b: _LGAMMA(a) + _LGAMMA(b) - _LGAMMA(a + b),
+    "gamma_real_impl": lambda x: (
+        FORMULAS["exp"](_LGAMMA(x))
+        * FORMULAS["where"](FORMULAS["gt"](x, 0), 1, FORMULAS["sign"](FORMULAS["sinpi"](x)))
+    ),
+}
+
+
+def _in_half_turns(name: str, *args: g.Node) -> g.Node:
+    return FORMULAS[name](*args) / g.PI
+
 
 # JAX's names for the shared formulas, where they differ.
 _FORMULA_NAMES = {
@@ -28,13 +42,36 @@ _FORMULA_NAMES = {
     **{"bessel_i0e": "i0e", "bessel_i1e": "i1e", "lt_to": "lt", "le_to": "le", "eq_to": "eq"},
 }
 _PUBLIC_NAMES = {"select_n": "where", "integer_pow": "pow", "dot_general": "matmul"}
-_UNCHANGED = ("copy", "copy_p", "device_put", "optimization_barrier", "name", "sharding_constraint")
+_UNCHANGED = (
+    *("copy", "copy_p", "device_put", "optimization_barrier", "name", "sharding_constraint"),
+    *("relayout", "xla_metadata_value"),
+)
+_COMPOSED: dict[str, Callable[..., g.Node]] = {
+    "one_minus_square": lambda x: 1 - x**2,
+    "exp2m1": lambda x: expm1(x * log(2)),
+    "log2p1": lambda x: log1p(x) / log(2),
+    "tanpi": lambda x: FORMULAS["sinpi"](x) / FORMULAS["cospi"](x),
+    **{f"{name}pi": partial(_in_half_turns, name) for name in ("acos", "asin", "atan", "atan2")},
+}
 _REDUCTIONS = {"sum": "sum", "prod": "prod", "max": "max", "min": "min", "and": "all", "or": "any"}
 
 
 def public_name(primitive: str) -> str:
     name = _FORMULA_NAMES.get(primitive, primitive)
     return _PUBLIC_NAMES.get(name) or spec_name(name) or name
+
+
+def formula_for_whole(name: str, body: Any, count: int) -> Callable[..., g.Node] | None:
+    """For a function of JAX's own with so many operands, if it is to be taken as one op."""
+    formula = _WHOLE.get(name) or (FORMULAS[name] if takes(name, count) else None)
+    return formula if formula and _is_opaque(getattr(body, "jaxpr", body)) else None
+
+
+def _is_opaque(jaxpr: Any) -> bool:
+    return any(
+        x.primitive.name in _OPAQUE or any(map(_is_opaque, jaxprs_in_params(x.params)))
+        for x in jaxpr.eqns
+    )
 
 
 def apply(equation: Any, inputs: list[Array], path: Path) -> Sequence[Any]:
@@ -44,7 +81,9 @@ def apply(equation: Any, inputs: list[Array], path: Path) -> Sequence[Any]:
         return inputs
     if name in ("convert_element_type", "div") and wanted.kind in "iu":
         number = each("divide", *inputs) if name == "div" else inputs[0]
-        return [number if name != "div" and given.kind in "biu" else each("trunc", number)]
+        if name != "div" and given.kind in "biu":
+            return [number]
+        return [path.integers.fitted(each("trunc", number), wanted.name, saturates=name != "div")]
     if name in ("and", "or", "not", "xor") and wanted.kind != "b":
         raise unknown_op(name, "it works on an integer's bits")
     if rule := _RULES.get(name):
@@ -53,6 +92,10 @@ def apply(equation: Any, inputs: list[Array], path: Path) -> Sequence[Any]:
     if (formula := _FORMULA_NAMES.get(name, name)) not in FORMULAS:
         raise unknown_op(name)
     return [each(formula, *inputs)]
+
+
+def _entrywise(formula: Callable[..., g.Node], *arrays: Array, **_: Any) -> Array:
+    return each(formula, *arrays)
 
 
 def _broadcast(x: Array, shape: Sequence[int], broadcast_dimensions: Any, **_: Any) -> Array:
@@ -128,19 +171,11 @@ def _refuse_full(op: str, a: Array, full_matrices: bool) -> None:
         raise unknown_op(op, "the full factors of a matrix that is not square are not unique")
 
 
-def solve_linear(path: Path, times: Callable[[Array], Array], side: Array) -> Array:
-    """For x in `times(x) = side`. The system parts into small blocks, one for each batch entry."""
-    refuse_many_operations(side.size**2)
-    units = constants(np.eye(side.size)).reshape(-1, *side.shape)
-    matrix = np.stack([times(units[k, ...]).ravel() for k in range(side.size)], 1)
-    linked = (matrix != g.ZERO) | (matrix != g.ZERO).T | np.eye(side.size, dtype=bool)
-    for _ in range(side.size.bit_length()):
-        linked = linked @ linked
-    solution = side.flatten()
-    for block in np.unique(linked, axis=0):
-        system = matrix[np.ix_(block, block)]
-        solution[block] = linalg.solve(path.require, system, solution[block, None])[:, 0]
-    return solution.reshape(side.shape)
+def _polynomial(x: Array, *coefficients: Array, **_: Any) -> Array:
+    *lower, total = coefficients
+    for coefficient in reversed(lower):
+        total = each("add", each("mul", total, x), coefficient)
+    return total
 
 
 def _reduction(reducer: str) -> Callable[..., Array]:
@@ -153,6 +188,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "clamp": lambda low, x, high, **_: each("clip", x, low, high),
     "round": lambda x, rounding_method, **_: each("rint" if rounding_method else "round", x),
     "select_n": _select,
+    "polynomial": _polynomial,
+    **dict.fromkeys(("fma", "fmuladd"), lambda a, b, c, **_: each("add", each("mul", a, b), c)),
+    **{name: partial(_entrywise, formula) for name, formula in _COMPOSED.items()},
     "broadcast_in_dim": _broadcast,
     "reshape": lambda x, dimensions, **_: x if dimensions is None else x.transpose(dimensions),
     "squeeze": lambda x, **_: x,

@@ -1,13 +1,14 @@
 """Running a JAX function's jaxpr on arrays of nodes."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import jax
 import numpy as np
+from jax._src.array import ArrayImpl
 from jax.extend.core import Literal
 
 from gradharness.expr import graph as g
@@ -16,11 +17,19 @@ from gradharness.floats import FORMATS, Floats
 from gradharness.trace import entries, safe_ops
 from gradharness.trace.arrays import constants
 from gradharness.trace.elementwise import each
-from gradharness.trace.jax import rules
-from gradharness.trace.jax.replay import bind, replay_of
+from gradharness.trace.jax import indexing, rules, solves
+from gradharness.trace.jax.equations import CALLS, body_of, expansion_of, scan_operands
+from gradharness.trace.jax.replay import bind, replay_of, results_of
 from gradharness.trace.limits import Refusal, leaves_the_framework, refuse_many_operations
 from gradharness.trace.path import Path, Rule, Step
-from gradharness.trace.places import Place, innermost, is_users, stack_from
+from gradharness.trace.places import (
+    Instruction,
+    Place,
+    innermost,
+    instruction_in,
+    is_users,
+    stack_from,
+)
 
 # The function with its other arguments held, and with one floating result or a tuple of them.
 BINDING = """\
@@ -35,8 +44,7 @@ def bound({names}):
     return parts[0] if len(parts) == 1 else tuple(parts)
 """
 
-_CALLS = ("jit", "pjit", "closed_call", "core_call", "remat", "remat2", "checkpoint")
-_CUSTOM = ("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr")
+_CUSTOM = ("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr", "call_hi_primitive")
 _LONGEST_LOOP = 1000
 _CONVERSIONS = (
     jax.errors.ConcretizationTypeError,
@@ -48,6 +56,12 @@ _CONVERSIONS = (
 
 def native(array: Any) -> Any:
     return array if isinstance(array, jax.Array) else np.asarray(array)
+
+
+# What every call of the function runs inside.
+calling = nullcontext
+# The methods that give Python a truth value.
+TRUTHS = ((ArrayImpl, "__bool__"),)
 
 
 def run(function: Any, path: Path, args: list[Array], numbers: list[Floats]) -> list[Array]:
@@ -75,6 +89,7 @@ class _Attempt:
         self._tests: list[Any] = []
         self._taken: list[bool] = []
         self.places: list[Place] = []
+        self._instructions: list[Instruction] = []
         self.error: Exception | None = None
 
     def __call__(self, *args: Any) -> tuple[Any, ...]:
@@ -104,12 +119,18 @@ class _Attempt:
         def item(tracer: Any, key: Any) -> Any:
             return get(tracer, tuple(map(decided, key)) if isinstance(key, tuple) else decided(key))
 
-        with patch.object(kind, "__bool__", truth), patch.object(kind, "__getitem__", item):
+        with (
+            patch.object(kind, "__bool__", truth),
+            patch.object(kind, "__getitem__", item),
+            # As in the message of a failed validation.
+            patch.object(kind, "__format__", lambda *_: "Array(...)"),
+        ):
             yield
 
     def _guess(self, tracer: Any) -> np.ndarray:
         self._tests.append(tracer)
         self.places.append(innermost(stack_from(sys._getframe())))
+        self._instructions.append(instruction_in(sys._getframe()))
         start = len(self._taken)
         self._taken += (self._guesses[start:] + [False] * tracer.size)[: tracer.size]
         if len(self._tests) > _LONGEST_LOOP:
@@ -119,7 +140,10 @@ class _Attempt:
     def corrected(self, outputs: Sequence[Array]) -> list[bool] | None:
         """The guesses up to the first wrong one, which is put right. None if all were right."""
         right: list[bool] = []
-        for tests, place in zip(outputs, self.places, strict=False):
+        for tests, place, instruction in zip(
+            outputs, self.places, self._instructions, strict=False
+        ):
+            self._path.asked += [(instruction, tests.item())] if tests.size == 1 else []
             with self._path.at(place):
                 right += self._path.decide_each(tests).ravel().tolist()
             if right != self._taken[: len(right)]:
@@ -192,7 +216,7 @@ class _Interpreter:
 
     def _apply(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
         name, params = equation.primitive.name, equation.params
-        if name in _CALLS:
+        if name in CALLS:
             return self._inline(equation, inputs, context)
         if name in _CUSTOM:
             return self._custom(equation, inputs, context)
@@ -201,16 +225,31 @@ class _Interpreter:
             return controls[name](inputs, context, **params)
         if name == "custom_linear_solve":
             return self._linear_solve(equation, inputs, context)
-        arrays = [_nodes(x) for x in inputs]
+        arrays, choices = [_nodes(x) for x in inputs], len(self._path.choices)
         outputs: Sequence[Any]
         if name == "safe_op":
             outputs = safe_ops.apply_safe_op(self._path, params["program"], arrays)
             return self._as_outputs(equation, outputs)
         if name == "stop_gradient":
             outputs = arrays if context.is_custom else [each(g.detach, *arrays)]
+        elif name == "scatter" and params["update_jaxpr"] is not None:
+            outputs = [indexing.scatter(self._update(params, context), *arrays, **params)]
         else:
             outputs = rules.apply(equation, arrays, self._path)
-        return self._record(equation, rules.public_name(name), arrays, outputs, context)
+        is_arbitrary = len(self._path.choices) > choices
+        return self._record(
+            equation, rules.public_name(name), arrays, outputs, context, is_arbitrary
+        )
+
+    def _update(self, params: dict[str, Any], context: _Context) -> Callable[..., g.Node]:
+        """What `x.at[i].apply(f)` does to one entry. Its steps are parts of the scatter."""
+
+        def update(*pair: g.Node) -> g.Node:
+            operands = [*params["update_consts"], *map(np.array, pair)]
+            entry: g.Node = _nodes(self.call(params["update_jaxpr"], operands, context)[0]).item()
+            return entry
+
+        return update
 
     def _as_outputs(self, equation: Any, outputs: Sequence[Any]) -> list[Array]:
         arrays = []
@@ -221,20 +260,41 @@ class _Interpreter:
             refuse_many_operations(array.size)
             self._path.cast(array, FORMATS.get(aval.dtype.name))
             array = each(entries.truth if aval.dtype == bool else g.as_number, array)
+            if aval.dtype.kind in "iu":
+                array = self._path.integers.fitted(array, aval.dtype.name)
             fits = array.size == aval.size
             arrays.append(array.reshape(aval.shape) if fits else np.broadcast_to(array, aval.shape))
         return arrays
 
     def _record(
-        self, equation: Any, op: str, inputs: list[Array], outputs: Sequence[Any], context: _Context
-    ) -> list[Array]:
+        self, equation: Any, op: str, inputs: list[Array], outputs: Sequence[Any],
+        context: _Context, is_arbitrary: bool = False,
+    ) -> list[Array]:  # fmt: skip
         arrays = self._as_outputs(equation, outputs)
         step = Step(context.op or op, context.place, inputs, arrays, replay=replay_of(equation))
         step.shown = context.op_inputs if context.op else ()
         step.rule = Rule.UNUSED if context.is_custom else Rule.NATIVE
         step.fmt = FORMATS.get(equation.outvars[0].aval.dtype.name)
         self._path.record(step)
+        self._compare(equation, step, is_arbitrary)
         return arrays
+
+    def _compare(self, equation: Any, step: Step, is_arbitrary: bool) -> None:
+        """The real op runs on the traced inputs, rounded."""
+        comparison = self._path.comparison
+        if not comparison or not comparison.is_new(step.op, [*step.inputs, *step.outputs]):
+            return
+        pairs = zip(step.inputs, equation.invars, strict=True)
+        with np.errstate(all="ignore"):
+            given = [comparison.exact.numbers(x).astype(atom.aval.dtype) for x, atom in pairs]
+        outputs, inputs = (
+            [(nodes, np.asarray(x, float)) for nodes, x in zip(arrays, numbers, strict=False)]
+            for arrays, numbers in (
+                (step.outputs, results_of(equation, given)),
+                (step.inputs, given),
+            )
+        )
+        comparison.hold(step.op, outputs, lambda: inputs, is_arbitrary=is_arbitrary)
 
     def _inside(self, closed: Any, name: str | None, context: _Context) -> tuple[str, _Context]:
         """The name of a called function, and the context within it."""
@@ -246,32 +306,51 @@ class _Interpreter:
         return name, context._replace(is_frameworks=True, op=context.op or safe_ops.spec_name(name))
 
     def _inline(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
-        closed = equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+        closed = body_of(equation.params)
         name, inner = self._inside(closed, equation.params.get("name"), context)
-        if inner.is_frameworks and name in rules.OF_BITS:
-            arrays = [_nodes(x) for x in inputs]
-            return self._record(equation, name, arrays, [each(name, *arrays)], context)
+        if inner.is_frameworks and (whole := self._whole(equation, name, inputs, context)):
+            return whole
+        if inner.is_frameworks and name == "frexp" and context.is_custom:
+            # A solver scales by this exponent for range alone. Any must then give the same result.
+            number, exponent = _nodes(inputs[0]), 4 - 4 * self._path.sign()
+            return [each("ldexp", number, -exponent), constants(np.full(number.shape, exponent))]
         if inner.op and not context.op:
             inner = inner._replace(op_inputs=[_nodes(x) for x in inputs])
         return self.call(closed, inputs, inner)
 
+    def _whole(
+        self, equation: Any, name: str, inputs: list[Any], context: _Context
+    ) -> list[Array] | None:
+        """A function of JAX's own, if its body would not tell what it means."""
+        if not (formula := rules.formula_for_whole(name, body_of(equation.params), len(inputs))):
+            return None
+        arrays = [_nodes(x) for x in inputs]
+        return self._record(equation, name, arrays, [each(formula, *arrays)], context)
+
     def _custom(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
-        closed = equation.params.get("call_jaxpr") or equation.params["fun_jaxpr"]
-        name, inner = self._inside(closed, None, context)
+        if high := equation.params.get("_prim"):
+            closed, name, inner = expansion_of(equation), type(high).__name__, context
+        else:
+            name, inner = self._inside(closed := body_of(equation.params), None, context)
+            if inner.is_frameworks and (whole := self._whole(equation, name, inputs, context)):
+                return whole
         outputs = self.call(closed, inputs, inner._replace(is_custom=True))
+        return self._record_custom(equation, inner.op or name, inputs, outputs, context)
+
+    def _record_custom(
+        self, equation: Any, op: str, inputs: list[Any], outputs: list[Any], context: _Context
+    ) -> list[Any]:
         taken, given = ([_nodes(x) for x in values] for values in (inputs, outputs))
         rule = Rule.UNUSED if context.is_custom else Rule.CUSTOM
-        self._path.record(
-            Step(inner.op or name, context.place, taken, given, rule, replay_of(equation))
-        )
+        self._path.record(Step(op, context.place, taken, given, rule, replay_of(equation)))
         return outputs
 
     def _scan(
-        self, inputs: list[Any], context: _Context, jaxpr: Any, num_consts: int, num_carry: int,
-        length: int, reverse: bool, **_: Any,
+        self, inputs: list[Any], context: _Context, jaxpr: Any, length: int, reverse: bool,
+        **params: Any,
     ) -> list[Any]:  # fmt: skip
-        consts, carry = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
-        sequences, order, rows = inputs[num_consts + num_carry :], -1 if reverse else 1, []
+        consts, carry, sequences = scan_operands(inputs, params)
+        num_carry, order, rows = len(carry), -1 if reverse else 1, []
         for index in range(length)[::order]:
             slices = [x[index, ...] if _is_traced(x) else x[index] for x in sequences]
             outputs = self.call(jaxpr, [*consts, *carry, *slices], context)
@@ -302,14 +381,20 @@ class _Interpreter:
         raise Refusal(f"a loop runs more than {_LONGEST_LOOP:,} times")
 
     def _linear_solve(self, equation: Any, inputs: list[Any], context: _Context) -> list[Any]:
-        """By the product that it inverts, whatever its own solver does."""
-        counts, product = equation.params["const_lengths"], equation.params["jaxprs"].matvec
-        consts, sides = inputs[: counts.matvec], inputs[sum(counts) :]
-        if len(sides) > 1:
-            raise Refusal("cannot trace a linear solve for several arrays")
+        """In closed form if its solver solves the system, and else as that computes."""
+        counts, programs = equation.params["const_lengths"], equation.params["jaxprs"]
+        arrays, start = [*map(_nodes, inputs)], counts.matvec + counts.vecmat
+        of_matrix, sides = arrays[: counts.matvec], arrays[sum(counts) :]
+        of_solver = arrays[start : start + counts.solve]
 
         def times(vector: Array) -> Array:
-            return _nodes(self.call(product, [*consts, vector], context)[0])
+            return _nodes(self.call(programs.matvec, [*of_matrix, vector], context)[0])
 
-        solution = rules.solve_linear(self._path, times, _nodes(sides[0]))
-        return self._record(equation, "solve", [*map(_nodes, inputs)], [solution], context)
+        if len(equation.outvars) == 1:
+            matrix = solves.matrix_of(times, sides[0])
+            if solves.is_solved(self._path.setting, programs.solve, [*of_solver, *sides], matrix):
+                solution = solves.solution_of(self._path, matrix, sides[0])
+                return self._record(equation, "solve", arrays, [solution], context)
+        operands = [*solves.attached(of_solver, of_matrix), *sides]
+        outputs = self.call(programs.solve, operands, context._replace(is_custom=True))
+        return self._record_custom(equation, context.op or "solve", inputs, outputs, context)

@@ -93,6 +93,18 @@ def _index_select(self: Array, dim: int, index: Array) -> Array:
     return lookup(self, _coordinates(self.shape, [None] * (dim % self.ndim) + [index.ravel()]))
 
 
+def _embedding(weight: Array, indices: Array, padding_idx: int, scale_grad_by_freq: bool) -> Array:
+    """Both options change the gradient alone, on purpose."""
+    weight = weight.copy()
+    for row in range(len(weight)):
+        if row == padding_idx:
+            weight[row] = each(g.detach, weight[row])
+        elif scale_grad_by_freq:
+            count = entries.maximum(arrays.sum_of(each("eq", indices, row).flat), 1)
+            weight[row] = each(g.detach, weight[row], weight[row] / count)
+    return _index_select(weight, 0, indices)
+
+
 def _masked_scatter(self: Array, mask: Array, source: Array) -> Array:
     self, chosen = map(np.array, np.broadcast_arrays(self, _decided(mask)))
     self[chosen] = source.ravel()[: chosen.sum()]
@@ -126,6 +138,7 @@ RULES: dict[str, Any] = {
     **dict.fromkeys(("scatter", "scatter_add", "scatter_reduce", "index_reduce"), _scatter),
     "gather": lambda self, dim, index: lookup(np.atleast_1d(self), along_axis(index, dim)),
     "index_select": _index_select,
+    "embedding": _embedding,
     "masked_scatter": _masked_scatter,
     "masked_select": _masked_select,
     "put": _put,

@@ -10,6 +10,7 @@ from gradharness.trace import arrays, entries
 from gradharness.trace.arrays import REDUCERS, Axes, norm_of, positions, reduce
 from gradharness.trace.elementwise import each
 from gradharness.trace.torch.call import Call
+from gradharness.trace.torch.unsorted import top_unsorted
 
 
 def _axes(dim: Any) -> Axes:
@@ -54,8 +55,12 @@ def _sort(self: Array, dim: int, descending: bool = False) -> list[Array]:
     return arrays.sort(self, [positions(self.shape)[dim]], dim, descending)
 
 
-def _top(self: Array, k: int, dim: int, largest: bool) -> list[Array]:
-    return [np.take(part, range(k), dim) for part in _sort(self, dim, largest)]
+def _top(call: Call, self: Array, k: int, dim: int, largest: bool, sorted: bool) -> list[Array]:
+    is_open = not sorted and k > 1
+    if is_open and call.path.setting.in_own_order:
+        return top_unsorted(self, k, dim, largest)
+    order = call.path.order(k) if is_open else range(k)
+    return [np.take(part, order, dim) for part in _sort(self, dim, largest)]
 
 
 def _kth(self: Array, k: int, dim: int) -> list[Array]:

@@ -33,11 +33,11 @@ def replay_of(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
             if seeds:
                 moving = [x for x in tensors if x.requires_grad]
                 torch.autograd.backward(list(seeds), list(seeds.values()), inputs=moving)
-        gradients = [np.zeros(x.shape) if x.grad is None else _numbers(x.grad) for x in tensors]
-        return [*map(_numbers, outputs)], gradients
+        gradients = [np.zeros(x.shape) if x.grad is None else numbers_of(x.grad) for x in tensors]
+        return [*map(numbers_of, outputs)], gradients
 
     return replay
 
 
-def _numbers(tensor: Tensor) -> Floats:
-    return np.asarray(tensor.detach().double().numpy())
+def numbers_of(tensor: Tensor) -> Floats:
+    return np.asarray(tensor.detach().cpu().double().resolve_neg().numpy())

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import takewhile
 from typing import Any
 from unittest.mock import patch
 
@@ -11,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
-from torch.autograd.function import _SingleLevelFunction
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -25,10 +25,12 @@ from gradharness.trace import entries, safe_ops
 from gradharness.trace.elementwise import each
 from gradharness.trace.limits import Refusal, leaves_the_framework, unknown_form, unknown_op
 from gradharness.trace.path import Path, Rule, Step
-from gradharness.trace.places import Place, innermost, stack_from
+from gradharness.trace.places import Place, definition_of, innermost, instruction_in, stack_from
 from gradharness.trace.torch import rules
 from gradharness.trace.torch.call import Call
-from gradharness.trace.torch.replay import replay_of
+from gradharness.trace.torch.custom import CustomCall, entering_custom
+from gradharness.trace.torch.replay import numbers_of, replay_of
+from gradharness.trace.torch.script import unoptimised
 from gradharness.trace.torch.shadow import Shadow, format_of, storage_key
 
 # The function with its other arguments held, and with one floating result or a tuple of them.
@@ -60,6 +62,12 @@ def native(array: Any) -> Tensor:
     return array if isinstance(array, Tensor) else torch.as_tensor(np.array(array))
 
 
+# What every call of the function runs inside.
+calling = unoptimised
+# The methods that give Python a truth value.
+TRUTHS = ((Tensor, "__bool__"), (Tensor, "item"))
+
+
 def run(function: Any, path: Path, args: list[Array], numbers: list[Floats]) -> list[Array]:
     dtype = getattr(torch, path.fmt.name)
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
@@ -68,7 +76,13 @@ def run(function: Any, path: Path, args: list[Array], numbers: list[Floats]) -> 
         try:
             with follower.following():
                 result = function(*tensors)
-            return [follower.read(part) for part in tree_leaves(result)]
+            parts = tree_leaves(result)
+            arrays = [*map(follower.read, parts)]
+            if path.comparison:
+                pairs = _with_numbers(arrays, parts)
+                with path.at(path.place):
+                    path.comparison.hold("that gives its result", pairs, lambda: pairs)
+            return arrays
         finally:
             for repair in path.repairs:
                 repair()
@@ -76,6 +90,10 @@ def run(function: Any, path: Path, args: list[Array], numbers: list[Floats]) -> 
 
 def _tensors(things: Any) -> list[Tensor]:
     return [thing for thing in tree_leaves(things) if isinstance(thing, Tensor)]
+
+
+def _with_numbers(arrays: Sequence[Array], tensors: Sequence[Tensor]) -> list[tuple[Array, Floats]]:
+    return [(array, numbers_of(x)) for array, x in zip(arrays, tensors, strict=True)]
 
 
 def _here() -> Place:
@@ -100,9 +118,8 @@ class _Follower(TorchDispatchMode):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        custom = classmethod(lambda kind, *args: self._custom(kind, *args))
         with ExitStack() as stack:
-            stack.enter_context(patch.object(_SingleLevelFunction, "apply", custom))
+            stack.enter_context(entering_custom(self._custom))
             safe = partial(self._safe_op, torch_autograd.call)
             stack.enter_context(patch.object(torch_autograd, "call", safe))
             stack.enter_context(patch.object(torch, "cond", _cond))
@@ -122,7 +139,12 @@ class _Follower(TorchDispatchMode):
         return each(_detached, array) if is_cut else array
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        call = Call(func, args, kwargs or {}, self.path, self.read)
+        # Under TorchScript the mode for exits is still on, and would see our own reading.
+        with torch._C.DisableTorchFunction():
+            return self._dispatch(Call(func, args, kwargs or {}, self.path, self.read))
+
+    def _dispatch(self, call: Call) -> Any:
+        func = call.func
         with self.path.at(self.path.place if self._decomposing else _here()):
             if torch.Tag.nondeterministic_seeded in func.tags and call.is_random:
                 raise unknown_op(call.name, "it is random; call .eval(), or pass the noise in")
@@ -167,6 +189,7 @@ class _Follower(TorchDispatchMode):
         inputs = [self.read(tensor) for tensor in call.tensors]
         flows = any(map(self._has_gradient, call.tensors))
         flows &= bool(self._blind) or torch.is_grad_enabled()
+        choices, requirements = len(self.path.choices), len(self.path.requirements)
         try:
             arrays = self._outputs(call)
         except (UsageError, RecursionError):
@@ -175,12 +198,14 @@ class _Follower(TorchDispatchMode):
             call.run()  # which raises too, if the arguments are at fault
             raise unknown_form(call.name, error) from None
         before = [self.shadow.read(tensor) for tensor in call.written]
+        given = [x.clone() for x in call.tensors] if call.written else call.tensors
         result = call.run()
-        outputs = []
+        outputs, made = [], []
         for index, tensor in enumerate(_tensors(result)):
             array = arrays[index] if index < len(arrays) else None
             if array is not None:
                 outputs.append(array := self._as_output(array, tensor, call.name))
+                made.append(tensor)
                 if not flows and tensor.is_floating_point():
                     # A write that autograd does not see leaves the old gradient in place.
                     array = each(_detached, array, *before[index : index + 1])
@@ -193,6 +218,16 @@ class _Follower(TorchDispatchMode):
             step.rule = Rule.UNUSED if self._blind else Rule.NATIVE
             step.replay = replay_of(call.functional, call.args, call.plain_kwargs)
             self.path.record(step)
+            if len(self.path.requirements) > requirements:
+                # The others tell whether it succeeded, which rounding may decide.
+                made = list(takewhile(Tensor.is_floating_point, made))
+            if comparison := self.path.comparison:
+                comparison.hold(
+                    step.op,
+                    _with_numbers(outputs[: len(made)], made),
+                    partial(_with_numbers, inputs, given),
+                    is_arbitrary=len(self.path.choices) > choices,
+                )
         return result
 
     def _outputs(self, call: Call) -> Sequence[Array | None]:
@@ -202,6 +237,7 @@ class _Follower(TorchDispatchMode):
         if decompose is None or call.functional in self._decomposing:
             raise unknown_op(call.name)
         self._decomposing.append(call.functional)
+        statistics = [tensor.clone() for tensor in call.statistics]
         try:
             with self._blindly():
                 with self:
@@ -211,6 +247,8 @@ class _Follower(TorchDispatchMode):
                 return [self.read(tensor) for tensor in _tensors(result)]
         finally:
             self._decomposing.pop()
+            for tensor, before in zip(call.statistics, statistics, strict=True):
+                tensor.data.copy_(before)  # since the real op is yet to update them
 
     def _as_output(self, array: Array, tensor: Tensor, op: str) -> Array:
         if tensor.is_complex() or tensor.layout != torch.strided:
@@ -221,7 +259,10 @@ class _Follower(TorchDispatchMode):
         with self.path.applying(op):
             array = np.broadcast_to(array, tuple(tensor.shape))
         self.path.cast(array, format_of(tensor))
-        return each(entries.truth if tensor.dtype == torch.bool else g.as_number, array)
+        if tensor.dtype == torch.bool:
+            return each(entries.truth, array)
+        array, dtype = each(g.as_number, array), str(tensor.dtype).removeprefix("torch.")
+        return array if tensor.is_floating_point() else self.path.integers.fitted(array, dtype)
 
     def _view(self, call: Call) -> Any:
         result, base = call.run(), call.tensors[0]
@@ -239,6 +280,7 @@ class _Follower(TorchDispatchMode):
             return alike and self.path.decide(_all_equal(*arrays))
         entry, tensor = arrays[0].item(), call.tensors[0]
         if tensor.dtype == torch.bool or call.name == "is_nonzero":
+            self.path.asked.append((instruction_in(sys._getframe()), entry))
             return self.path.decide(entry)
         if not entry.variables:
             return call.run()
@@ -264,23 +306,22 @@ class _Follower(TorchDispatchMode):
             if not self._blind:
                 self._made_blindly.clear()
 
-    def _custom(self, kind: Any, *args: Any) -> Any:
-        place, backward = _here(), kind.backward.__code__
+    def _custom(self, call: CustomCall) -> Any:
+        kind, place = call.kind, _here()
         with _disable_current_modes():
-            inputs = [self.read(tensor) for tensor in _tensors(args)]
+            inputs = [self.read(tensor) for tensor in _tensors((call.args, call.kwargs))]
         with self._blindly():
-            result = super(_SingleLevelFunction, kind).apply(*args)
-        with _disable_current_modes():
-            outputs = [self.read(tensor) for tensor in _tensors(result)]
-        place = place if place.file else Place(backward.co_filename, backward.co_firstlineno)
-        replay = replay_of(kind.apply, args, {})
+            result = call.forward()
+            with _disable_current_modes():
+                outputs = [self.read(tensor) for tensor in _tensors(result)]
+        place = place if place.file else definition_of(kind.backward)
+        replay = replay_of(kind.apply, call.args, call.kwargs)
         self.path.record(Step(kind.__name__, place, inputs, outputs, Rule.CUSTOM, replay))
         return result
 
     def _safe_op(self, call: Callable[..., Any], op: Any, tensors: Sequence[Tensor]) -> Any:
-        custom = classmethod(lambda kind, *args: super(_SingleLevelFunction, kind).apply(*args))
         with _disable_current_modes(), self.path.at(_here()):
-            with patch.object(_SingleLevelFunction, "apply", custom):
+            with entering_custom(lambda custom: custom.forward()):
                 results = [result.clone() for result in call(op, tensors)]
             if any(map(self.shadow.follows, tensors)):
                 arrays = safe_ops.apply_safe_op(self.path, op, [*map(self.read, tensors)])

@@ -1,17 +1,18 @@
 """The mathematics of Warp's builtins, on nodes and on arrays of them."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import warp as wp
 
 from gradharness.expr import graph as g
 from gradharness.expr.graph import Node
 from gradharness.expr.library import Array
 from gradharness.trace import linalg
 from gradharness.trace.arrays import REDUCERS, constants, matmul, norm_of, sum_of
-from gradharness.trace.elementwise import FORMULAS, absolute, atan2, clip, cos, each, sin
+from gradharness.trace.elementwise import FORMULAS, absolute, atan2, clip, cos, each, sin, trunc
 from gradharness.trace.entries import compare, where
 
 
@@ -127,6 +128,17 @@ FORMULA_NAMES = {
     "cw_mul": "mul",
     "mod": "fmod",
 }
+
+
+@cache
+def integer_rule(name: str) -> Callable[..., Any] | None:
+    """Of a builtin that means something else for integers."""
+    # Only the later releases round `//` downwards.
+    if name in ("div", "cw_div") or (name == "floordiv" and wp.floordiv(-1, 2) == 0):
+        return partial(_entrywise, lambda x, y: trunc(x / y))
+    return None
+
+
 # Their adjoints test for the edge themselves.
 GUARDED = ("length", "normalize", "acos", "asin", "atan2", "inverse", "quat_to_axis_angle")
 
@@ -145,7 +157,7 @@ BUILTINS: dict[str, Callable[..., Any]] = {
     "isfinite": lambda x: REDUCERS["all"](list(each("isfinite", x).flat)),
     "isnan": lambda x: REDUCERS["any"](list(each("isnan", x).flat)),
     "isinf": lambda x: REDUCERS["any"](list(each("isinf", x).flat)),
-    "floordiv": lambda x, y: FORMULAS["floor"](x / y),
+    "floordiv": partial(_entrywise, lambda x, y: FORMULAS["floor"](x / y)),
     "degrees": lambda x: x * 180 / g.PI,
     "radians": lambda x: x * g.PI / 180,
     "lerp": lambda a, b, share: a * (1 - share) + b * share,

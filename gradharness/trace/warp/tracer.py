@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from gradharness.expr import graph as g
 from gradharness.expr.library import Array
 from gradharness.floats import FORMATS, Floats
 from gradharness.safe._wiring.warp_function import SafeFunction
@@ -21,10 +20,18 @@ from gradharness.trace import safe_ops
 from gradharness.trace.arrays import lookup
 from gradharness.trace.limits import Refusal, unknown_op
 from gradharness.trace.path import Path, Rule, Step
-from gradharness.trace.places import Place, is_users
+from gradharness.trace.places import Place, definition_of, is_users
 from gradharness.trace.warp import values
-from gradharness.trace.warp.builtins import BUILTINS, FORMULA_NAMES, GUARDED, quaternion
-from gradharness.trace.warp.values import is_traced, to_nodes
+from gradharness.trace.warp.builtins import (
+    BUILTINS,
+    FORMULA_NAMES,
+    GUARDED,
+    Quaternion,
+    integer_rule,
+    quaternion,
+)
+from gradharness.trace.warp.launch import Launch
+from gradharness.trace.warp.values import is_traced, to_nodes, typed, whole_number
 
 _LONGEST_LOOP = 1000
 # Each with its builtin, and with Python's own for two literals.
@@ -51,12 +58,13 @@ _OPERATORS: dict[type, tuple[str, Any]] = {
 
 
 def run(
-    function: Any, held: Sequence[Any], path: Path, args: list[Array], numbers: list[Floats]
-) -> list[Array]:
+    function: Any, held: Sequence[Any], launch: Launch,
+    path: Path, args: list[Array], numbers: list[Floats],
+) -> list[Array]:  # fmt: skip
     """The held arguments follow the others."""
     if not isinstance(function, wp.Function):
         raise Refusal("a function for Warp must be decorated with @wp.func")
-    kinds = _overload(function, [*args, *held], path).input_types if function.func else {}
+    kinds = _overload(function, [*args, *held], {}, path).input_types if function.func else {}
     given = [array[()] for array in args]
     for place, (name, kind) in enumerate(list(kinds.items())[: len(args)]):
         is_annotated = hasattr(kind, "_shape_")
@@ -64,23 +72,55 @@ def run(
             wp.types.type_is_quaternion(kind) if is_annotated else name == "q"
         ):
             given[place] = quaternion(args[place])
-    result = _Frame(path, {}, Place(), Rule.NATIVE).call(function, [*given, *held], {})
+    # A kernel passes each on in the type of its parameter.
+    for value, kind in zip(held, [*kinds.values()][len(args) :] + [Any] * len(held), strict=False):
+        is_typed = isinstance(kind, type) and kind is not Any
+        given.append(
+            values.construct(kind if is_typed else getattr(wp, path.fmt.name), [value], path)
+        )
+    result = _Frame(path, {}, Place(), Rule.NATIVE).call(function, given, {})
     members = result if isinstance(result, tuple) else (result,)
-    return [np.asarray(to_nodes(member, path), object) for member in members]
+    arrays = [np.asarray(to_nodes(member, path), object) for member in members]
+    if path.comparison and not path.is_forced:
+        real = launch(path.fmt, numbers, [array.shape for array in arrays])
+        with path.at(definition_of(function)):
+            outputs = [*zip(arrays, real, strict=False)]
+            path.comparison.hold(function.key, outputs, tests=[*path.guards])
+    return arrays
 
 
-def _overload(function: Any, args: Sequence[Any], path: Path) -> Any:
-    """The one that takes these shapes, in this dtype if there are several."""
+def _overload(function: Any, args: Sequence[Any], keywords: dict[str, Any], path: Path) -> Any:
+    """The one that takes these shapes and types. Failing that, a generic one."""
 
-    def fit(candidate: Any) -> tuple[bool, bool, bool]:
-        kinds = list(candidate.input_types.values())
-        pairs = [(getattr(k, "_shape_", ()), x) for k, x in zip(kinds, args, strict=False)]
-        shapes = all(0 in shape or shape == np.shape(x) for shape, x in pairs if is_traced(x))
-        scalar = getattr(kinds[0], "_wp_scalar_type_", kinds[0]) if kinds else None
-        return len(kinds) == len(args), shapes, getattr(scalar, "__name__", "") == path.fmt.name
+    def fit(candidate: Any) -> tuple[bool, ...]:
+        try:
+            given = inspect.signature(candidate.func).bind(*args, **keywords).arguments
+        except TypeError:
+            return ()
+        fits = [_fit(candidate.input_types[name], x, path) for name, x in given.items()]
+        return True, *map(all, zip(*fits, strict=True))
 
     candidates = [function, *function.user_overloads.values(), *function.user_templates.values()]
     return max(candidates, key=fit)
+
+
+def _fit(annotation: Any, value: Any, path: Path) -> tuple[bool, ...]:
+    """What a parameter and a value have in common, from the most needed to the least."""
+    kind, scalar = values.referred(annotation), values.scalar_in(annotation)
+    plain, shape = (
+        to_nodes(value, path) if is_traced(value) else value,
+        getattr(kind, "_shape_", ()),
+    )
+    own_shape = getattr(plain, "_shape_", getattr(plain, "shape", ()))
+    is_quaternion = isinstance(plain, Quaternion) or wp.types.type_is_quaternion(type(plain))
+    is_generic = not (scalar is wp.bool or values.is_integer(scalar) or values.format_of(scalar))
+    has_type = scalar is values.scalar_of(value, path)
+    return (
+        kind is Any or 0 in shape or shape == own_shape,
+        has_type or is_generic,
+        kind is Any or is_quaternion == wp.types.type_is_quaternion(kind),
+        has_type,
+    )
 
 
 @cache
@@ -169,14 +209,15 @@ class _Frame:
                 for part, member in zip(target.elts, value, strict=True):
                     self._assign(part, member)
             case ast.Subscript() | ast.Attribute():
-                changed = to_nodes(self._value(target.value), self._path).copy()
+                owner = self._value(target.value)
+                changed = to_nodes(owner, self._path).copy()
                 key = (
                     self._value(target.slice)
                     if isinstance(target, ast.Subscript)
                     else "xyzw".index(target.attr)
                 )
-                changed[self._whole_numbers(key)] = to_nodes(value, self._path)
-                self._assign(target.value, changed)
+                changed[whole_number(key, self._path)] = to_nodes(value, self._path)
+                self._assign(target.value, self._like(owner, changed))
             case _:
                 raise unknown_op(repr(ast.unparse(target)[:40]))
 
@@ -223,34 +264,34 @@ class _Frame:
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if is_traced(owner) and name == "dtype":
-            return getattr(wp, self._path.fmt.name)
-        return owner["xyzw".index(name)] if is_traced(owner) else getattr(owner, name)
+            return values.scalar_of(owner, self._path)
+        if owner is wp and not hasattr(wp, name):  # some builtins exist only inside kernels
+            return values.builtin_functions[name]
+        return self._entry(owner, "xyzw".index(name)) if is_traced(owner) else getattr(owner, name)
 
     def _entry(self, owner: Any, key: Any) -> Any:
+        path = self._path
         if isinstance(owner, tuple):
-            return owner[key]
-        array = np.asarray(to_nodes(owner, self._path))
-        if isinstance(key, g.Node) and array.ndim == 1:
-            return lookup(array, [np.array(key)]).item()
-        return array[self._whole_numbers(key)]
+            return owner[whole_number(key, path)]
+        array = np.asarray(to_nodes(owner, path))
+        if is_traced(key) and array.ndim == 1:
+            return self._like(owner, lookup(array, [np.array(to_nodes(key, path))]).item())
+        return self._like(owner, array[whole_number(key, path)])
 
-    def _whole_numbers(self, key: Any) -> Any:
-        if isinstance(key, tuple):
-            return tuple(map(self._whole_numbers, key))
-        number = self._path.decide_number(key) if isinstance(key, g.Node) else key
-        if number is None:
-            raise Refusal("cannot trace an index or a count that is computed from a float")
-        return number
+    def _like(self, model: Any, nodes: Any) -> Any:
+        return typed(nodes, values.scalar_of(model, self._path), self._path)
 
     def _operate(self, tree: Any, op: ast.AST, *operands: ast.expr) -> Any:
         if type(op) not in _OPERATORS:
             raise unknown_op(type(op).__name__)
         (name, in_python), args = _OPERATORS[type(op)], [*map(self._value, operands)]
-        if all(type(x) in (bool, int, float) for x in args):
+        if in_python and all(type(x) in (bool, int, float) for x in args):
             result = in_python(*args)
             # Warp computes with literals in float32.
-            is_rounded = type(result) is float and name != "neg"
-            return float(FORMATS["float32"].round(result)) if is_rounded else result
+            if type(result) is float and name != "neg":
+                return float(FORMATS["float32"].round(result))
+            if name == "neg" or (abs(result) < 2**31 and not integer_rule(name)):
+                return result
         with self._at(tree):
             return self._builtin(name, args)
 
@@ -261,42 +302,53 @@ class _Frame:
         args = [*map(self._value, tree.args)]
         keywords = {str(each.arg): self._value(each.value) for each in tree.keywords}
         with self._at(tree):
-            return self.call(function, args, keywords)
+            return self.call(function, args, keywords, tree)
 
-    def call(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    def call(
+        self, function: Any, args: list[Any], keywords: dict[str, Any], tree: ast.Call | None = None
+    ) -> Any:
         path, name = self._path, getattr(function, "key", None) or function.__name__
         if function is type:
             return values.type_of(args[0], path)
         if name in ("range", "len", "reversed"):
+            args = values.in_order(name, args, keywords)
+            if name == "range":
+                return range(*whole_number(tuple(args), path))
             return getattr(builtins, name)(
-                *(map(self._whole_numbers, args) if name == "range" else args)
+                to_nodes(args[0], path) if is_traced(args[0]) else args[0]
             )
         if isinstance(function, SafeFunction):
             return self._safe_op(function, args, keywords)
         if isinstance(function, wp.Function) and function.func:
-            return self._user_function(_overload(function, args, path), args, keywords)
+            chosen = _overload(function, args, keywords, path)
+            return self._user_function(chosen, args, keywords, tree)
         if name in ("print", "printf"):
             return None
         if name in values.CONSTRUCTORS:
             return values.construct_by_name(name, args, keywords, path)
         if isinstance(function, type):
+            args = values.in_order(values.constructor_of(function), args, keywords)
             return values.construct(function, args, path)
-        return self._builtin(name, [*args, *keywords.values()])
+        return self._builtin(name, values.in_order(name, args, keywords))
 
     def _builtin(self, name: str, args: list[Any]) -> Any:
         if name not in BUILTINS or (name == "quat_to_axis_angle" and len(args) > 1):
             raise unknown_op(name)
         inputs = [to_nodes(x, self._path) for x in args]
-        result = BUILTINS[name](*inputs)
+        scalar = values.common_scalar(args[1:] if name == "where" else args, self._path)
+        own = integer_rule(name) if values.is_integer(scalar) else None
+        result = (own or BUILTINS[name])(*inputs)
         op = FORMULA_NAMES.get(name, name)
         rule = Rule.UNUSED if name in GUARDED else self._rule
+        result = typed(result, wp.uint32 if name.startswith("arg") else scalar, self._path)
         self._record(safe_ops.spec_name(op) or op, inputs, result, rule)
         return result
 
     def _record(self, op: str, args: Sequence[Any], result: Any, rule: Rule) -> None:
         path, results = self._path, result if isinstance(result, tuple) else (result,)
         inputs, outputs = (
-            [np.asarray(x, object) for x in part if is_traced(x)] for part in (args, results)
+            [np.asarray(to_nodes(x, path), object) for x in part if is_traced(x)]
+            for part in (args, results)
         )
         path.record(Step(op, path.place, inputs, outputs, rule, fmt=path.fmt))
 
@@ -306,9 +358,12 @@ class _Frame:
         inputs = [to_nodes(x, self._path) for x in given.arguments.values()]
         result = safe_ops.value_of(function.op.name, inputs)[()]
         self._record(function.op.name, inputs, result, Rule.UNUSED)
-        return quaternion(result) if function.op.gives == "quaternion" else result
+        result = quaternion(result) if function.op.gives == "quaternion" else result
+        return self._like(next(iter(given.arguments.values())), result)
 
-    def _user_function(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+    def _user_function(
+        self, function: Any, args: list[Any], keywords: dict[str, Any], tree: ast.Call | None
+    ) -> Any:
         if function.native_snippet:
             raise unknown_op(function.key, "it is written in C++")
         path, code, place = self._path, function.adj, self._path.place
@@ -332,8 +387,14 @@ class _Frame:
             )
         except _Leave as leave:
             result = leave.result
+        if tree:
+            targets = dict(zip(given.arguments, tree.args, strict=False))
+            targets |= {str(each.arg): each.value for each in tree.keywords}
+            for name, kind in function.input_types.items():
+                if values.referred(kind) is not kind:
+                    self._assign(targets[name], names[name])
         if is_custom:
             gradient = function.custom_grad_func.adj
             with path.at(place if place.file else Place(gradient.filename, gradient.fun_lineno)):
-                self._record(function.key, args, result, Rule.CUSTOM)
+                self._record(function.key, [*given.arguments.values()], result, Rule.CUSTOM)
         return result
