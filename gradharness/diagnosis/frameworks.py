@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gradharness.safe._hooks import reaching_into
+
 if TYPE_CHECKING:
     from gradharness.diagnosis.record import Kernel, Record
     from gradharness.diagnosis.reproducer import Template
@@ -26,5 +28,6 @@ class Framework:
 
 
 def framework_named(backend: str) -> Framework:
-    found: Framework = import_module(f"gradharness.diagnosis.{backend}.framework").FRAMEWORK
+    with reaching_into(backend):
+        found: Framework = import_module(f"gradharness.diagnosis.{backend}.framework").FRAMEWORK
     return found

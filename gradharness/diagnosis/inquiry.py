@@ -14,9 +14,11 @@ from gradharness.diagnosis.mend.search import mend_for
 from gradharness.diagnosis.model import Diagnosis, shown_place
 from gradharness.diagnosis.record import UNSEEN, Op, Record, is_inexact
 from gradharness.diagnosis.reproducer import reproducer
+from gradharness.diagnosis.session import in_project
 from gradharness.diagnosis.sites import Site
 from gradharness.errors import describe
 from gradharness.floats import FORMATS
+from gradharness.paths import without_home
 from gradharness.results.model import Culprit, Input
 from gradharness.results.numbers import nested
 from gradharness.trace.safe_ops import input_names
@@ -34,7 +36,7 @@ def quietly() -> Iterator[None]:
 def inquire(backend: str, site: Site, make_record: Callable[[], Record]) -> Diagnosis:
     """For a step that is known to have failed. If it finds no culprit, the diagnosis says why."""
     try:
-        with quietly():
+        with quietly(), in_project():
             if found := failing_version(record := make_record()):
                 diagnosis = _described(*(birth_inside(*found) or found))
                 diagnosis.mend, diagnosis.edits = mend_for(*found)
@@ -43,7 +45,7 @@ def inquire(backend: str, site: Site, make_record: Callable[[], Record]) -> Diag
         for label in (x.label for x in record.wanted if x.label.startswith(UNSEEN)):
             reason = f"the cause lies before {label}"
     except Exception as error:
-        reason = f"it could not be replayed ({describe(error)})"
+        reason = f"it could not be replayed ({without_home(describe(error))})"
     edge = f"the loss or a gradient of this step is not finite, but {reason}"
     return Diagnosis(Culprit("unknown", site.file, site.line, {}, edge), backend)
 

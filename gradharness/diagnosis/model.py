@@ -1,11 +1,11 @@
 """A diagnosis, as objects, as JSON and in words. docs/my-loss-is-nan.md describes each field."""
 
 import linecache
-import os
 from dataclasses import asdict, dataclass, field
 from textwrap import indent
 from typing import Any
 
+from gradharness.paths import published
 from gradharness.results.model import Culprit
 from gradharness.results.wording import plain, point
 
@@ -35,7 +35,11 @@ class Diagnosis:
     reproducer: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """To be published, so its paths are relative to the project."""
+        fields = asdict(self)
+        for placed in (fields["culprit"], *fields["edits"]):
+            placed["file"] = published(placed["file"])
+        return fields
 
     def __str__(self) -> str:
         culprit = self.culprit
@@ -66,4 +70,4 @@ class NonFiniteGradient(FloatingPointError):
 
 
 def shown_place(file: str, line: int) -> str:
-    return f"{file.removeprefix(os.getcwd() + os.sep) or '?'}:{line}"
+    return f"{published(file) or '?'}:{line}"

@@ -1,15 +1,17 @@
 """The span of a program that is watched, whichever framework it turns out to use."""
 
-import sys
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from wrapt import register_post_import_hook
 
-from gradharness.errors import UsageError, describe
+from gradharness.errors import Unsupported
+from gradharness.safe._hooks import reaching_into
 
 if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis
@@ -23,6 +25,7 @@ class Session:
     def __init__(self, report: Report) -> None:
         self.reports = [report]  # one for each watch that the program is inside
         self.is_paused = False
+        self.project = os.getcwd()
         self.stack = ExitStack()
         self.at_end: list[Callable[[], None]] = []  # these may still report
 
@@ -38,13 +41,19 @@ class Session:
         finally:
             self.is_paused = before
 
-    def attach(self, backend: str) -> None:
+    @contextmanager
+    def noting_refusal(self) -> Iterator[None]:
+        """It is raised again at the end, since the script may catch it and go on unwatched."""
         try:
+            yield
+        except Unsupported as error:
+            self.at_end.append(partial(_raise, error))
+            raise
+
+    def attach(self, backend: str) -> None:
+        with reaching_into(backend):
             watcher = import_module(f"gradharness.diagnosis.{backend}.watcher")
             self.stack.enter_context(watcher.watching(self))
-        except (ImportError, AttributeError) as error:
-            version = sys.modules[backend].__version__
-            raise UsageError(f"cannot watch {backend} {version} ({describe(error)})") from None
 
 
 _current: list[Session] = []
@@ -55,13 +64,20 @@ def current() -> Session | None:
     return _current[0] if _current else None
 
 
+def in_project() -> AbstractContextManager[object]:
+    """Paths are shown from where the watch began, though the script may have moved."""
+    session = current()
+    return chdir(session.project) if session and session.project != os.getcwd() else nullcontext()
+
+
 def after_import(name: str, action: Callable[[Session], None]) -> None:
     """A script may set variables before it imports its framework, so we must not do that first."""
 
     def imported(_: ModuleType) -> None:
         _awaited.discard(name)
         if session := current():
-            action(session)
+            with session.noting_refusal():
+                action(session)
 
     if name not in _awaited:
         _awaited.add(name)
@@ -88,6 +104,10 @@ def watching(report: Report) -> Iterator[None]:
             _finish(session)
             raise
         _finish(session)
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 def _finish(session: Session) -> None:

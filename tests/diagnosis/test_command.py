@@ -6,6 +6,10 @@ import sys
 
 import pytest
 
+from gradharness.diagnosis.model import Diagnosis
+from gradharness.diagnosis.saving import SOUND, save
+from gradharness.errors import UsageError
+from gradharness.results.model import Culprit
 from tests.embed.test_guides import follow
 
 
@@ -59,6 +63,28 @@ def test_a_wrong_call_is_refused_before_the_script_runs(folder, words):
     folder.write("train.py", "print('ran')")
     done = folder.run(f"gradharness watch {words}", 2)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+
+
+def test_a_diagnosis_holds_paths_from_the_project(folder):
+    step = "torch.ones(1, requires_grad=True).acos().square().backward()"
+    folder.write("own/train.py", f"import os, torch\nos.chdir('own')\n{step}")
+    printed = folder.run("gradharness watch --json --out out own/train.py", 1).stdout
+    found = json.loads(printed)
+    assert {found["culprit"]["file"], found["edits"][0]["file"]} == {"own/train.py"}
+    assert "own/train.py:3" in found["mend"]
+    assert str(folder.path) not in printed + folder.read("out/diagnosis.json")
+
+
+@pytest.mark.parametrize("name", ["diagnosis.json", "reproducer.py"])
+def test_out_replaces_only_what_it_wrote(tmp_path, name):
+    diagnosis = Diagnosis(Culprit("log", "a.py", 1, {}, ""), "torch", reproducer="print(1)\n")
+    for each in (diagnosis.as_json(), diagnosis.as_json(), SOUND):
+        save(tmp_path, each)
+    assert [path.name for path in tmp_path.iterdir()] == ["diagnosis.json"]
+    (tmp_path / name).write_text('{"culprit": "the butler"}')
+    with pytest.raises(UsageError, match=f"{name}: gradharness did not write it"):
+        save(tmp_path, diagnosis.as_json())
+    assert "the butler" in (tmp_path / name).read_text()
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradharness.diagnosis.frameworks import Framework
 from gradharness.diagnosis.jax.kernels import JaxKernel
+from gradharness.diagnosis.jax.probes import prove_recorder
 from gradharness.diagnosis.jax.recorder import record_of
 from gradharness.diagnosis.record import Array, Record
 from gradharness.diagnosis.reproducer import literal
@@ -33,6 +34,7 @@ def are_finite(tree: Any) -> Any:
 
 def evaluate(function: Callable[..., Any], args: Sequence[Any]) -> Callable[[], Record] | None:
     """By the first argument if that is a tree of weights, and else by every floating one."""
+    prove_recorder()
     paths, structure = jax.tree.flatten_with_path(tuple(args))
     has_weights = bool(args) and not jax.tree_util.all_leaves([args[0]])
     chosen = [

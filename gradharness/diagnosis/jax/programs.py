@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,11 @@ class Gradients(Enum):
 
 
 _known: WeakKeyDictionary[Any, Gradients] = WeakKeyDictionary()
+
+
+def is_of_a_gradient(frame: FrameType) -> bool:
+    """For the caller of `vjp`, which may also be a user or a Jacobian."""
+    return frame.f_code.co_name == "value_and_grad_f"
 
 
 def gradients_in(jaxpr: Any) -> Gradients:

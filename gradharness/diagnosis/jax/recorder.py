@@ -19,10 +19,9 @@ from gradharness.diagnosis.jax import naming
 from gradharness.diagnosis.jax.kernels import JaxKernel, to_array
 from gradharness.diagnosis.record import Array, Op, Record, Value, is_inexact
 from gradharness.diagnosis.sites import Frame, frames_from, site_in
+from gradharness.trace.jax.equations import CALLS, body_of, is_inlined, scan_operands
 from gradharness.trace.places import is_users
 from gradharness.trace.safe_ops import spec_name
-
-_CALLS = ("jit", "pjit", "closed_call", "core_call", "remat", "remat2", "checkpoint")
 
 
 def record_of(function: Callable[..., Any], args: Any, labels: Sequence[str] = ()) -> Record:
@@ -61,6 +60,7 @@ def _is_frameworks(jaxpr: Any) -> bool:
 class _Recorder(core.Trace):
     def __init__(self) -> None:
         super().__init__()
+        self.requires_low = False  # a high-level primitive has its own derivative, so stays one op
         self.record = Record("jax")
         self._values: dict[int, tuple[Value, Any]] = {}  # each array is kept, so that its id is too
         self._kernels: dict[Any, JaxKernel] = {}
@@ -88,10 +88,10 @@ class _Recorder(core.Trace):
         if name in ("scan", "cond", "while"):
             with core.set_current_trace(self):
                 return getattr(self, f"_{name}")(list(args), **params)
-        if name in _CALLS:
-            closed = params.get("jaxpr") or params["call_jaxpr"]
+        if name in CALLS:
+            closed = body_of(params)
             is_frameworks = _is_frameworks(getattr(closed, "jaxpr", closed))
-            if not is_frameworks or params.get("inline") or _holds_users_code(closed):
+            if not is_frameworks or is_inlined(params) or _holds_users_code(closed):
                 with (
                     core.set_current_trace(self),
                     self._inside(is_frameworks and not _holds_users_code(closed)),
@@ -100,8 +100,11 @@ class _Recorder(core.Trace):
             name = params.get("name", name)
         if name == "safe_op":
             name = params["program"].name
+        if "_prim" in params:
+            name = type(params["_prim"]).__name__.lower()
         key = primitive, tuple(params.items())
-        results = self._add(name, partial(primitive.bind, **params), key, args, params)
+        with core.eval_context():
+            results = self._add(name, partial(primitive.bind, **params), key, args, params)
         return results if primitive.multiple_results else results[0]
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any, /) -> Any:
@@ -128,10 +131,11 @@ class _Recorder(core.Trace):
         )
 
     def _custom(self, bind: Callable[..., Any], args: Any) -> Any:
-        closed = jax.make_jaxpr(bind)(*args)
-        inner = closed.jaxpr.eqns[-1].params["call_jaxpr"].jaxpr
-        name = (inner.debug_info.func_src_info or "custom").partition(" at ")[0]
-        results = self._add(name, core.jaxpr_as_fun(closed), None, args, {})
+        with core.eval_context():
+            closed = jax.make_jaxpr(bind)(*args)
+            inner = closed.jaxpr.eqns[-1].params["call_jaxpr"].jaxpr
+            name = (inner.debug_info.func_src_info or "custom").partition(" at ")[0]
+            results = self._add(name, core.jaxpr_as_fun(closed), None, args, {})
         if not _is_frameworks(inner):
             op = self.record.ops[-1]
             op.name, op.formula, op.spell = name, None, None
@@ -187,13 +191,11 @@ class _Recorder(core.Trace):
             self._note = before
 
     def _scan(
-        self, args: list[Any], jaxpr: Any, num_consts: int, num_carry: int, length: int,
-        reverse: bool, **_: Any,
-    ) -> list[Any]:  # fmt: skip
-        consts, carry = args[:num_consts], args[num_consts : num_consts + num_carry]
-        order, rows = -1 if reverse else 1, []
+        self, args: list[Any], jaxpr: Any, length: int, reverse: bool, **params: Any
+    ) -> list[Any]:
+        consts, carry, sequences = scan_operands(args, params)
+        num_carry, order, rows = len(carry), -1 if reverse else 1, []
         for index in range(length)[::order]:
-            sequences = args[num_consts + num_carry :]
             slices = [jax.lax.dynamic_index_in_dim(x, index, keepdims=False) for x in sequences]
             with self._turn("scan", index):
                 outputs = self._evaluate(jaxpr, [*consts, *carry, *slices])

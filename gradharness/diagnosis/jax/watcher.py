@@ -21,7 +21,8 @@ from jax._src.interpreters.batching import BatchTracer
 
 from gradharness.diagnosis.inquiry import inquire
 from gradharness.diagnosis.jax.framework import are_finite
-from gradharness.diagnosis.jax.programs import Gradients, gradients_in
+from gradharness.diagnosis.jax.probes import prove_recorder, prove_watcher
+from gradharness.diagnosis.jax.programs import Gradients, gradients_in, is_of_a_gradient
 from gradharness.diagnosis.jax.recorder import record_of
 from gradharness.diagnosis.record import Record
 from gradharness.diagnosis.session import Session
@@ -67,6 +68,8 @@ def _record_of_jaxpr(jaxpr: Any, consts: Any, args: Any) -> Record:
 
 @contextmanager
 def watching(session: Session) -> Iterator[None]:
+    with core.eval_context():
+        prove_watcher()
     watcher = _Watcher(session)
     with ExitStack() as stack:
         stack.callback(_WATCHED.set_local, _WATCHED.swap_local(True))
@@ -164,13 +167,14 @@ class _Watcher:
     def _report(
         self, site: Site, make_record: Callable[[], Record], step: int, is_sure: bool
     ) -> None:
-        with self._session.paused(), core.eval_context():
+        with self._session.paused(), self._session.noting_refusal(), core.eval_context():
+            prove_recorder()
             diagnosis = inquire("jax", site, make_record)
         if is_sure or diagnosis.culprit.op != "unknown":
             self._session.report(diagnosis, step)
 
     def vjp(self, function: Any, *primals: Any, has_aux: bool = False, **options: Any) -> Any:
-        is_step = sys._getframe(1).f_code.co_name == "value_and_grad_f" and not self._depth
+        is_step = is_of_a_gradient(sys._getframe(1)) and not self._depth
         self._depth += 1
         try:
             loss, pull, *aux = self._vjp(function, *primals, has_aux=has_aux, **options)

@@ -1,5 +1,6 @@
 """A graph of `torch.compile` runs as compiled, and is replayed eagerly."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import torch
 
 from gradharness.diagnosis.sites import Site
 from gradharness.diagnosis.torch.following import Composite, followers, taped
+from gradharness.safe._hooks import prove, reaching_into
 from gradharness.trace.places import is_users
 
 
@@ -21,12 +23,20 @@ class _Eager(torch.fx.Interpreter):
         return super().run_node(node)
 
 
+def _calls_itself(kind: type, name: str) -> bool:
+    methods = filter(inspect.isfunction, vars(kind).values())
+    return any(name in inspect.unwrap(method).__code__.co_names for method in methods)
+
+
 @contextmanager
 def following_graphs() -> Iterator[None]:
     """Dynamo guards on the stack of modes, so even a function that has run compiles again."""
-    from torch._dynamo.output_graph import OutputGraph
+    with reaching_into("torch"):
+        from torch._dynamo.output_graph import OutputGraph
 
-    compile_graph = OutputGraph.call_user_compiler
+        compile_graph = OutputGraph.call_user_compiler
+    # To compile something would take seconds, and every optimiser imports Dynamo.
+    prove("torch", {"torch.compile": lambda: _calls_itself(OutputGraph, "call_user_compiler")})
 
     def call_user_compiler(self: Any, module: Any, *rest: Any) -> Any:
         graph = Composite(

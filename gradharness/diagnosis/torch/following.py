@@ -8,11 +8,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from torch import Tensor
 from torch._C._dynamo import eval_frame
-from torch.autograd.function import _SingleLevelFunction
 from torch.overrides import TorchFunctionMode
 
-from gradharness.diagnosis.torch.tape import Tape
+from gradharness.diagnosis.torch.tape import Inside, Tape, mapped
+from gradharness.trace.torch.custom import CustomCall, entering_custom, hook_codes
 
 Handler = Callable[[Any, Sequence[Any], dict[str, Any]], Any]
 
@@ -28,13 +29,7 @@ class CustomFunction:
         self.kind = kind
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with (
-            nullcontext()
-            if not followers or followers[-1].enters_custom
-            else followers[-1].tape.blind()
-        ):
-            base: Any = super(_SingleLevelFunction, self.kind)
-            return base.apply(*args, **kwargs)
+        return self.kind.apply(*args, **kwargs)
 
 
 class Composite:
@@ -88,10 +83,24 @@ def outside_the_mode() -> Iterator[None]:
         yield
 
 
-def _apply(kind: Any, *args: Any, **kwargs: Any) -> Any:
-    if followers and followers[-1].enters_custom:
-        return CustomFunction(kind)(*args, **kwargs)
-    return taped(CustomFunction(kind), "apply", args, kwargs)
+def _custom(call: CustomCall) -> Any:
+    tape = followers[-1].tape
+    if followers[-1].enters_custom or tape.is_blind or torch.compiler.is_compiling():
+        return call.forward()
+
+    def forward() -> Any:
+        with tape.blind():
+            result = call.forward()
+            intact = {id(x) for x, version in versions if x._version == version}
+            intact -= {*map(id, call.context.dirty_tensors or ())}
+            # torch would make this view of an input that is returned, where the tape cannot see it.
+            return mapped(result, Tensor, lambda x: x.view_as(x) if id(x) in intact else x)
+
+    with outside_the_mode():
+        tensors = [x for x in call.args if isinstance(x, Tensor) and not x.is_inference()]
+        versions = [(x, x._version) for x in tensors]
+        inside = Inside(forward, call.grad_enabled)
+        return tape.call(CustomFunction(call.kind), "apply", call.args, call.kwargs, inside)
 
 
 def _has_torch_function(tensors: Any) -> bool:
@@ -101,11 +110,9 @@ def _has_torch_function(tensors: Any) -> bool:
 
 
 # Where a compiled function falls back to Python, Dynamo must not take these for code to compile.
-for _function in (Follower.__torch_function__, _apply, _has_torch_function):
+for _code in (Follower.__torch_function__.__code__, _has_torch_function.__code__, *hook_codes()):
     _skip = eval_frame._FrameAction.SKIP
-    eval_frame.set_code_exec_strategy(
-        _function.__code__, eval_frame._FrameExecStrategy(_skip, _skip)
-    )
+    eval_frame.set_code_exec_strategy(_code, eval_frame._FrameExecStrategy(_skip, _skip))
 
 
 @contextmanager
@@ -117,7 +124,7 @@ def following(
             stack.enter_context(followers[-1].tape.blind())
         followers.append(follower := Follower(tape, handlers or {}, enters_custom))
         stack.callback(followers.pop)
-        stack.enter_context(patch.object(_SingleLevelFunction, "apply", classmethod(_apply)))
+        stack.enter_context(entering_custom(_custom))
         stack.enter_context(
             patch.object(torch.overrides, "has_torch_function", _has_torch_function)
         )

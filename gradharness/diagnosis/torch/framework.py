@@ -18,12 +18,14 @@ from gradharness.diagnosis.torch.compiled import following_graphs
 from gradharness.diagnosis.torch.following import following
 from gradharness.diagnosis.torch.kernels import TorchKernel, can_move, to_tensor
 from gradharness.diagnosis.torch.opaque import following_opaque_calls
+from gradharness.diagnosis.torch.probes import prove_hooks
 from gradharness.diagnosis.torch.replay import record_of
 from gradharness.diagnosis.torch.tape import Tape, among
 from gradharness.errors import UsageError
 
 
 def _taped(function: Callable[..., Any], args: Sequence[Any]) -> tuple[list[Tensor], Tape]:
+    prove_hooks()
     tape = Tape()
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))

@@ -11,6 +11,7 @@ from torch._functorch import apis
 from torch.utils._pytree import _broadcast_to_and_flatten, tree_flatten, tree_unflatten
 
 from gradharness.diagnosis.torch.following import Composite, taped
+from gradharness.trace.torch.script import SCRIPT_KINDS
 
 
 def _sample_by_sample(
@@ -61,6 +62,6 @@ def _taping_script(call: Callable[..., Any]) -> Callable[..., Any]:
 def following_opaque_calls() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(apis, "vmap_impl", _taping_vmap(apis.vmap_impl)))
-        for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        for kind in SCRIPT_KINDS:
             stack.enter_context(patch.object(kind, "__call__", _taping_script(kind.__call__)))
         yield

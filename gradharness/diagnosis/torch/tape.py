@@ -45,6 +45,13 @@ class Source(NamedTuple):
     kept: Tensor | None = None  # one without a gradient, whose history may be released first
 
 
+class Inside(NamedTuple):
+    """A call that has begun, whose results autograd has yet to take over."""
+
+    finish: Callable[[], Any]
+    grad_enabled: bool
+
+
 def mapped(thing: Any, kinds: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(thing, kinds):
         return change(thing)
@@ -118,10 +125,17 @@ class Tape:
             return Source(read, 0)
         return tensor
 
-    def call(self, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self,
+        func: Any,
+        name: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        inside: Inside | None = None,
+    ) -> Any:
         tensors = among((args, kwargs), Tensor)
         if not tensors or self.is_blind or not _is_followed(tensors):
-            return func(*args, **kwargs)
+            return inside.finish() if inside else func(*args, **kwargs)
         writes, is_random = _facts(name)
         writes = writes or bool(kwargs.get("inplace"))
         if writes and not (args and isinstance(args[0], Tensor)):
@@ -131,15 +145,17 @@ class Tape:
             return func(*args, **kwargs)
         own, keywords = mapped((args, kwargs), Tensor, self.source_of)
         call = Call(func, own, keywords, Site(), writes)
-        call.grad_enabled = torch.is_grad_enabled()
+        call.grad_enabled = inside.grad_enabled if inside else torch.is_grad_enabled()
         call.random_state = random_state() if is_random else None
         if writes:
             return self._write(call, args, kwargs)
-        result = func(*args, **kwargs)
+        result = inside.finish() if inside else func(*args, **kwargs)
+        will_move = bool(inside) and has_gradient and call.grad_enabled
         outputs = among(result, Tensor)
         is_new = [all(output is not tensor for tensor in tensors) for output in outputs]
         if any(
-            new and self._matters(x, name, tensors) for x, new in zip(outputs, is_new, strict=True)
+            new and (is_plain(x) if will_move else self._matters(x, name, tensors))
+            for x, new in zip(outputs, is_new, strict=True)
         ):
             self._keep(call, tensors[0])
             for index, output in enumerate(outputs):

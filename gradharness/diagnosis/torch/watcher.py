@@ -23,12 +23,14 @@ from gradharness.diagnosis.torch.compiled import following_graphs
 from gradharness.diagnosis.torch.following import Handler, following, outside_the_mode
 from gradharness.diagnosis.torch.framework import record_call
 from gradharness.diagnosis.torch.opaque import following_opaque_calls
+from gradharness.diagnosis.torch.probes import prove_hooks
 from gradharness.diagnosis.torch.replay import record_of
 from gradharness.diagnosis.torch.tape import Source, Tape, among, is_whole, mapped, release
 
 
 @contextmanager
 def watching(session: Session) -> Iterator[None]:
+    prove_hooks()
     watcher = _Watcher(session)
     handlers: dict[str, Handler] = {
         **dict.fromkeys(("backward", "grad"), watcher.backward),
