@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import chdir
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -12,14 +13,13 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
 from typer import Argument, Option
 
-from gradharness.errors import UsageError
-from gradharness.files import write_atomically
+from gradharness.diagnosis.saving import SOUND, save
+from gradharness.errors import Unsupported, UsageError
 
 if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_SOUND = {"culprit": None}
 
 
 class _Stop(BaseException):
@@ -43,7 +43,7 @@ def command(
         raise UsageError(f"{script}: cannot read it: {error.strerror}") from None
     if out:  # now, and not after hours of training
         out = out.absolute()
-        write_atomically(out / "diagnosis.json", json.dumps(_SOUND) + "\n")
+        save(out, SOUND)
     return partial(_watch, str(script), source, arguments or [], as_json, out)
 
 
@@ -53,6 +53,7 @@ def _watch(
     from gradharness.diagnosis.session import watching
 
     found: list[Diagnosis] = []
+    project = os.getcwd()
     answer = _take_stdout() if as_json else None
 
     def stop(diagnosis: "Diagnosis") -> NoReturn:
@@ -62,12 +63,17 @@ def _watch(
     try:
         with watching(stop):
             _run_as_main(script, source, arguments)
+    except Unsupported as error:
+        answer = None  # nothing was watched, so nothing is known to be sound
+        print("error:", error, file=sys.stderr)
+        return 2
     except BaseException:
         if not found:
             sys.excepthook = partial(_without_our_frames, sys.excepthook)
             raise
     finally:
-        _tell(found[0] if found else None, answer, out)
+        with chdir(project):
+            _tell(found[0] if found else None, answer, out)
     return 1 if found else 0
 
 
@@ -104,13 +110,11 @@ def _without_our_frames(
 
 
 def _tell(diagnosis: "Diagnosis | None", answer: TextIO | None, out: Path | None) -> None:
-    text = json.dumps(diagnosis.as_json() if diagnosis else _SOUND) + "\n"
+    text = json.dumps(diagnosis.as_json() if diagnosis else SOUND) + "\n"
     if answer:
         answer.write(text)
         answer.close()
     elif diagnosis:
         print(diagnosis, file=sys.__stdout__, flush=True)
     if diagnosis and out:
-        write_atomically(out / "diagnosis.json", text)
-        if diagnosis.reproducer:
-            write_atomically(out / "reproducer.py", diagnosis.reproducer)
+        save(out, diagnosis.as_json())
