@@ -106,6 +106,18 @@ def test_a_detached_result_has_no_gradient(bench, mode):
         bench.run(mine, mode, {"x": [1]})
 
 
+@pytest.mark.parametrize("mode", ["reverse", "forward", "second"])
+def test_a_result_that_no_argument_reaches_has_no_gradient(bench, mode):
+    if bench.name == "torch":
+        mine = bench.adopt(lambda x: 2 * x.detach().requires_grad_())
+    else:
+        import jax
+
+        mine = bench.adopt(jax.jit(jax.numpy.ones_like))
+    with pytest.raises(BadResult, match="no gradient"):
+        bench.run(mine, mode, {"x": [1]})
+
+
 def test_a_linear_function_has_a_zero_hessian(bench):
     bench.expect([[[[0]]]], bench.adopt(lambda x: 2 * x), "second", {"x": [1]})
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from gradharness.backends import running, users
 from gradharness.backends.base import BadResult, Call, NotRun
@@ -81,7 +82,10 @@ def is_detached(call: Call, function: Function) -> bool:
     """JAX gives a detached result a gradient of 0, so look for `stop_gradient` on every path."""
     try:
         specimens = _specimens(call)
-        if "stop_gradient" not in str(jax.make_jaxpr(function)(*specimens)):
+        forward = jax.make_jaxpr(function)(*specimens).jaxpr
+        if not any(dce_jaxpr(forward, [True] * len(forward.outvars))[1]):
+            return True  # a constant
+        if "stop_gradient" not in str(forward):
             return False
         seed = jax.eval_shape(function, *specimens)
         pull = jax.make_jaxpr(lambda seed, *args: jax.vjp(function, *args)[1](seed))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.graph import get_gradient_edge
 
 from gradharness.backends import running
 from gradharness.backends.base import NotRun
@@ -50,9 +51,20 @@ def _pull(result: Tensor, args: list[Tensor], seed: Tensor, graph: bool = False)
 
 def _record(function: Function, args: list[Tensor]) -> Tensor:
     result = function(*args)
-    if not result.requires_grad:
+    if not (result.requires_grad and _reaches(result, args)):
         raise running.NoGradient
     return result
+
+
+def _reaches(result: Tensor, args: list[Tensor]) -> bool:
+    """A result may require a gradient for the sake of other tensors alone."""
+    wanted = {get_gradient_edge(arg).node for arg in args}
+    pending, seen = [get_gradient_edge(result).node], set()
+    while pending and pending[-1] not in wanted:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += [parent for parent, _ in node.next_functions if parent is not None]
+    return bool(pending)
 
 
 def _leaves(arguments: Arguments) -> list[Tensor]:
