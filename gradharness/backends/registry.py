@@ -24,7 +24,7 @@ _OURS = {
 
 
 # The oldest releases that work, as in the extras of pyproject.toml.
-OLDEST = {"torch": "2.4", "jax": "0.8", "warp": "1.14"}
+OLDEST = {"torch": "2.11", "jax": "0.10.2", "warp": "1.14"}
 
 
 @cache
@@ -87,8 +87,8 @@ def _refuse_old(name: str) -> None:
         return
     version = str(getattr(import_module(name), "__version__", ""))
     # A nightly counts as its release, and a build with no number gets its chance.
-    found, oldest = ([*map(int, re.findall(r"\d+", x)[:2])] for x in (version, OLDEST[name]))
-    if [0, 0] < found < oldest:
+    found, oldest = ([*map(int, re.findall(r"\d+", x))] for x in (version, OLDEST[name]))
+    if any(found[:2]) and found < oldest:
         raise _TooOld(
             f"{name} {version} is too old: gradharness needs {OLDEST[name]} or later; "
             "upgrade it, or choose another with --backend"

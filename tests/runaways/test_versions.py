@@ -54,12 +54,13 @@ def test_the_plugin_serves_the_suite_and_leaves_other_tests_alone(python, write,
 @pytest.mark.parametrize(
     ("name", "version", "refused"),
     [
-        ("jax", "0.7.1", True),
+        ("jax", "0.10.1", True),
         ("warp", "1.12.1", True),
         ("torch", "1.13.1+cpu", True),
+        ("torch", "2.9.1", True),
         ("jax", "0.11.2", False),
         ("torch", "2.11.0+cu130", False),
-        ("torch", "2.4.0a0+git1234", False),
+        ("torch", "2.11.0a0+git1234", False),
     ],
 )
 def test_an_old_framework_is_refused_with_both_versions(python, write, name, version, refused):
