@@ -153,19 +153,23 @@ def test_a_special_function_of_jax_is_traced_however_it_is_computed(name, args, 
 
 
 SCRIPT = """
+def inner(x: Tensor):
+    return (x * x + 1).log()
+
 def curve(x: Tensor, scale: float = 2.0):
-    return (x * x + 1).log() * scale * x
+    return inner(x) * scale * x
 """
 
 
 @pytest.mark.parametrize("calls_before", [0, 4])
 def test_torchscript_is_judged_the_same_on_every_call(calls_before):
     with warnings.catch_warnings(action="ignore"):
-        curve = torch.jit.CompilationUnit(SCRIPT).curve
+        unit = torch.jit.CompilationUnit(SCRIPT)
     for _ in range(calls_before):
-        curve(torch.ones((), dtype=torch.float64, requires_grad=True))
+        for function in (unit.inner, unit.curve):
+            function(torch.ones((), dtype=torch.float64, requires_grad=True))
     for _ in range(3):
-        assert at(lambda x: curve(x), "torch", 1, 1) == pytest.approx([2 * math.log(2) + 2])
+        assert at(lambda x: unit.curve(x), "torch", 1, 1) == pytest.approx([2 * math.log(2) + 2])
 
 
 def torch_sine(x):

@@ -51,7 +51,9 @@ def _call_copy(call: Any, script: Any, args: tuple[Any, ...], kwargs: dict[str, 
 
 @lru_cache(maxsize=256)
 def _copy_of(name: str, graph: Any) -> Callable[..., Any]:
-    copy: Callable[..., Any] = torch._C._create_function_from_graph(name, graph.copy())
+    inlined = graph.copy()
+    torch._C._jit_pass_inline(inlined)  # or the functions that it calls would keep their own plans
+    copy: Callable[..., Any] = torch._C._create_function_from_graph(name, inlined)
     return copy
 
 
