@@ -3,6 +3,7 @@
 It is read as an entry for each of its cells and outcomes. The witness belongs to the first.
 """
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ from gradharness.results.model import CellKey, grouped
 from gradharness.results.worsening import Footprint
 from gradharness.vocabulary import DEVICES, MODES
 
-_SIZE = re.compile(rf"([a-z0-9]+) ([a-z, ]+?) {PATTERN}")
+_SIZE = re.compile(rf"([a-z0-9,]+) ([a-z, ]+?) {PATTERN}")
 _EXAMPLE = "wrong float32 reverse,forward 90+30/6.5 x=0.1..4; nonfinite float16 value 3+- x=2"
 _MOST_SIGN_PAIRS = 12  # in one place, which stands for two to that power
 
@@ -46,9 +47,11 @@ def write_fault(entries: Sequence[Entry]) -> str:
 def _write_sizes(entries: Sequence[Entry]) -> Iterator[str]:
     for outcome, alike in grouped(entries, lambda entry: entry.outcome).items():
         equal = grouped(alike, lambda entry: (entry.cell.dtype, _write_size(entry)))
-        for index, ((dtype, size), own) in enumerate(equal.items()):
+        dtypes: dict[str, list[str]] = {}
+        for (dtype, size), own in equal.items():
             modes = ",".join(entry.cell.mode for entry in own)
-            yield f"{dtype} {modes} {size}" if index else f"{outcome} {dtype} {modes} {size}"
+            dtypes.setdefault(f"{modes} {size}", []).append(dtype)
+        yield f"{outcome} " + "; ".join(f"{','.join(own)} {rest}" for rest, own in dtypes.items())
 
 
 def _write_size(entry: Entry) -> str:
@@ -88,9 +91,9 @@ def _read_sizes(text: str, regions: Sequence[str]) -> Iterator[tuple[str, str, s
             raise UsageError(
                 f"cannot read {part[:40]!r}: write 'in {_EXAMPLE}', and start a reason with ' # '"
             )
-        dtype, modes, points, depth, where = found.groups()
+        dtypes, modes, points, depth, where = found.groups()
         footprint = read_footprint(points, depth, where, regions)
-        for mode in modes.split(","):
+        for dtype, mode in itertools.product(dtypes.split(","), modes.split(",")):
             yield (
                 outcome,
                 choose("dtype", dtype, FORMATS),

@@ -1,7 +1,7 @@
 """A fault's footprint in one cell, as words: POINTS[/DEPTH] [ARGUMENT=SPANS]...
 
 POINTS has a count for each region of its line, joined by `+`. `-` is a region that does not fail
-here, and `4x2` stands for `4+4`. One number for several regions is their sum, from an older file.
+here, and `4x2` stands for `4+4`. A bare number with no sizes is a sum, from an older file.
 """
 
 import math
@@ -27,6 +27,8 @@ def write_footprint(footprint: Footprint, regions: Sequence[str]) -> str:
     )
     runs = ((count, len(list(run))) for count, run in groupby(counts))
     points = "+".join(f"{count}x{times}" if times > 1 else count for count, times in runs)
+    if parts and width and points.isdigit() and not footprint.spans:
+        points += "x1"
     where = (f"{name}={write_spans(spans)}" for name, spans in footprint.spans.items())
     return " ".join([points if depth is None else f"{points}/{depth:.2f}", *where])
 
@@ -41,7 +43,7 @@ def read_footprint(points: str, depth: str | None, where: str, regions: Sequence
         raise UsageError(f"{points[:40]!r} names no region that fails")
     spans = {name: _read_spans(text) for name, text in re.findall(r"(\w+) ?= ?(\S+)", where)}
     # Format 2 wrote the same bare number for one region, and knew nothing of where it lay.
-    is_whole = length == len(regions) and (length > 1 or bool(spans) or not widths[0])
+    is_whole = length == len(regions) and bool(spans or not points.isdigit() or not widths[0])
     pairs = zip(regions, counts, strict=True) if is_whole else ()
     parts = {region: Size(int(count)) for region, count in pairs if count != "-"}
     return Footprint(Size(sum(widths), None if depth is None else float(depth)), parts, spans)

@@ -1,6 +1,6 @@
 """Giving the entries of one fault the same regions and reason, so that they share a line."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gradharness.baseline.file import by_line
@@ -14,23 +14,28 @@ def gathered(entries: list[Entry], cells: Sequence[Cell]) -> list[Entry]:
     """In the file's order. The cells offer witnesses."""
     by_key = {cell.key: cell for cell in cells}
     result = [entry for entry in entries if entry.footprint is None]
-    measured = (entry for entry in entries if entry.footprint)
-    # An older entry holds in every region of its line, so that line must not gain any.
-    for own in grouped(measured, lambda e: (e.fault, e.is_placed or e.region)).values():
+    for own in grouped(_with_regions_joined(entries), lambda e: (e.fault, e.region)).values():
         reasons = (part for entry in own if entry.reason for part in entry.reason.split("; "))
         reason = "; ".join(dict.fromkeys(reasons))
         comments = tuple(text for entry in own for text in entry.comments)
         # Both sides of a merge may have a line, and the last stands for the cell.
         own = list({(entry.cell, entry.outcome): entry for entry in own}.values())
-        regions = write_regions(region for entry in own for region in entry.regions)
         leader, witness = _witness(own, by_key)
         for entry in own:
-            shared = replace(entry, region=regions, reason=reason, witness=NO_WITNESS, comments=())
+            shared = replace(entry, reason=reason, witness=NO_WITNESS, comments=())
             is_leader = entry is leader
             result.append(
                 replace(shared, witness=witness, comments=comments) if is_leader else shared
             )
     return [entry for line in by_line(result) for entry in line]
+
+
+def _with_regions_joined(entries: list[Entry]) -> Iterator[Entry]:
+    """An older entry holds in every region of its line, so that line must not gain any."""
+    measured = (entry for entry in entries if entry.footprint)
+    for own in grouped(measured, lambda e: (e.fault, e.is_placed or e.region)).values():
+        regions = write_regions(region for entry in own for region in entry.regions)
+        yield from (replace(entry, region=regions) for entry in own)
 
 
 def _witness(entries: list[Entry], cells: Mapping[CellKey, Cell]) -> tuple[Entry, Witness]:

@@ -11,8 +11,9 @@ from gradharness.baseline.ran_line import Ran
 from gradharness.baseline.regions import write_regions
 from gradharness.baseline.verdict import Verdict, decide
 from gradharness.results.growth import Size
-from gradharness.results.model import CellKey, Finding, Results, Witness, grouped
-from gradharness.results.regions import zone_of
+from gradharness.results.model import Cell, CellKey, Finding, Results, Witness, grouped
+from gradharness.results.regions import EXTREME_ZONES, zone_of
+from gradharness.results.spans import in_decades
 from gradharness.results.worsening import Footprint
 
 
@@ -109,7 +110,7 @@ def _edits(verdict: Verdict, terms: str) -> Iterator[_Edit]:
         is_resized = any(entry in verdict.shrunk or entry in verdict.gone for entry in met)
         if new or is_resized or not all(entry.is_placed for entry in met):
             replaced = met + [e for e in own if e.footprint and e not in met + verdict.gone]
-            yield _measure_again(verdict.cell.key, replaced, findings, new, terms)
+            yield _measure_again(verdict.cell, replaced, findings, new, terms)
 
 
 def _single_edits(verdict: Verdict, news: list[Finding]) -> Iterator[_Edit]:
@@ -129,7 +130,7 @@ def _single_edits(verdict: Verdict, news: list[Finding]) -> Iterator[_Edit]:
 
 
 def _measure_again(
-    cell: CellKey, old: list[Entry], findings: list[Finding], new: list[Finding], terms: str
+    cell: Cell, old: list[Entry], findings: list[Finding], new: list[Finding], terms: str
 ) -> _Edit:
     """One entry for each version condition, with the reasons and comments of its forerunners."""
 
@@ -143,14 +144,14 @@ def _measure_again(
             continue
         forerunners = [entry for entry in old if entry.versions == versions]
         successor = Entry(
-            cell,
+            cell.key,
             own[0].outcome,
             write_regions(finding.region for finding in own),
             NO_WITNESS,
             versions,
             "; ".join(dict.fromkeys(entry.reason for entry in forerunners if entry.reason)),
             tuple(text for entry in forerunners for text in entry.comments),
-            _as_written(Footprint.of(own)),
+            _as_written(cell, own),
             next((entry.terms for entry in forerunners if entry.footprint), terms),
         )
         edit.replaced += forerunners
@@ -159,9 +160,12 @@ def _measure_again(
     return edit
 
 
-def _as_written(footprint: Footprint) -> Footprint:
-    width, depth, _ = footprint.size
-    parts = {region: Size(size.width) for region, size in footprint.parts.items()}
-    return Footprint(
-        Size(width, None if depth is None else round(depth, 2)), parts, footprint.spans
-    )
+def _as_written(cell: Cell, findings: list[Finding]) -> Footprint:
+    """A catalogue has thousands of overflows, whose exact places would double its file."""
+    found = Footprint.of(findings)
+    (width, depth, _), spans = found.size, found.spans
+    if cell.kind != "user" and zone_of(findings[0].region) in EXTREME_ZONES:
+        is_of_one_number = [type(x) for x in findings[0].inputs.values()] == [str]
+        spans = {name: (in_decades(own),) for name, own in spans.items() if is_of_one_number}
+    parts = {region: Size(size.width) for region, size in found.parts.items()}
+    return Footprint(Size(width, None if depth is None else round(depth, 2)), parts, spans)

@@ -13,6 +13,7 @@ from gradharness.spaces.bands import BANDS, band_of
 # With several arguments the bands multiply, so fewer are told apart.
 _COARSE = np.array([0, 2, 2, 4, 4, 4, 6, 7])
 _MARKED = len(BANDS)  # added to the band of an element that its space marks
+EXTREME_ZONES = ("tiny", "huge", "apart")
 
 
 def region_codes(

@@ -58,6 +58,17 @@ def _rounded_outward(low: float, high: float) -> Span:
     return rounded(low, ROUND_FLOOR), rounded(high, ROUND_CEILING)
 
 
+def in_decades(spans: Sequence[Span]) -> Span:
+    """One span between powers of ten that holds them all."""
+    with np.errstate(divide="ignore"):
+        low, high = np.log10([min(spans)[0], max(spans)[1]])
+    return _power_of_ten(np.floor(low)), _power_of_ten(np.ceil(high))
+
+
+def _power_of_ten(exponent: float) -> float:
+    return float(f"1e{exponent:.0f}") if math.isfinite(exponent) else max(float(exponent), 0.0)
+
+
 def lies_in(size: float, spans: Sequence[Span], factor: float = 1) -> bool:
     return any(low / factor <= size <= high * factor for low, high in spans)
 
