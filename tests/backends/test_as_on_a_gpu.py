@@ -165,8 +165,12 @@ def test_a_function_that_needs_the_gpu_gets_nothing_outside_its_domain():
     assert cell.level == "strict" and cell.left_out[0].startswith("outside the domain")
 
 
-def test_torch_is_judged_without_tf32_and_its_settings_are_left_as_they_were():
+@pytest.mark.parametrize("is_frozen", [False, True], ids=["plain", "as in torch's own tests"])
+def test_torch_is_judged_without_tf32_and_its_settings_are_left_as_they_were(
+    is_frozen, monkeypatch
+):
     torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.backends.m, "flags_frozen", lambda: is_frozen)
 
     def switches():
         return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32

@@ -27,7 +27,8 @@ def switch_to_full_float32(undo: ExitStack) -> None:
         undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         torch.set_float32_matmul_precision("highest")
     with suppress(RuntimeError):
-        undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
-        cudnn.allow_tf32 = False
+        # Not by assignment, which torch forbids once its own test tools are imported.
+        undo.callback(torch._C._set_cudnn_allow_tf32, cudnn.allow_tf32)
+        torch._C._set_cudnn_allow_tf32(False)
     for switch in _SWITCHES:
         switch.fp32_precision = "ieee"
