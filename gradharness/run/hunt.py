@@ -5,6 +5,8 @@ only drawn points show.
 """
 
 import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +22,7 @@ from gradharness.run.sample import Sample
 from gradharness.run.trial import Raised, Trial
 from gradharness.samples.grid import simplest_first, slot_for, without
 from gradharness.samples.search import MOST_EXAMPLES, STARTS
-from gradharness.vocabulary import Outcome
+from gradharness.vocabulary import ORDER, Outcome
 
 # Each try is a call of the implementation, and most need the envelope, which is dear for arrays.
 _TRIES_TO_SHRINK = 12
@@ -43,6 +45,10 @@ def _is_fault(outcomes: np.ndarray) -> np.ndarray:
     return (outcomes >= Outcome.HAZARD) & (outcomes <= Outcome.WRONG)
 
 
+def _fails(judged: Judged) -> bool:
+    return bool(np.isin(judged.verdicts.outcomes, (Outcome.NONFINITE, Outcome.WRONG)).any())
+
+
 def _strain(judged: Judged) -> Floats:
     inexact = np.isin(judged.verdicts.outcomes, (Outcome.IMPRECISE, Outcome.LOST))
     return np.where(inexact & np.isfinite(judged.points).all(axis=1), judged.verdicts.strain, 0)
@@ -50,7 +56,7 @@ def _strain(judged: Judged) -> Floats:
 
 def _worth_climbing(judged: Judged) -> Indices:
     """The points nearest to failing, unless one fails already."""
-    if np.isin(judged.verdicts.outcomes, (Outcome.NONFINITE, Outcome.WRONG)).any():
+    if _fails(judged):
         return np.empty(0, np.intp)
     strain = _strain(judged)
     return np.argsort(-strain, kind="stable")[: min(STARTS, np.count_nonzero(strain))]
@@ -65,42 +71,72 @@ def _only_drawn(judged: Judged, fixed: int) -> Indices:
 def _hunt(
     trial: Trial, sample: Sample, judged: Judged, starts: Indices, witnesses: Indices
 ) -> Floats:
-    from gradharness.samples import drawing, hypothesis_runs  # Hypothesis is slow to import
+    from gradharness.samples.hypothesis_runs import Stop  # Hypothesis is slow to import
 
-    args, fmt = sample.program.args, sample.fmt
     faults = [(judged.points[i], judged.groups[i], judged.ways[i]) for i in witnesses]
+    found = [judged.points[:0]]
+    if len(starts):
+        # Modes of one order often err alike, and then one climb serves them all.
+        strain = _strain(judged)
+        errors = hashlib.sha256(np.column_stack([judged.points, strain])[strain > 0].tobytes())
+        settings = (sample.seed, sample.examples, trial.grader.terms.tolerance, errors.hexdigest())
+        slot = slot_for(sample.program, sample.fmt, sample.where, ORDER[trial.key.mode], *settings)
+        found.append(climbed := slot.get(partial(_climb, trial, sample, judged, starts)))
+        with suppress(Stop):
+            top = _attempt(trial, sample, climbed[-1])
+            if top and _fails(top):
+                faults.append((climbed[-1], top.groups[0], top.ways[0]))
+    found += [_shrink(trial, sample, *fault) for fault in faults]
+    points = without(np.concatenate(found), judged.points)
+    return simplest_first(sample.fmt, points[sample.wanted(points)])
 
-    def attempt(point: Floats, trial: Trial) -> Judged | None:
-        try:
-            return trial.judge(point[None]) if sample.wanted(point[None])[0] else None
-        except (Raised, NotRun, DeviceLost):
-            raise hypothesis_runs.Stop from None
+
+def _climb(trial: Trial, sample: Sample, judged: Judged, starts: Indices) -> Floats:
+    """The points that were tried. If one failed, it is the last."""
+    from gradharness.samples import drawing, hypothesis_runs
+
+    narrowed = _narrowed(trial, judged.ways[starts])
 
     def strain(point: Floats) -> float:
-        one = attempt(point, replace(trial, seeds=()))
-        if one and one.verdicts.outcomes[0] in (Outcome.NONFINITE, Outcome.WRONG):
-            faults.append((point, one.groups[0], one.ways[0]))
+        one = _attempt(narrowed, sample, point)
+        if one and _fails(one):
             raise hypothesis_runs.Stop
         return float(_strain(one)[0]) if one else -1.0
 
-    def fails_alike(group: int, way: str, point: Floats) -> bool:
-        seed, own_way = split_seeded_way(way)
-        ways = (own_way,) if trial.key.mode == "second" else None  # each of a Hessian's is dear
-        one = attempt(point, replace(trial, ways=ways, seeds=() if seed == 1 else (seed,)))
+    nearby = drawing.around(sample.program.args, sample.fmt, judged.points[starts])
+    count = min(sample.examples, _TRIES_IF_DEAR if sample.program.is_dear else MOST_EXAMPLES)
+    return hypothesis_runs.climb(nearby, strain, str(sample.seed), count)
+
+
+def _shrink(trial: Trial, sample: Sample, point: Floats, group: int, way: str) -> Floats:
+    """The simplest point found with the same fault, or none."""
+    from gradharness.samples import drawing, hypothesis_runs
+
+    args, narrowed = sample.program.args, _narrowed(trial, [way])
+
+    def fails_alike(point: Floats) -> bool:
+        one = _attempt(narrowed, sample, point)
         return one is not None and one.groups[0] == group
 
-    found = [judged.points[:0]]
-    if len(starts):
-        nearby, count = drawing.around(args, fmt, judged.points[starts]), sample.examples
-        count = min(count, _TRIES_IF_DEAR) if sample.program.is_dear else count
-        found.append(
-            hypothesis_runs.climb(nearby, strain, str(sample.seed), min(count, MOST_EXAMPLES))
-        )
-    for point, group, way in faults:
-        shorter = drawing.simpler(args, fmt, point)
-        failing = hypothesis_runs.shrink(
-            shorter, partial(fails_alike, group, str(way)), _TRIES_TO_SHRINK
-        )
-        found.append(np.reshape(failing[-1:], (-1, args.n)))
-    points = without(np.concatenate(found), judged.points)
-    return simplest_first(fmt, points[sample.wanted(points)])
+    shorter = drawing.simpler(args, sample.fmt, point)
+    failing = hypothesis_runs.shrink(shorter, fails_alike, _TRIES_TO_SHRINK)
+    return np.reshape(failing[-1:], (-1, args.n))
+
+
+def _narrowed(trial: Trial, ways: Iterable[str]) -> Trial:
+    """To the seeds of these ways, and to their routes to a Hessian, of which each is dear."""
+    seeds, routes = zip(*(split_seeded_way(str(way)) for way in ways), strict=True)
+    return replace(
+        trial,
+        ways=tuple(dict.fromkeys(routes)) if trial.key.mode == "second" else None,
+        seeds=tuple(seed for seed in dict.fromkeys(seeds) if seed != 1),
+    )
+
+
+def _attempt(trial: Trial, sample: Sample, point: Floats) -> Judged | None:
+    from gradharness.samples.hypothesis_runs import Stop
+
+    try:
+        return trial.judge(point[None]) if sample.wanted(point[None])[0] else None
+    except (Raised, NotRun, DeviceLost):
+        raise Stop from None
