@@ -12,7 +12,7 @@ from gradharness.errors import UsageError
 
 SITE = "abs-jax-native-cpu"
 CELL = f"{SITE}-float32-reverse"
-FAULT = f"{SITE} +-tiny at x=0.5 in wrong float32 reverse 50x2/5.00 x=0.5"
+FAULT = f"{SITE} +-tiny at x=0.5 in wrong float32 reverse 50x2/5.00 x=0.1..1"
 
 
 def lines_of(baseline):
@@ -143,7 +143,7 @@ def test_a_migration_keeps_each_comment_reason_and_version_condition(make):
         "# On the plus side.",
         "# On the minus side.",
         f"{FAULT}  # cancels; see #12",
-        f"{SITE} +subnormal at x=0.5 in wrong float32 reverse 7/2.00 if jax<0.11  # mended",
+        f"{SITE} +subnormal at x=0.5 in wrong float32 reverse 7x1/2.00 if jax<0.11  # mended",
         f"{CELL} wrong +huge at x=8 if jax<0.5  # long ago",
         f"{SITE}-float64-reverse wrong +tiny at x=0.5  # not run now",
     ]

@@ -145,7 +145,8 @@ def test_the_update_of_a_sound_lambda_deletes_nothing(conform, tmp_path):
     conform(lambda x: 2 * x.abs(), update_baseline=True)
     before = (tmp_path / "known.txt").read_text()
     conform(lambda x: x.abs(), update_baseline=True)
-    assert "wrong" in before and (tmp_path / "known.txt").read_text() == before
+    faults = [line for line in before.splitlines() if " wrong " in line]
+    assert faults and set(faults) <= set((tmp_path / "known.txt").read_text().splitlines())
 
 
 def test_what_cannot_be_told_apart_needs_a_name(conform, tmp_path):
