@@ -138,3 +138,12 @@ def test_overflow_and_underflow_are_no_lack_of_linearity():
     plain = np.float32([[3e38], [1e-45], [1.0], [1.0], [1.0]])
     by_four = np.float32([[-np.inf], [0.0], [-4.0], [4.0], [-1.0]])
     assert strays(FORMATS["float32"], plain, by_four, -4).tolist() == [3, 4]
+
+
+def test_a_rule_that_ignores_its_cotangent_is_not_taken_for_a_detached_result():
+    jax = pytest.importorskip("jax")
+    square = jax.custom_vjp(lambda x: jax.lax.stop_gradient(x) * x)
+    square.defvjp(lambda x: (x * x, x), lambda x, g: (2 * x,))
+    results = gradharness.check(square, "square", mode="reverse", backend="jax", **QUICK)
+    finding, seed, x = the_fault(results)
+    assert (finding.outcome, first(finding.expected)) == ("wrong", 2 * x * seed)

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from gradharness.backends import running, users
@@ -92,12 +91,4 @@ def is_detached(call: Call, function: Function) -> bool:
         program = pull(seed, *specimens).jaxpr
     except Exception:
         return False  # it cannot be traced; running it will tell what is wrong, if anything is
-    reached = {program.invars[0]}
-
-    def any_reached(variables: Any) -> bool:
-        return any(not isinstance(one, Literal) and one in reached for one in variables)
-
-    for equation in program.eqns:
-        if any_reached(equation.invars):
-            reached.update(equation.outvars)
-    return not any_reached(program.outvars)
+    return not any(dce_jaxpr(program, [True] * len(program.outvars))[1])
