@@ -1,40 +1,45 @@
 """Keeping a worker small: JAX holds on to every program that it has lowered."""
 
 import ctypes
+import mmap
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import jax
 import jax.monitoring
 
 _LOWERING = "/jax/core/compile/jaxpr_to_mlir_module_duration"
-_COMPILING = "/jax/core/compile/backend_compile_duration"
 # Each keeps some 1.5 MB, and mappings, which a process runs out of.
 _PROGRAMS_KEPT = 500
-# A program that takes this long leaves hundreds of MB behind in the compiler's heap.
-_SECONDS_OF_A_LARGE_ONE = 2
+# A large one keeps hundreds of MB.
+_BYTES_KEPT = 500_000_000
 
 
 class Programs:
-    """Counts the programs lowered since JAX's caches were last cleared."""
+    """Those lowered since JAX's caches were last cleared."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._count, self._bytes_before = 0, _resident_bytes()
         jax.monitoring.register_event_duration_secs_listener(self._note)
 
     @property
     def are_too_many(self) -> bool:
-        return self._count > _PROGRAMS_KEPT
+        return self._count > _PROGRAMS_KEPT or _resident_bytes() > self._bytes_before + _BYTES_KEPT
 
     def clear(self) -> None:
         jax.clear_caches()
-        self._count = 0
         _return_free_memory()
+        self._count, self._bytes_before = 0, _resident_bytes()
 
     def _note(self, event: str, duration_secs: float, **_: object) -> None:
         self._count += event == _LOWERING
-        if event == _COMPILING and duration_secs > _SECONDS_OF_A_LARGE_ONE:
-            _return_free_memory()
+
+
+def _resident_bytes() -> int:
+    if sys.platform != "linux":
+        return 0
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def _return_free_memory() -> None:
