@@ -7,7 +7,7 @@ and of the imports and definitions that it uses, goes into reproducers.
 
 import ast
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from importlib import import_module
@@ -55,6 +55,8 @@ class TabledBackend(Backend):
     takes_cotangents = takes_tangents = True
     # Replacements, in order, that turn `array_idioms` into this framework's code. None opts out.
     spelling: ClassVar[Mapping[str, str] | None] = None
+    # Dotted names that the framework's compiler knows, though its module does not hold them.
+    builtins: ClassVar[Set[str]] = frozenset()
 
     def flushes(self, dtype: str, device: str, compiled: bool) -> bool:
         return self._product_flushes("value", dtype, device, compiled)
@@ -109,7 +111,7 @@ class TabledBackend(Backend):
             for op in safe.__all__
         ]
         for text, file in self._tables():
-            found += _read_table(text, file, self.name)
+            found += _read_table(text, file, self.name, self.builtins)
         order = ("native", "safe", "idiom")
         return sorted(found, key=lambda one: (one.op, order.index(one.kind), one.name))
 
@@ -134,7 +136,7 @@ def _source(module: str) -> tuple[str, str]:
     return Path(found.origin).read_text(encoding="utf-8"), found.origin
 
 
-def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
+def _read_table(text: str, file: str, backend: str, builtins: Set[str]) -> Iterator[Implementation]:
     """Entry by entry, so that an op which this release of the framework lacks is only left out."""
     lines = text.splitlines()
     statements = ast.parse(text).body
@@ -149,7 +151,8 @@ def _read_table(text: str, file: str, backend: str) -> Iterator[Implementation]:
         literal: Any = definitions[table]
         for key, node in zip(literal.value.keys, literal.value.values, strict=True):
             needed = _needed(node, definitions)
-            if any(_is_missing(x, scope) for part in (node, *needed) for x in ast.walk(part)):
+            used = (x for part in (node, *needed) for x in ast.walk(part))
+            if any(_is_missing(x, scope) and ast.unparse(x) not in builtins for x in used):
                 continue
             entry = eval(compile(ast.Expression(node), file, "eval"), scope)
             if isinstance(entry, Only | Idiom):

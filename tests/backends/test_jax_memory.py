@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -14,3 +16,14 @@ def test_only_new_programs_count_towards_the_limit(monkeypatch):
     assert not programs.are_too_many
     double(np.ones(3, np.float32))
     assert programs.are_too_many
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the resident size is read from /proc")
+def test_a_worker_that_has_grown_drops_its_programs(monkeypatch):
+    monkeypatch.setattr(memory, "_BYTES_KEPT", 50_000_000)
+    programs = memory.Programs()
+    assert not programs.are_too_many
+    held = np.ones(100_000_000, np.uint8)
+    assert programs.are_too_many
+    del held
+    assert not programs.are_too_many

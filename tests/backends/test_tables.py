@@ -41,3 +41,10 @@ def test_every_idiom_says_why_it_breaks_and_what_to_use(bench):
     idioms = [one for one in bench.backend.implementations() if one.kind == "idiom"]
     assert {"acos", "acos_clamped", "sinc", "norm", "entr"} <= {one.op for one in idioms}
     assert all(one.why and one.mend for one in idioms)
+
+
+def test_a_binding_may_use_a_builtin_that_exists_only_in_kernels(bench_for):
+    bench = bench_for("warp")
+    by_quaternion = bench.implementation("norm", "native.quat")
+    for answer in bench.run(by_quaternion, "value", {"v": [[1.0, 2.0, 2.0, 4.0]]}).values():
+        assert answer.tolist() == [[5.0]]

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import warp as wp
+from warp._src.context import builtin_functions
 
 from gradharness.backends import running
 from gradharness.backends.base import Call, Implementation, NotRun
@@ -27,6 +28,7 @@ from gradharness.floats import FORMATS
 class WarpBackend(TabledBackend):
     name = "warp"
     asserts_on_gpu = False
+    builtins = frozenset(f"wp.{name}" for name in builtin_functions)
     reproducer = staticmethod(write_reproducer)
 
     def __init__(self) -> None:
