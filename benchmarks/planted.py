@@ -78,6 +78,8 @@ class Planted:
     module: Any = torch
 
     def plant(self) -> None:
+        # Forward mode's first use compiles some of torch's functions, which a wrapper would break.
+        torch.func.jvp(torch.neg, (torch.ones(()),), (torch.ones(()),))
         function = getattr(self.module, self.op)
         setattr(
             self.module, self.op, lambda *args, **keywords: self.change(function, *args, **keywords)
