@@ -17,6 +17,7 @@ def test_polar_coordinates_conform(spec, written, backend):
     assert levels == {"float32": "strict", "float64": None if backend == "warp" else "strict"}
 
 
+@pytest.mark.slow
 def test_the_order_matters_in_every_mode(spec, written, backend, assert_reproduces):
     swapped = written(backend, "def f(r: Any, t: Any): return r * xp.cos(t), r * xp.sin(t)")
     options = {"mode": MODES, "where": "0.5 < r < 2 and abs(t) < 2", **SMALL}

@@ -90,6 +90,7 @@ def test_from_a_wheel_with_no_framework_and_then_with_one(checkout, tmp_path):
     assert "--gradharness-baseline" in user.run("python", "-m", "pytest", "--help").stdout
 
 
+@pytest.mark.slow
 def test_from_a_git_url(checkout, tmp_path):
     git = ("git", "-c", "user.name=test", "-c", "user.email=test", "-c", "commit.gpgsign=false")
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):

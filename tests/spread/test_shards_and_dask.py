@@ -57,6 +57,7 @@ def test_a_wrong_shard_is_refused(command, shard):
     assert done.returncode == 2 and "such as 2/4" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_dask_worker_lost_midway_loses_no_cell(command, cells_in, whole, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
