@@ -3,6 +3,7 @@
 from xml.etree import ElementTree
 
 LOSSES = """\
+import pytest
 import torch
 
 CENTRE = torch.tensor([0.5, -2.0])
@@ -18,6 +19,7 @@ distance = Distance()
 CHECK = "gradharness check losses.py:distance --like 3,4 --dtype float32 --mode reverse"
 
 
+@pytest.mark.slow
 def test_a_traced_check_is_gated_compared_and_published(folder):
     folder.write("losses.py", LOSSES)
     known = "--baseline known.txt"
@@ -39,6 +41,7 @@ def test_a_traced_check_is_gated_compared_and_published(folder):
     assert "losses.py:8" in pages
 
 
+@pytest.mark.slow
 def test_opinfo_judges_what_it_can_and_says_why_not_the_rest(folder):
     command = (
         "gradharness opinfo --op acos --op exp --op fft.rfft --mode reverse --jobs 1 --out run"

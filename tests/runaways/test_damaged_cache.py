@@ -47,6 +47,7 @@ def test_a_damaged_chunk_is_never_believed(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["jax", "warp"])
+@pytest.mark.slow
 def test_damaged_compiled_code_is_compiled_again(python, tmp_path, backend):
     pytest.importorskip(backend)
     run = f"-m gradharness run --backend {backend} --op abs --impl native --dtype float32 "
