@@ -2,8 +2,9 @@
 
 from xml.etree import ElementTree
 
-LOSSES = """\
 import pytest
+
+LOSSES = """\
 import torch
 
 CENTRE = torch.tensor([0.5, -2.0])
