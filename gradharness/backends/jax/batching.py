@@ -82,8 +82,8 @@ def is_detached(call: Call, function: Function) -> bool:
     try:
         specimens = _specimens(call)
         forward = jax.make_jaxpr(function)(*specimens).jaxpr
-        if not any(dce_jaxpr(forward, [True] * len(forward.outvars))[1]):
-            return True  # a constant
+        if _is_constant(forward):
+            return True
         if "stop_gradient" not in str(forward):
             return False
         seed = jax.eval_shape(function, *specimens)
@@ -91,4 +91,9 @@ def is_detached(call: Call, function: Function) -> bool:
         program = pull(seed, *specimens).jaxpr
     except Exception:
         return False  # it cannot be traced; running it will tell what is wrong, if anything is
-    return not any(dce_jaxpr(program, [True] * len(program.outvars))[1])
+    return _is_constant(program)
+
+
+def _is_constant(program: Any) -> bool:
+    _, used_inputs = dce_jaxpr(program, [True] * len(program.outvars))
+    return not any(used_inputs)
