@@ -145,8 +145,12 @@ def test_the_update_of_a_sound_lambda_deletes_nothing(conform, tmp_path):
     conform(lambda x: 2 * x.abs(), update_baseline=True)
     before = (tmp_path / "known.txt").read_text()
     conform(lambda x: x.abs(), update_baseline=True)
-    faults = [line for line in before.splitlines() if " wrong " in line]
-    assert faults and set(faults) <= set((tmp_path / "known.txt").read_text().splitlines())
+    after = (tmp_path / "known.txt").read_text().splitlines()
+    # The file gains only the name of the sound lambda, and that it ran.
+    (owner,) = [line for line in after if line.startswith("recorded ") and line not in before]
+    suffix = owner.split()[1].partition(".")[2]
+    rest = [line.removesuffix(f" abs:{suffix}") for line in after if line != owner]
+    assert "wrong" in before and rest == before.splitlines()
 
 
 def test_what_cannot_be_told_apart_needs_a_name(conform, tmp_path):
