@@ -18,14 +18,14 @@ import numpy as np
 from mpmath import mp
 
 from benchmarks.real import Real
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.spaces.results import space_of
+from gradharness.exact.spaces.surfaces import SURFACES
 from gradharness.floats import FORMATS, Floats
 from gradharness.results.findings import is_fault
 from gradharness.results.model import Cell, Finding, Results
 from gradharness.results.numbers import from_numbers, to_array
 from gradharness.results.wording import describe, heading
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.results import space_of
-from gradharness.spaces.surfaces import SURFACES
 
 Function = Callable[[Floats], Floats]
 

@@ -16,11 +16,11 @@ from benchmarks.composites import COMPOSITES
 from benchmarks.measuring import Row
 from benchmarks.mutants import CORRECT, FAULTS
 from benchmarks.rivals import RIVALS, on_torch
-from gradharness.backends.torch.backend import TorchBackend
-from gradharness.baseline.file import parse, render
-from gradharness.baseline.model import Baseline
-from gradharness.baseline.update import record
-from gradharness.baseline.verdict import decide
+from gradharness.frameworks.torch.backend import TorchBackend
+from gradharness.results.baseline.file import parse, render
+from gradharness.results.baseline.model import Baseline
+from gradharness.results.baseline.update import record
+from gradharness.results.baseline.verdict import decide
 from gradharness.results.model import Results
 from gradharness.safe._graph.registry import OPS
 

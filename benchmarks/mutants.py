@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradharness.safe._formulas import ops_for
-from gradharness.safe._graph.registry import OPS, Op
+from gradharness.safe._graph.registry import OPS, OpDefinition
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Edit:
     old: str  # stands once in the module of the op's formula
     new: str
 
-    def apply(self, name: str) -> Op:
+    def apply(self, name: str) -> OpDefinition:
         """The edited op, offered to the frameworks' wiring under a new name."""
         original = ops_for("torch")[self.op]
         source = inspect.getsource(sys.modules[original.formula.__module__])

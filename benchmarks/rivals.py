@@ -13,7 +13,7 @@ import warp.autograd
 from hypothesis import strategies as st
 from jax.test_util import check_grads
 
-from gradharness.safe._graph.registry import Op
+from gradharness.safe._graph.registry import OpDefinition
 from gradharness.safe._wiring import jax_call, torch_call
 from gradharness.safe._wiring.signatures import define
 from gradharness.safe._wiring.warp_function import SafeFunction
@@ -21,15 +21,15 @@ from gradharness.safe._wiring.warp_function import SafeFunction
 _POINTS = 20
 
 
-def on_torch(op: Op) -> Callable[..., Any]:
+def on_torch(op: OpDefinition) -> Callable[..., Any]:
     return define(op, __name__, torch_call.call, "dim", "keepdim")
 
 
-def _shape(op: Op) -> tuple[int, ...]:
+def _shape(op: OpDefinition) -> tuple[int, ...]:
     return (len(op.args), 3) if op.takes_any_length else (len(op.args),)
 
 
-def random_inputs(original: Op) -> list[np.ndarray]:
+def random_inputs(original: OpDefinition) -> list[np.ndarray]:
     """Normal float64 numbers, well inside the domain, where finite differences should work."""
     drawn = np.moveaxis(np.random.default_rng(0).normal(size=(1000, *_shape(original))), 1, 0)
     inside = np.ones(1000, bool)
@@ -38,13 +38,13 @@ def random_inputs(original: Op) -> list[np.ndarray]:
     return [np.ascontiguousarray(arg[inside][:_POINTS]) for arg in drawn]
 
 
-def gradcheck(op: Op, original: Op) -> bool:
+def gradcheck(op: OpDefinition, original: OpDefinition) -> bool:
     args = [torch.tensor(arg, requires_grad=True) for arg in random_inputs(original)]
     checks = (torch.autograd.gradcheck, torch.autograd.gradgradcheck)
     return not all(check(on_torch(op), args, raise_exception=False) for check in checks)
 
 
-def jax_check_grads(op: Op, original: Op) -> bool:
+def jax_check_grads(op: OpDefinition, original: OpDefinition) -> bool:
     function = jax.jit(define(op, __name__, jax_call.call, "axis", "keepdims"))
     with jax.enable_x64(True):
         try:
@@ -67,7 +67,7 @@ def warp_kernel(function: Any, arg_type: Any, result_type: Any, count: int) -> A
     return wp.Kernel((one, two)[count - 1], function.key, wp.Module(f"bench_{function.key}"))
 
 
-def warp_gradcheck(op: Op, original: Op) -> bool:
+def warp_gradcheck(op: OpDefinition, original: OpDefinition) -> bool:
     kind = wp.vec3d if op.takes_any_length else wp.float64
     args = [wp.array(x, kind, device="cpu", requires_grad=True) for x in random_inputs(original)]
     out = wp.zeros(_POINTS, wp.float64, device="cpu", requires_grad=True)
@@ -77,7 +77,7 @@ def warp_gradcheck(op: Op, original: Op) -> bool:
     )
 
 
-def hypothesis_isfinite(op: Op, original: Op) -> bool:
+def hypothesis_isfinite(op: OpDefinition, original: OpDefinition) -> bool:
     """Wherever the true value is finite, so must the value and the gradient be."""
     size, floats = math.prod(_shape(op)), st.floats(width=32, allow_nan=False, allow_infinity=False)
     function, reference, alarms = on_torch(op), on_torch(original), []

@@ -13,15 +13,15 @@ import warp as wp
 from benchmarks import steps
 from benchmarks.measuring import Row, interleaved
 from benchmarks.torch_memory import peak_bytes
-from gradharness.arithmetic.exact import exact_point
 from gradharness.backends import registry
 from gradharness.backends.base import Call, NotRun
-from gradharness.program.locate import edges_at
-from gradharness.program.model import Program
-from gradharness.spaces.complex import Complex
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.model import Spec
-from gradharness.spec.variants import one_program
+from gradharness.exact.arithmetic.exact import exact_point
+from gradharness.exact.program.locate import edges_at
+from gradharness.exact.program.model import Program
+from gradharness.exact.spaces.vector import Complex
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.model import Spec
+from gradharness.exact.spec.variants import one_program
 
 _LARGE, _SMALL = 2**20, 64  # numbers in the first argument
 _REPEATS = 5

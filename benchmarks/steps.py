@@ -11,8 +11,8 @@ import warp as wp
 
 from gradharness.backends.base import Call
 from gradharness.backends.running import count_points
-from gradharness.backends.warp import source
-from gradharness.backends.warp.kernels import BLOCK_DIM, Kernels
+from gradharness.frameworks.warp.calls import source
+from gradharness.frameworks.warp.calls.kernels import BLOCK_DIM, Kernels
 
 Step = Callable[[], object]
 Builder = Callable[[Call], Step]

@@ -6,12 +6,12 @@ from os import PathLike
 from typing import Any
 
 from gradharness.errors import UsageError, choose
-from gradharness.gate.gate import Conclusion
 from gradharness.options import Options
+from gradharness.results.gate.gate import Conclusion
 from gradharness.results.model import Results
-from gradharness.run.cell_runner import Like
 from gradharness.run.executor import Executor
 from gradharness.run.progress import progress_bar
+from gradharness.run.runner import Like
 from gradharness.run.selection import aimed_at, for_tracing, is_traced, traced_defaults
 
 # But for `name`, each means what the option of that name means to `gradharness check`.
@@ -62,7 +62,7 @@ def _certify(function: Any, spec: Any, options: dict[str, Any]) -> tuple[Results
     ):
         raise UsageError('spaces must be a dict such as {"q": "unit"}')
     if is_traced(spec, has_example=example is not None, has_spaces=bool(spaces)):
-        from gradharness.trace.example import arguments_in, dtypes_in
+        from gradharness.inputs.example import arguments_in, dtypes_in
 
         like = Like(arguments_in(example), spec, spaces)
         chosen = for_tracing(Options.given(**traced_defaults(options)), dtypes_in(like.args))

@@ -116,4 +116,4 @@ def _several(value: Any) -> Iterable[Any]:
 def _names(value: Any) -> tuple[str, ...]:
     """One name or several. A dtype object, such as `torch.float32`, stands for its name."""
     names = (str(getattr(name, "__name__", name)) for name in _several(value))
-    return tuple(name.rpartition("torch.")[2] for name in names)
+    return tuple(re.sub(r"^\w+\.(?=b?float\d+$)", "", name) for name in names)

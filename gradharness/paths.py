@@ -33,6 +33,10 @@ def published(path: str | os.PathLike[str]) -> str:
     return from_project(file)
 
 
+def shown_place(file: str, line: int) -> str:
+    return f"{published(file) or '?'}:{line}"
+
+
 def without_home(text: str) -> str:
     """Somebody else's message, with each path in it as it is published."""
     if os.sep not in text:

@@ -18,7 +18,7 @@ from gradharness.files import cache_directory, write_atomically
 from gradharness.floats import Floats
 
 _PACKAGE = Path(__file__).resolve().parent
-_MATHEMATICS = ("floats.py", "store.py", "truth.py", "expr/*.py", "arithmetic/*.py", "program/*.py")
+_MATHEMATICS = ("floats.py", "store.py", "exact/**/*.py")
 
 
 @cache

@@ -8,11 +8,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from gradharness.errors import UsageError
+from gradharness.exact.spaces.strategies import SEEDS, with_neighbours
+from gradharness.exact.spec.catalogue import resolve_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import Floats, format_named
-from gradharness.samples.drawing import anywhere, on_spaces
-from gradharness.spaces.strategies import SEEDS, with_neighbours
-from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_program
+from gradharness.inputs.drawing import anywhere, on_spaces
 
 __all__ = ["batches", "points"]
 

@@ -3,13 +3,13 @@ import gc
 import numpy as np
 import pytest
 
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
+from gradharness.judge.grader import Grader
 from gradharness.judge.rule import EXACT
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER, Outcome
 
 # With three frameworks loaded, frequent collections are slow.

@@ -4,20 +4,13 @@ The adapter is text, so that a reproducer has it too. Parting a complex result i
 leaves no room for a framework's convention of conjugates.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gradharness.backends.base import Implementation
 from gradharness.backends.running import module_scope
 from gradharness.backends.users import UserFunction
 
-_WORDS = {
-    "torch": {"np": "torch", "imports": "import torch", "complex": "torch.complex"},
-    "jax": {
-        "np": "jnp",
-        "imports": "import jax\nimport jax.numpy as jnp",
-        "complex": "jax.lax.complex",
-    },
-}
 _ON_FACTORS = """
         result = function(*args, **params)
         if not isinstance(result, tuple | list):
@@ -52,8 +45,10 @@ _ADAPTER = (
 )
 
 
-def adapted(implementation: Implementation, form: str, backend: str) -> Implementation:
-    words = _WORDS[backend]
+def adapted(
+    implementation: Implementation, form: str, backend: str, words: Mapping[str, str]
+) -> Implementation:
+    """The words are the framework's own for `imports`, `np` and `complex`."""
     text = _ADAPTER.format(body=_BODIES[form].format(**words), **words)
     scope = module_scope(f"{__name__}._{backend}")
     exec(compile(text, "<gradharness adapter>", "exec"), scope)

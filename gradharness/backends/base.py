@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +46,7 @@ class Implementation:
         ""  # what to write instead of an idiom, or of a safe op whose input may leave its domain
     )
     stall: Stall | None = None
+    one_sample: bool = False  # it takes one point and no batch, as a function with `like` does
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,16 @@ class Backend(ABC):
 
     def prepare(self, calls: Sequence[Call]) -> None:  # noqa: B027
         """A chance to compile together what will be asked next. Each call holds one point."""
+
+    @classmethod
+    def recorder(cls) -> Any:
+        """A `gradharness.recording.Recorder`, for `like`, `diagnose` and `watch`; or None."""
+        return None
+
+    @classmethod
+    def watching(cls, session: Any) -> AbstractContextManager[object]:
+        """Within this, tell the session of each step whose loss or gradient is not finite."""
+        return nullcontext()
 
     @abstractmethod
     def evaluate(self, call: Call) -> dict[str, NDArray[Any]]:

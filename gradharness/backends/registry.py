@@ -1,81 +1,44 @@
-"""Finding backends: ours, and those that other packages register under an entry point."""
+"""Loading a backend, and telling which one a function is written for."""
 
 import inspect
+import pkgutil
 import re
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
-from importlib.util import find_spec
 from types import CodeType, ModuleType
 from typing import Any
 
+from gradharness import plugins
 from gradharness.backends.base import Backend
-from gradharness.errors import UsageError, choose, describe
-
-GROUP = "gradharness.backends"
-
-# Each is named after the module of its framework.
-_OURS = {
-    "torch": "gradharness.backends.torch.backend:TorchBackend",
-    "jax": "gradharness.backends.jax.backend:JaxBackend",
-    "warp": "gradharness.backends.warp.backend:WarpBackend",
-}
-
-
-# The oldest releases that work, as in the extras of pyproject.toml.
-OLDEST = {"torch": "2.11", "jax": "0.10.2", "warp": "1.14"}
-
-
-@cache
-def _entry_points() -> dict[str, EntryPoint]:
-    ours = {name: EntryPoint(name, value, GROUP) for name, value in _OURS.items()}
-    theirs = sorted(entry_points(group=GROUP), key=lambda entry: entry.name)
-    return ours | {entry.name: entry for entry in theirs if entry.name not in ours}
-
-
-def names() -> list[str]:
-    """Every backend, installed or not."""
-    return list(_entry_points())
-
-
-def installed(name: str) -> bool:
-    """Whether its framework is there. A third party's package depends on its own framework."""
-    if choose("backend", name, names()) not in _OURS:
-        return True
-    found = find_spec(name)
-    # A mere folder of that name on the path is found too, but has no origin.
-    return found is not None and found.origin is not None
-
-
-def install_hint(name: str) -> str:
-    """The command that installs a backend's framework."""
-    if choose("backend", name, names()) in _OURS:
-        return f"pip install 'gradharness[{name}]'"
-    package = _entry_points()[name].dist
-    return f"pip install {package.name if package else name}"
+from gradharness.errors import UsageError, describe
 
 
 @cache
 def load(name: str) -> Backend:
-    """The backend of this process. This imports its framework."""
-    if not installed(name):
-        raise UsageError(f"backend {name!r} is not installed: {install_hint(name)}")
-    entry = _entry_points()[name]
+    """The backend of this process."""
+    if not plugins.installed(name):
+        raise UsageError(f"backend {name!r} is not installed: {plugins.install_hint(name)}")
     try:
-        if not name.isidentifier():
-            raise ValueError("its name goes into cell ids, so use only letters, digits and _")
         _refuse_old(name)
-        kind = entry.load()
-        if not (isinstance(kind, type) and issubclass(kind, Backend)):
-            raise TypeError("it is not a subclass of gradharness.backends.base.Backend")
-        return kind()
+        return backend_class(name)()
     except _TooOld:
         raise
     except Exception as error:
         raise UsageError(
-            f"backend {name!r} cannot be loaded from {entry.value}: {describe(error)}"
+            f"backend {name!r} cannot be loaded from {plugins.named(name).backend}: "
+            f"{describe(error)}"
         ) from error
+
+
+def backend_class(name: str) -> type[Backend]:
+    """This imports its framework, but starts no device."""
+    if not name.isidentifier():
+        raise ValueError("its name goes into cell ids, so use only letters, digits and _")
+    kind = pkgutil.resolve_name(plugins.named(name).backend)
+    if not (isinstance(kind, type) and issubclass(kind, Backend)):
+        raise TypeError("it is not a subclass of gradharness.backends.base.Backend")
+    return kind
 
 
 class _TooOld(UsageError):
@@ -83,14 +46,14 @@ class _TooOld(UsageError):
 
 
 def _refuse_old(name: str) -> None:
-    if name not in OLDEST:
+    if not (floor := plugins.named(name).oldest):
         return
     version = str(getattr(import_module(name), "__version__", ""))
     # A nightly counts as its release, and a build with no number gets its chance.
-    found, oldest = ([*map(int, re.findall(r"\d+", x))] for x in (version, OLDEST[name]))
+    found, oldest = ([*map(int, re.findall(r"\d+", x))] for x in (version, floor))
     if any(found[:2]) and found < oldest:
         raise _TooOld(
-            f"{name} {version} is too old: gradharness needs {OLDEST[name]} or later; "
+            f"{name} {version} is too old: gradharness needs {floor} or later; "
             "upgrade it, or choose another with --backend"
         )
 
@@ -113,7 +76,8 @@ def guess(function: Any, hints: Sequence[Any] = ()) -> str:
         if found:
             raise UsageError(f"the function uses {' and '.join(found)}: choose with --backend")
     raise UsageError(
-        f"cannot tell which framework the function is for: pass --backend ({', '.join(names())})"
+        "cannot tell which framework the function is for: "
+        f"pass --backend ({', '.join(plugins.names())})"
     )
 
 
@@ -124,8 +88,8 @@ def _frameworks_of(thing: Any) -> set[str]:
         owner = thing.__self__ if inspect.ismethod(thing) or inspect.isbuiltin(thing) else thing
         classes = (owner if isinstance(owner, type) else type(owner)).__mro__
         modules = [str(getattr(item, "__module__", "")) for item in (thing, *classes)]
-    roots = {module.removeprefix("gradharness.safe.").split(".")[0] for module in modules}
-    return {"jax" if root == "jaxlib" else root for root in roots} & set(names())
+    owners = (plugins.owner_of(module.removeprefix("gradharness.safe.")) for module in modules)
+    return set(filter(None, owners))
 
 
 def _mentioned(function: Any, depth: int) -> list[Any]:
@@ -143,7 +107,7 @@ def _mentioned(function: Any, depth: int) -> list[Any]:
         things = [function.__globals__[name] for name in used if name in function.__globals__]
         things += inspect.getclosurevars(function).nonlocals.values()
         things += _members_used(things, used)
-        things += [ModuleType(name) for name in used if name in names()]  # a local import
+        things += [ModuleType(name) for name in used if name in plugins.names()]  # a local import
     elif callable(function) and inspect.isfunction(type(function).__call__):
         things = [type(function).__call__]
     else:

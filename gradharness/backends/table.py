@@ -55,6 +55,7 @@ class TabledBackend(Backend):
     takes_cotangents = takes_tangents = True
     # Replacements, in order, that turn `array_idioms` into this framework's code. None opts out.
     spelling: ClassVar[Mapping[str, str] | None] = None
+    adapter_words: ClassVar[Mapping[str, str] | None] = None  # see `adapters`; None opts out
     # Dotted names that the framework's compiler knows, though its module does not hold them.
     builtins: ClassVar[Set[str]] = frozenset()
 
@@ -89,7 +90,8 @@ class TabledBackend(Backend):
         return cache(partial(flushing.flushes_a_product, self))
 
     def adapted(self, implementation: Implementation, form: str) -> Implementation:
-        return adapted(implementation, form, self.name) if self.spelling else implementation
+        words = self.adapter_words
+        return adapted(implementation, form, self.name, words) if words else implementation
 
     def implementations(self) -> Sequence[Implementation]:
         return self._implementations
@@ -117,7 +119,7 @@ class TabledBackend(Backend):
 
     def _tables(self) -> Iterator[tuple[str, str]]:
         """The text of each table, and its file."""
-        package = import_module(f"gradharness.backends.{self.name}.tables")
+        package = import_module(f"gradharness.frameworks.{self.name}.tables")
         for entry in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             yield _source(entry.name)
         if self.spelling is not None:
@@ -143,7 +145,7 @@ def _read_table(text: str, file: str, backend: str, builtins: Set[str]) -> Itera
     definitions = {name: node for node in statements for name in _defined_by(node)}
     tables = {"NATIVE": "native", "IDIOMS": "idiom"}
     others = [node for node in statements if tables.keys().isdisjoint(_defined_by(node))]
-    scope = running.module_scope(f"gradharness.backends.{backend}.tables._{Path(file).stem}")
+    scope = running.module_scope(f"gradharness.frameworks.{backend}.tables._{Path(file).stem}")
     exec(compile(ast.Module(others, []), file, "exec"), scope)
     for table, kind in tables.items():
         if table not in definitions:

@@ -33,7 +33,6 @@ class UserFunction:
     function: Callable[..., Any]
     parameters: list[inspect.Parameter] | None  # None if the signature cannot be read
     by_keyword: bool = True
-    one_sample: bool = False  # it is never given a batch
     forms: dict[tuple[Any, ...], str] = field(default_factory=dict)
     members: dict[tuple[Any, ...], list[Member]] = field(default_factory=dict)
     # Where it stands for one member of the function's tuple: which, and all of them.
@@ -95,10 +94,8 @@ def for_member(call: Call, member: Member) -> Call:
 def takes_batches(call: Call, trial: Trial) -> bool:
     """Whether the call's function takes a batch, rather than one sample at a time."""
     user = call.implementation.function
-    if not isinstance(user, UserFunction):
-        return True
-    if user.one_sample:
-        return False
+    if call.implementation.one_sample or not isinstance(user, UserFunction):
+        return not call.implementation.one_sample
     key = identity_of(call)
     if key not in user.forms:
         with np.errstate(all="ignore"):

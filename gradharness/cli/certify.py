@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, format_filename
 
 from gradharness.cli import options as o
-from gradharness.cli.notices import notify
+from gradharness.cli.stored import notify
 from gradharness.errors import UsageError, choose
 from gradharness.results.wording import plural
 from gradharness.vocabulary import DEVICES
@@ -37,8 +37,9 @@ def command(
 
     Exit status: 0 all conforms, 1 something does not, 3 all conforms so far but cells are left.
     """
-    from gradharness.certify.sitting import sit
-    from gradharness.gate.gate import Gate
+    from gradharness.results.gate.gate import Gate
+    from gradharness.results.not_run import NOT_YET
+    from gradharness.run.certify import certify
     from gradharness.run.executor import Executor
     from gradharness.run.selection import chosen_backends
 
@@ -56,7 +57,8 @@ def command(
 
     witnesses = {key: own for gate in gates.values() for key, own in gate.witnesses.items()}
     with Executor(options, witnesses=witnesses) as executor:
-        results, waiting = sit(executor, choose("device", device, DEVICES), out, deadline, notify)
+        results = certify(executor, choose("device", device, DEVICES), out, deadline, notify)
+    waiting = sum(cell.not_run == NOT_YET for cell in results.cells)
     conforms = True
     for backend, gate in gates.items():
         cells = [cell for cell in results.cells if cell.backend == backend]

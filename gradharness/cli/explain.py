@@ -31,9 +31,9 @@ def command(
     **given: Any,
 ) -> None:
     """The truth and every backend's answer at one point."""
+    from gradharness.exact.spec.catalogue import is_spec_file, resolve_spec
     from gradharness.run.explanation import explain, read_point
     from gradharness.run.selection import validate
-    from gradharness.spec.catalogue import is_spec_file, resolve_spec
 
     for text in (op, *inputs):
         if re.match(r"--[a-z]", text):

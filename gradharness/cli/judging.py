@@ -14,8 +14,8 @@ from gradharness.results.numbers import parse_array
 from gradharness.run.progress import progress_bar
 
 if TYPE_CHECKING:
-    from gradharness.gate.gate import Gate
-    from gradharness.run.cell_runner import Like
+    from gradharness.results.gate.gate import Gate
+    from gradharness.run.runner import Like
 
 # Their defaults depend on whether a function is traced.
 Sizes = Annotated[
@@ -71,7 +71,7 @@ def check(
     By default in value and reverse, in float32 and float64, at level safe.
     """
     from gradharness.run import selection
-    from gradharness.run.cell_runner import Like
+    from gradharness.run.runner import Like
 
     given |= {"backend": backend, "sizes": sizes, "examples": examples}
     if not selection.is_traced(spec, has_example=bool(like), has_spaces=bool(space)):
@@ -99,8 +99,8 @@ def opinfo(
 
     By default in value and reverse, in float32, at level correct.
     """
-    from gradharness.gate.gate import Gate
-    from gradharness.run.opinfo import check_opinfo
+    from gradharness.frameworks.torch.opinfo.checking import check_opinfo
+    from gradharness.results.gate.gate import Gate
     from gradharness.run.selection import for_tracing, traced_defaults
 
     given |= {"op": op, "sizes": sizes, "examples": examples, "dtype": given["dtype"] or "float32"}
@@ -135,7 +135,7 @@ def sweep(
     **given: Any,
 ) -> None:
     """Judge every value of a dtype: by default every float32, in reverse mode on the CPU."""
-    from gradharness.gate.gate import Gate
+    from gradharness.results.gate.gate import Gate
     from gradharness.sweep.certificate import describe_certificate
     from gradharness.sweep.engine import run_sweep
     from gradharness.sweep.request import Sweep

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from gradharness import plugins
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.options import Options
 
 Names = list[str] | None
 
-Backends = Annotated[Names, Option("--backend", help="torch, jax, warp or a plugin. Repeatable.")]
+Backends = Annotated[Names, Option("--backend", help=f"{', '.join(plugins.names())}. Repeatable.")]
 Ops = Annotated[Names, Option("--op", help="An op's name or alias. Repeatable.")]
 SpecPaths = Annotated[list[Path] | None, Option("--specs", help="A folder of more specs.")]
 Timeout = Annotated[float, Option("--timeout", help="Seconds that one call may take.")]

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from gradharness.cli import options as o
+from gradharness.exact.spec.model import Spec
 from gradharness.results.wording import plain
-from gradharness.spec.model import Spec
 
 app = typer.Typer(help="List, show and verify specs.", rich_markup_mode=None)
 
@@ -16,8 +16,8 @@ app = typer.Typer(help="List, show and verify specs.", rich_markup_mode=None)
 @app.command("list")
 def list_specs(specs: o.SpecPaths = None, as_json: o.AsJson = False) -> None:
     """Every op, with its family and summary."""
+    from gradharness.exact.spec.catalogue import Catalogue
     from gradharness.run.notes import op_note
-    from gradharness.spec.catalogue import Catalogue
 
     catalogue = Catalogue(specs or ())
     found = [catalogue.get(name) for name in catalogue.names()]
@@ -37,8 +37,8 @@ def show(
     as_json: o.AsJson = False,
 ) -> None:
     """One op's formulas and edges."""
+    from gradharness.exact.spec.catalogue import resolve_spec
     from gradharness.run.notes import op_note
-    from gradharness.spec.catalogue import resolve_spec
 
     spec = resolve_spec(op)
     note = op_note(spec)
@@ -68,7 +68,7 @@ def check(
     as_json: o.AsJson = False,
 ) -> None:
     """Hold each spec against itself: its gradient against its value, its edges against limits."""
-    from gradharness.spec.catalogue import Catalogue, resolve_spec
+    from gradharness.exact.spec.catalogue import Catalogue, resolve_spec
     from gradharness.verify.selfcheck import check_spec
 
     specs: list[Spec] = []

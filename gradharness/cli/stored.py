@@ -10,7 +10,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option, echo, format_filename
 
 from gradharness.cli import options as o
-from gradharness.cli.notices import notify
 from gradharness.errors import UsageError, choose
 from gradharness.options import DEFAULT_TIMEOUT
 from gradharness.results.model import Cell
@@ -80,8 +79,8 @@ def faults(
     as_json: JsonForm = False,
 ) -> None:
     """Gather findings by cause, and list those that a training run is likeliest to meet first."""
-    from gradharness.faults.gather import faults_of
-    from gradharness.faults.render import RENDERERS
+    from gradharness.results.faults.gather import faults_of
+    from gradharness.results.faults.render import RENDERERS
     from gradharness.results.sources import read_sources
 
     form, level = _chosen_form(form, as_json), level and choose("level", level, LEVELS)
@@ -107,8 +106,8 @@ def diff(
     as_json: JsonForm = False,
 ) -> None:
     """List what was fixed, what regressed and what changed convention. Exit 1 on a regression."""
-    from gradharness.diff.compare import compare
-    from gradharness.diff.render import RENDERERS
+    from gradharness.results.diff.compare import compare
+    from gradharness.results.diff.render import RENDERERS
     from gradharness.results.sources import read_sources
 
     render = RENDERERS[_chosen_form(form, as_json)]
@@ -140,8 +139,8 @@ def confirm_witnesses(
         raise UsageError("confirm needs Arb: pip install 'gradharness[arb]'")
     if not timeout > 0:
         raise UsageError(f"--timeout must be a positive number of seconds, not {timeout:g}")
+    from gradharness.exact.spec.catalogue import Catalogue
     from gradharness.results.sources import read_sources
-    from gradharness.spec.catalogue import Catalogue
     from gradharness.verify.confirm import as_document, as_lines, confirm
 
     catalogue, cells = Catalogue(specs or ()), read_sources(results, notify).cells
@@ -151,3 +150,7 @@ def confirm_witnesses(
         entries = confirm(cells, catalogue, timeout, progress)
     print(json.dumps(as_document(entries)) if as_json else plain("\n".join(as_lines(entries))))
     raise Exit(1 if any(entry.objection for entry in entries) else 0)
+
+
+def notify(text: str) -> None:
+    print("notice:", plain(text), file=sys.stderr)

@@ -1,17 +1,18 @@
 """`gradharness.watch` and `gradharness.diagnose`."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NoReturn
 
+from gradharness import plugins
+from gradharness.backends import registry
+from gradharness.backends.users import parameters_of
 from gradharness.diagnosis import session
-from gradharness.diagnosis.frameworks import BACKENDS, framework_named
 from gradharness.diagnosis.inquiry import inquire
 from gradharness.diagnosis.model import Diagnosis, NonFiniteGradient
-from gradharness.diagnosis.sites import Site
 from gradharness.errors import UsageError
-from gradharness.trace.places import definition_of
+from gradharness.record.sites import definition_of
+from gradharness.recording import recorder_of
 
 
 def watch() -> AbstractContextManager[None]:
@@ -29,20 +30,29 @@ def diagnose(loss_fn: Callable[..., Any], *args: Any) -> Diagnosis | None:
         raise UsageError("pass the loss function first, then its arguments")
     watched = session.current()
     with watched.paused() if watched else nullcontext():
-        backend = _backend_of(args) or _backend_of([loss_fn(*args)])
-        if backend is None:
-            raise UsageError("the loss must be an array of torch, JAX or Warp")
-        make_record = framework_named(backend).evaluate(loss_fn, args)
-        return make_record and inquire(backend, Site(*definition_of(loss_fn)), make_record)
+        backend = _backend_of(args) or _backend_of([loss_fn(*args)]) or _guessed(loss_fn)
+        if not (backend and (recorder := recorder_of(backend))):
+            raise UsageError(f"the loss must be an array of one of {', '.join(plugins.names())}")
+        make_record = recorder.failing_step(loss_fn, args, _names(loss_fn, len(args)))
+        return make_record and inquire(backend, definition_of(loss_fn), make_record)
+
+
+def _names(function: Any, count: int) -> list[str]:
+    parameters = parameters_of(getattr(function, "forward", function)) or ()
+    names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD][:count]
+    return names + [f"argument {k}" for k in range(len(names), count)]
 
 
 def _backend_of(things: Sequence[Any]) -> str | None:
-    packages = (
-        kind.__module__.partition(".")[0].removesuffix("lib")
-        for thing in _leaves(things)
-        for kind in type(thing).__mro__
-    )
-    return next((name for name in packages if name in BACKENDS and name in sys.modules), None)
+    kinds = (kind for thing in _leaves(things) for kind in type(thing).__mro__)
+    return next(filter(None, (plugins.owner_of(kind.__module__) for kind in kinds)), None)
+
+
+def _guessed(function: Any) -> str | None:
+    """A framework may compute on numpy's own arrays."""
+    with suppress(UsageError):
+        return registry.guess(function)
+    return None
 
 
 def _leaves(thing: Any) -> Iterator[Any]:

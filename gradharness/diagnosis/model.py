@@ -5,21 +5,12 @@ from dataclasses import asdict, dataclass, field
 from textwrap import indent
 from typing import Any
 
-from gradharness.paths import published
+from gradharness.mends.writing import Edit
+from gradharness.paths import published, shown_place
 from gradharness.results.model import Culprit
 from gradharness.results.wording import plain, point
 
 NO_MEND = "none: no replacement that gradharness knows passed its trial"
-
-
-@dataclass(frozen=True)
-class Edit:
-    """One expression to replace."""
-
-    file: str
-    line: int
-    old: str | None  # None if `new` has placeholders, which the mend explains
-    new: str
 
 
 @dataclass
@@ -44,7 +35,7 @@ class Diagnosis:
     def __str__(self) -> str:
         culprit = self.culprit
         when = "" if self.step is None else f"step {self.step}: "
-        lines = [f"{when}{culprit.op} at {shown_place(culprit.file, culprit.line)}"]
+        lines = [f"{when}{culprit.title} at {shown_place(culprit.file, culprit.line)}"]
         if source := linecache.getline(culprit.file, culprit.line).strip():
             lines.append(f"    {source}")
         if self.called_from:
@@ -67,7 +58,3 @@ class NonFiniteGradient(FloatingPointError):
     def __init__(self, diagnosis: Diagnosis) -> None:
         super().__init__(diagnosis)
         self.diagnosis = diagnosis
-
-
-def shown_place(file: str, line: int) -> str:
-    return f"{published(file) or '?'}:{line}"

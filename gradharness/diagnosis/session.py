@@ -2,23 +2,24 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
-from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from wrapt import register_post_import_hook
 
+from gradharness import plugins
+from gradharness.backends import registry
 from gradharness.errors import Unsupported
+from gradharness.record.sites import Site, here
 from gradharness.safe._hooks import reaching_into
 
 if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis
+    from gradharness.record.model import Record
 
 Report = Callable[["Diagnosis"], NoReturn]
-
-_WATCHED = ("torch", "jax")
 
 
 class Session:
@@ -50,10 +51,23 @@ class Session:
             self.at_end.append(partial(_raise, error))
             raise
 
+    def diagnose(
+        self, backend: str, make_record: Callable[[], "Record"], site: Site | None = None
+    ) -> "Diagnosis":
+        """For a step that is not finite, and was taken at the site."""
+        # Late, since a sound run needs none of it.
+        from gradharness.diagnosis.inquiry import inquire
+        from gradharness.recording import recorder_of
+
+        site = site or here()
+        # Paths are shown from where the watch began, though the script may have moved.
+        with self.paused(), self.noting_refusal(), chdir(self.project):
+            recorder_of(backend)
+            return inquire(backend, site, make_record)
+
     def attach(self, backend: str) -> None:
         with reaching_into(backend):
-            watcher = import_module(f"gradharness.diagnosis.{backend}.watcher")
-            self.stack.enter_context(watcher.watching(self))
+            self.stack.enter_context(registry.backend_class(backend).watching(self))
 
 
 _current: list[Session] = []
@@ -62,12 +76,6 @@ _awaited: set[str] = set()
 
 def current() -> Session | None:
     return _current[0] if _current else None
-
-
-def in_project() -> AbstractContextManager[object]:
-    """Paths are shown from where the watch began, though the script may have moved."""
-    session = current()
-    return chdir(session.project) if session and session.project != os.getcwd() else nullcontext()
 
 
 def after_import(name: str, action: Callable[[Session], None]) -> None:
@@ -96,7 +104,7 @@ def watching(report: Report) -> Iterator[None]:
     _current.append(session := Session(report))
     with session.stack:
         session.stack.callback(_current.clear)
-        for backend in _WATCHED:
+        for backend in plugins.names():
             after_import(backend, lambda own, backend=backend: own.attach(backend))  # type: ignore[misc]
         try:
             yield

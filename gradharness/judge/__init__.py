@@ -1,1 +1,1 @@
-"""The judge: numbers in, outcomes out. It reads no file and asks no oracle."""
+"""Answers and their truth in, outcomes out."""

@@ -1,6 +1,6 @@
 """Answers against the truth, at a batch of points.
 
-It takes two steps, since the further evidence that a miss is owed is dear to compute: `Comparison`
+It takes two steps, since the further evidence that a miss is owed is costly: `Comparison`
 says which points need it, and gives the verdicts once it has it.
 """
 
@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.spaces.space import Space
+from gradharness.exact.truth import Claim, Truth
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule, scales
 from gradharness.judge.rule import EXACT, Indices, Mask, Outcomes, Tolerance
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.space import Space
-from gradharness.truth import Claim, Truth
 from gradharness.vocabulary import Outcome
 
 _STRAINS_KEPT = 8  # twice the points from which a search climbs

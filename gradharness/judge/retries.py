@@ -20,15 +20,15 @@ class Edges(Enum):
     CROSSED = auto()  # a test that rounding may decide goes the other way
 
 
-class Reading(NamedTuple):
+class Interpretation(NamedTuple):
     """How an implementation may rightly have understood a point."""
 
     edges: Edges = Edges.EXACT
     flushed: bool = False  # subnormal inputs and outputs are zero
 
 
-# The outcomes of some of the points under a reading; `unspecified` where it does not apply.
-JudgeAgain = Callable[[Reading, Indices], Outcomes]
+# The outcomes of some of the points under a interpretation; `unspecified` where it does not apply.
+JudgeAgain = Callable[[Interpretation, Indices], Outcomes]
 
 
 def retry(outcomes: Outcomes, judge_again: JudgeAgain, flushes: bool) -> Outcomes:
@@ -36,12 +36,12 @@ def retry(outcomes: Outcomes, judge_again: JudgeAgain, flushes: bool) -> Outcome
 
     def with_flushing(own: Outcomes, edges: Edges, chosen: Indices) -> Outcomes:
         if flushes:
-            flushed = partial(judge_again, Reading(edges, flushed=True))
+            flushed = partial(judge_again, Interpretation(edges, flushed=True))
             _improve(own, Outcome.FLUSHED, Outcome.FLUSHED, lambda some: flushed(chosen[some]))
         return own
 
     def under(edges: Edges, chosen: Indices) -> Outcomes:
-        return with_flushing(judge_again(Reading(edges), chosen), edges, chosen)
+        return with_flushing(judge_again(Interpretation(edges), chosen), edges, chosen)
 
     with_flushing(outcomes, Edges.EXACT, np.arange(outcomes.shape[-1]))
     for edges in (Edges.ROUNDED, Edges.CROSSED):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.exact.truth import Claim
 from gradharness.floats import Floats, Format
-from gradharness.truth import Claim
 from gradharness.vocabulary import Outcome
 
 Outcomes = NDArray[np.uint8]

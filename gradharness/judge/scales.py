@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from gradharness.exact.spaces.arguments import Arguments, blocks_of
+from gradharness.exact.spaces.space import Space
+from gradharness.exact.truth import Claim, Truth
 from gradharness.floats import Floats
 from gradharness.judge.rule import Mask
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.blocks import blocks_of
-from gradharness.spaces.space import Space
-from gradharness.truth import Claim, Truth
 
 _LARGEST = np.finfo(np.float64).max
 

@@ -3,18 +3,17 @@
 from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
-from gradharness.diff.shifts import Shift
+from gradharness import plugins
 from gradharness.floats import FORMATS
 from gradharness.report.folder import slug
+from gradharness.results.diff.shifts import Shift
 from gradharness.results.model import Cell, Finding, table
 from gradharness.results.wording import numbers
 from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, ordered
 
-_FIRST_BACKENDS = ("torch", "jax", "warp")
-
 
 def backends_of(cells: Iterable[Cell]) -> list[str]:
-    return ordered((cell.backend for cell in cells), _FIRST_BACKENDS)
+    return ordered((cell.backend for cell in cells), plugins.names())
 
 
 def implementations_of(cells: Iterable[Cell]) -> list[str]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from gradharness.exact.spec.catalogue import BUILT_IN
 from gradharness.floats import FORMATS
 from gradharness.report.cells import backends_of, reason_not_run, worst_level
 from gradharness.report.legend import NOT_RUN
 from gradharness.results.model import Cell, Results, grouped, table
 from gradharness.results.wording import allowances, backend_facts, plural, version_of
-from gradharness.spec.catalogue import BUILT_IN
 from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, demanded_level, ordered
 
 # All dark enough for white text.

@@ -8,17 +8,17 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from gradharness.diff import render
-from gradharness.diff.compare import HEADINGS, compare
 from gradharness.errors import UsageError
-from gradharness.faults.gather import faults_of
-from gradharness.faults.render import upstream_report
 from gradharness.report import cells, legend, matrix, op_data
 from gradharness.report.folder import slug
 from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.mathml import typeset
 from gradharness.report.traps import traps
 from gradharness.results import wording
+from gradharness.results.diff import render
+from gradharness.results.diff.compare import HEADINGS, compare
+from gradharness.results.faults.gather import faults_of
+from gradharness.results.faults.render import upstream_report
 from gradharness.results.model import Results, grouped, table
 from gradharness.vocabulary import LEVELS, OUTCOMES
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.spaces.space import BANDS
 from gradharness.floats import Floats, Format
 from gradharness.results.growth import Size, deepest_of, size_of
 from gradharness.results.model import Finding
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.bands import BANDS
 from gradharness.vocabulary import OUTCOMES, allows
 
 MOST_RANGES = 3

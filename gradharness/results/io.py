@@ -8,6 +8,7 @@ from typing import Any
 from gradharness.errors import UsageError
 from gradharness.files import read_text, write_atomically
 from gradharness.floats import FORMATS
+from gradharness.results.migrate import migrate_results
 from gradharness.results.model import FORMAT, Answer, Cell, Finding, Results
 from gradharness.results.numbers import from_numbers
 from gradharness.vocabulary import LEVELS, MODES, OUTCOMES
@@ -35,7 +36,12 @@ def write_results(results: Results, path: Path) -> None:
 
 
 def read_results(path: Path) -> Results:
-    import msgspec  # late: a bare checkout may lack it (docs/gpu.md)
+    try:
+        import msgspec  # late, since a run that only writes results does without
+    except ImportError:
+        raise UsageError(
+            f"reading {path} needs msgspec: see docs/gpu.md to bring it along"
+        ) from None
 
     text = read_text(path, MAX_BYTES)
     try:
@@ -50,13 +56,12 @@ def read_results(path: Path) -> Results:
         raise UsageError(
             f"{path}: format {version} is newer than this gradharness reads ({FORMAT}); upgrade it"
         )
+    migrate_results(document)
     try:
         results = msgspec.convert(document, Results)
         msgspec.convert(results.environment.get("backends", {}), dict[str, dict[str, Any]])
-        for cell, written in zip(results.cells, document["cells"], strict=True):
+        for cell in results.cells:
             _check(cell)
-            if "kind" not in written and cell.impl == "safe":
-                cell.kind = "safe"
     except (msgspec.ValidationError, ValueError) as error:
         raise UsageError(f"{path}: damaged results: {str(error)[:200]}") from None
     return results

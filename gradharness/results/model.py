@@ -48,6 +48,11 @@ class Culprit:
     line: int  # the innermost outside the framework
     inputs: dict[str, Input]  # the op's own, at the witness
     edge: str  # what happens there, in words
+    rule: str = ""  # such as `backward`, if the fault is in a custom rule; the line is then its own
+
+    @property
+    def title(self) -> str:
+        return f"{self.op}.{self.rule}" if self.rule else self.op
 
 
 @dataclass

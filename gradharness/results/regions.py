@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.exact.program.model import Program
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.spaces.space import BANDS, band_of
 from gradharness.floats import Floats, Format
-from gradharness.program.model import Program
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.bands import BANDS, band_of
 
 # With several arguments the bands multiply, so fewer are told apart.
 _COARSE = np.array([0, 2, 2, 4, 4, 4, 6, 7])

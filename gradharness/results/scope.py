@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from gradharness.expr import graph as g
-from gradharness.expr.library import array
-from gradharness.expr.lower import Scope
-from gradharness.expr.syntax import parse
-from gradharness.program.model import variables
+from gradharness.exact.expr import graph as g
+from gradharness.exact.expr.library import array
+from gradharness.exact.expr.lower import Scope
+from gradharness.exact.expr.syntax import parse
+from gradharness.exact.program.model import variables
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.spaces.results import space_of
 from gradharness.results.model import OpNote, Witness
 from gradharness.results.numbers import to_array
-from gradharness.spaces.arguments import Arguments
-from gradharness.spaces.results import space_of
 
 
 def scope_at(op: OpNote, witness: Witness) -> Scope:

@@ -53,7 +53,7 @@ def blamed(finding: Finding, dtype: str) -> list[str]:
         return []
     place = f" at {published(culprit.file)}:{culprit.line}" if culprit.file else ""
     cause = f", where {point(culprit.inputs, {}, dtype)}: {culprit.edge}" if culprit.edge else ""
-    return [plain(culprit.op + place + cause.replace(", where :", ":"))]
+    return [plain(culprit.title + place + cause.replace(", where :", ":"))]
 
 
 def undecided(cell: Cell) -> str:

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from gradharness.backends.base import NotRun
+from gradharness.exact.program.model import Program
+from gradharness.exact.spec.model import USUAL_LENGTH
 from gradharness.floats import FORMATS, Floats
-from gradharness.grading.without_a_spec import has_no_value
-from gradharness.program.model import Program
+from gradharness.judge.without_a_spec import has_no_value
 from gradharness.results.findings import (
     affects,
     joined,
@@ -30,7 +31,6 @@ from gradharness.run.raising import judge_each
 from gradharness.run.ranges import Batch, mark_gaps
 from gradharness.run.sample import Sample
 from gradharness.run.trial import Raised, Trial
-from gradharness.spec.model import USUAL_LENGTH
 from gradharness.vocabulary import OUTCOMES, Outcome, level_of
 
 

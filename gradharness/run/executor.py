@@ -1,21 +1,24 @@
 """The one executor, behind every command that samples, the Python API and the suite."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any, Self
 
 from gradharness.errors import UsageError
-from gradharness.gate.gate import Gate
 from gradharness.options import Options
-from gradharness.results.model import Cell, CellKey, Results, Witness
+from gradharness.results.gate.gate import Gate
+from gradharness.results.model import Cell, CellKey, Results, Witness, grouped
 from gradharness.results.not_run import is_of_a_gradient
-from gradharness.run.cell_runner import Job, Like, Plan
+from gradharness.run import tasks
+from gradharness.run.cluster import pool_for
+from gradharness.run.loading import runner_for
 from gradharness.run.notes import results_of
-from gradharness.run.runners import runner_for
-from gradharness.run.scheduled import Scheduled
-from gradharness.run.selection import check_impls, chosen_backends, validate
-from gradharness.run.shards import shard_of
-from gradharness.run.spawned import Deliver, Spawned, Task
+from gradharness.run.pool import MOST_ON_A_GPU, MOST_WORKERS, cores
+from gradharness.run.runner import Job, Like, Plan
+from gradharness.run.selection import check_impls, chosen_backends, shard_of, validate
+from gradharness.run.tasks import Task
 
 # Called with how much is done, out of how much, and the latest cell.
 Progress = Callable[[int, int, CellKey], None]
@@ -51,8 +54,14 @@ class Executor:
         job = Job(options, witnesses, point, function, name, self.gate.owners, like)
         job = replace(job, recorded=self.gate.recorded_rows, known_errors=self.gate.known_errors)
         self._here = runner_for(job, None) if callable(function) else None
-        address = options.scheduler
-        self._workers = Spawned(job) if address is None else Scheduled(job, address)
+        # A cluster's workers have another working directory.
+        specs = tuple(path.resolve() for path in options.specs)
+        self._job = (
+            job
+            if options.scheduler is None
+            else replace(job, options=replace(options, specs=specs))
+        )
+        self._pool = pool_for(options.scheduler, options.jobs or min(cores(), MOST_WORKERS))
         self._plans: list[Plan] = []
 
     def __enter__(self) -> Self:
@@ -63,12 +72,12 @@ class Executor:
 
     def close(self) -> None:
         """End the workers. They start again if more is run."""
-        self._workers.close()
+        self._pool.close()
 
     def plan(self) -> dict[CellKey, Cell]:
         """Every cell that the options select. Those that cannot run already say why."""
         if not self._plans:
-            plans = [self._here.plan()] if self._here else self._workers.plan(self._backends)
+            plans = [self._here.plan()] if self._here else self._plans_of_workers()
             check_impls(self._options, [name for plan in plans for name in plan.impl_names])
             self._plans = plans
             self._specs |= {name: spec for plan in plans for name, spec in plan.specs.items()}
@@ -89,36 +98,46 @@ class Executor:
         """Some of the planned cells, or all."""
         planned = self.plan()
         cells = planned if keys is None else {key: planned[key] for key in keys}
-        runnable = {key: cell for key, cell in cells.items() if cell.not_run is None}
-        done: dict[CellKey, Cell] = {}
-
-        def deliver(cell: Cell) -> None:
-            done[cell.key] = cell
+        runnable = [cell for cell in cells.values() if cell.not_run is None]
+        for done, cell in enumerate(self.judge(runnable, more_to_come=keys is not None), 1):
+            cells[cell.key] = cell
             if progress:
-                progress(len(done), len(runnable), cell.key)
+                progress(done, len(runnable), cell.key)
+        return self.results(list(cells.values()))
 
-        self.judge(runnable, deliver, more_to_come=keys is not None)
-        return self.results([done.get(key, cell) for key, cell in cells.items()])
-
-    def judge(self, cells: Task, deliver: Deliver, more_to_come: bool) -> None:
-        """Planned cells that can run. Each is delivered as it ends, from any thread."""
+    def judge(
+        self, cells: Sequence[Cell], more_to_come: bool, deadline: float | None = None
+    ) -> Iterator[Cell]:
+        """Planned cells that can run, each as it ends."""
         if self._here:
-            self._here.prepare(list(cells))
-            for cell in self._here.run(list(cells)):
-                deliver(cell)
-        else:
-            self._workers.run(list(self._tasks(cells)), deliver, more_to_come)
+            self._here.prepare(keys := [cell.key for cell in cells])
+            yield from self._here.run(keys)
+            return
+        on_gpu = any(cell.device != "cpu" for cell in cells)
+        most = MOST_ON_A_GPU if on_gpu and not self._options.jobs else None
+        left = Counter(cell.backend for cell in cells)
+        with closing(self._pool.map(tasks.judge, [*self._tasks(cells)], most, deadline)) as answers:
+            for task, cell in answers:
+                yield cell
+                left[cell.backend] -= 1
+                if not left[cell.backend]:
+                    self._pool.release(task.framework, keep=int(more_to_come))
 
     def results(self, cells: list[Cell]) -> Results:
         return results_of(self._options, self._specs, self._plans, cells)
 
-    def _tasks(self, cells: Task) -> Iterator[Task]:
+    def _plans_of_workers(self) -> list[Plan]:
+        wanted = [Task(replace(self._job, witnesses={}), backend) for backend in self._backends]
+        plans = {task.backend: plan for task, plan in self._pool.map(tasks.plan, wanted)}
+        return [plans[backend] for backend in self._backends]
+
+    def _tasks(self, cells: Sequence[Cell]) -> Iterator[Task]:
         size = _OPS_IN_A_COMPILED_TASK if self._options.compiled else _OPS_IN_A_TASK
-        for backend in dict.fromkeys(key.backend for key in cells):
-            own = {key: cell for key, cell in cells.items() if key.backend == backend}
-            ops = list(dict.fromkeys(key.op for key in own))
+        for backend, own in grouped(cells, lambda cell: cell.backend).items():
+            ops = list(dict.fromkeys(cell.op for cell in own))
             # Ops of arrays take the longest: begun last, they would leave the other workers idle.
             ops.sort(key=lambda op: not any(arg.axes for arg in self._specs[op].args))
             for start in range(0, len(ops), size):
-                chosen = ops[start : start + size]
-                yield {key: cell for key, cell in own.items() if key.op in chosen}
+                chosen = {cell.key: cell for cell in own if cell.op in ops[start : start + size]}
+                witnesses = {key: self._job.witnesses.get(key, ()) for key in chosen}
+                yield Task(replace(self._job, witnesses=witnesses), backend, chosen)

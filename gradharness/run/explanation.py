@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from gradharness.arithmetic.exact import exact_point
-from gradharness.backends import registry
+from gradharness import plugins
 from gradharness.errors import UsageError
+from gradharness.exact.arithmetic.exact import exact_point
+from gradharness.exact.oracle.digits import in_digits
+from gradharness.exact.program.locate import edges_at, owners_of
+from gradharness.exact.program.model import Program
+from gradharness.exact.spec.model import Spec, StatedEdge
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import Floats, Format
 from gradharness.options import Options
-from gradharness.oracle.digits import in_digits
-from gradharness.program.locate import edges_at, owners_of
-from gradharness.program.model import Program
 from gradharness.results.model import Cell, Witness
 from gradharness.results.numbers import parse_array, to_inputs, to_params
 from gradharness.run.executor import Executor
 from gradharness.run.notes import admissible_in_words
-from gradharness.spec.model import Spec, StatedEdge
-from gradharness.spec.variants import one_program
 from gradharness.vocabulary import ORDER
 
 
@@ -74,7 +74,7 @@ def explain(spec: Spec, program: Program, point: Floats, options: Options) -> di
     }
     if "second" in options.modes and program.max_order == 2:
         document["hessian"] = in_digits(program, exact, 2)[1].tolist()
-    if options.backends or any(map(registry.installed, registry.names())):
+    if options.backends or any(map(plugins.installed, plugins.names())):
         settings = {name: float(x) for name, x in program.params.items()}
         modes = ("value", *(options.modes or ["reverse"]))
         asked = replace(options, params=settings, modes=modes)

@@ -8,19 +8,19 @@ import numpy as np
 
 from gradharness.backends import tuples
 from gradharness.backends.base import NotRun
-from gradharness.cotangents import split_seeded_way, split_way
+from gradharness.exact.program.masks import beyond_ordinary
+from gradharness.exact.spaces.arguments import Arguments
+from gradharness.exact.truth import UNDECIDED
 from gradharness.floats import Floats
+from gradharness.inputs.cotangents import split_seeded_way, split_way
+from gradharness.inputs.seeds import with_seed
 from gradharness.judge.rule import Indices
-from gradharness.program.masks import beyond_ordinary
 from gradharness.results.findings import error_finding, extent_of
 from gradharness.results.model import Answer, Finding, Numbers
 from gradharness.results.numbers import to_inputs, to_numbers, to_params
 from gradharness.results.regions import region_name
 from gradharness.run.judged import Judged
-from gradharness.run.linearity import with_seed
 from gradharness.run.trial import Raised, Trial
-from gradharness.spaces.arguments import Arguments
-from gradharness.truth import UNDECIDED
 from gradharness.vocabulary import ORDER, Outcome
 
 _SEEDS_IN_WORDS = {"reverse": "a cotangent", "forward": "a tangent", "second": "two seeds"}

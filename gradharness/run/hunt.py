@@ -14,19 +14,19 @@ import numpy as np
 
 from gradharness.backends.base import NotRun
 from gradharness.backends.gpu_guard import DeviceLost
-from gradharness.cotangents import split_seeded_way
 from gradharness.floats import Floats
+from gradharness.inputs.cotangents import split_seeded_way
+from gradharness.inputs.grid import simplest_first, slot_for, without
+from gradharness.inputs.search import MOST_EXAMPLES, STARTS
 from gradharness.judge.rule import Indices
 from gradharness.run.judged import Judged
 from gradharness.run.sample import Sample
 from gradharness.run.trial import Raised, Trial
-from gradharness.samples.grid import simplest_first, slot_for, without
-from gradharness.samples.search import MOST_EXAMPLES, STARTS
 from gradharness.vocabulary import ORDER, Outcome
 
-# Each try is a call of the implementation, and most need the envelope, which is dear for arrays.
+# Each try is a call of the implementation, and most need the envelope, which is costly for arrays.
 _TRIES_TO_SHRINK = 12
-_TRIES_IF_DEAR = 8
+_TRIES_IF_COSTLY = 8
 
 
 def hunted_points(trial: Trial, sample: Sample, judged: Judged, fixed: int) -> Floats:
@@ -71,7 +71,7 @@ def _only_drawn(judged: Judged, fixed: int) -> Indices:
 def _hunt(
     trial: Trial, sample: Sample, judged: Judged, starts: Indices, witnesses: Indices
 ) -> Floats:
-    from gradharness.samples.hypothesis_runs import Stop  # Hypothesis is slow to import
+    from gradharness.inputs.hypothesis_runs import Stop  # Hypothesis is slow to import
 
     faults = [(judged.points[i], judged.groups[i], judged.ways[i]) for i in witnesses]
     found = [judged.points[:0]]
@@ -93,7 +93,7 @@ def _hunt(
 
 def _climb(trial: Trial, sample: Sample, judged: Judged, starts: Indices) -> Floats:
     """The points that were tried. If one failed, it is the last."""
-    from gradharness.samples import drawing, hypothesis_runs
+    from gradharness.inputs import drawing, hypothesis_runs
 
     narrowed = _narrowed(trial, judged.ways[starts])
 
@@ -104,13 +104,13 @@ def _climb(trial: Trial, sample: Sample, judged: Judged, starts: Indices) -> Flo
         return float(_strain(one)[0]) if one else -1.0
 
     nearby = drawing.around(sample.program.args, sample.fmt, judged.points[starts])
-    count = min(sample.examples, _TRIES_IF_DEAR if sample.program.is_dear else MOST_EXAMPLES)
+    count = min(sample.examples, _TRIES_IF_COSTLY if sample.program.is_costly else MOST_EXAMPLES)
     return hypothesis_runs.climb(nearby, strain, str(sample.seed), count)
 
 
 def _shrink(trial: Trial, sample: Sample, point: Floats, group: int, way: str) -> Floats:
     """The simplest point found with the same fault, or none."""
-    from gradharness.samples import drawing, hypothesis_runs
+    from gradharness.inputs import drawing, hypothesis_runs
 
     args, narrowed = sample.program.args, _narrowed(trial, [way])
 
@@ -124,7 +124,7 @@ def _shrink(trial: Trial, sample: Sample, point: Floats, group: int, way: str) -
 
 
 def _narrowed(trial: Trial, ways: Iterable[str]) -> Trial:
-    """To the seeds of these ways, and to their routes to a Hessian, of which each is dear."""
+    """To the seeds of these ways, and to their routes to a Hessian, of which each is costly."""
     seeds, routes = zip(*(split_seeded_way(str(way)) for way in ways), strict=True)
     return replace(
         trial,
@@ -134,7 +134,7 @@ def _narrowed(trial: Trial, ways: Iterable[str]) -> Trial:
 
 
 def _attempt(trial: Trial, sample: Sample, point: Floats) -> Judged | None:
-    from gradharness.samples.hypothesis_runs import Stop
+    from gradharness.inputs.hypothesis_runs import Stop
 
     try:
         return trial.judge(point[None]) if sample.wanted(point[None])[0] else None

@@ -20,10 +20,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from gradharness import plugins
 from gradharness.errors import UsageError
 from gradharness.run.quoting import package_root
 
-_FRAMEWORKS = ("torch", "jax", "jaxlib", "warp", "numpy")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...), Enum, Path)
 _MOST_PARTS = 20_000
 
@@ -154,7 +154,7 @@ class _Parts:
 
 
 def _is_frameworks(module: object) -> bool:
-    return str(module).partition(".")[0] in _FRAMEWORKS
+    return str(module).partition(".")[0] in ("numpy", *plugins.packages())
 
 
 def _attributes(thing: Any) -> dict[str, Any]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from gradharness.errors import UsageError
+from gradharness.exact.program.model import Program
 from gradharness.floats import Format
+from gradharness.inputs.grid import grid
+from gradharness.inputs.search import drawn_points
 from gradharness.options import Options
-from gradharness.program.model import Program
-from gradharness.samples.grid import grid
-from gradharness.samples.search import drawn_points
 from gradharness.vocabulary import ORDER
 
 # Points times the numbers at each. `value` needs the true Jacobians too, to find the edges.

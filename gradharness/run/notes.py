@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gradharness.exact.spec.model import Spec, StatedEdge
 from gradharness.options import Options
 from gradharness.paths import published, without_home
 from gradharness.results.differences import differences
 from gradharness.results.model import Cell, EdgeNote, OpNote, Results
 from gradharness.results.numbers import to_params
-from gradharness.run.cell_runner import Plan
-from gradharness.spec.model import Spec, StatedEdge
+from gradharness.run.runner import Plan
 from gradharness.version import __version__
 
 _ADMISSIBLE = {

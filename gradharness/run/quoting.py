@@ -15,15 +15,12 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from gradharness import plugins
 from gradharness.paths import from_project, published
 
 BY_PATH = "checked"  # the name of a module that was loaded from its file
 _UNFRAMED = 3  # the last protocol of pickle in which a string may change its length
-_ARRAYS = {
-    ("numpy", "ndarray"): "numpy.array",
-    ("torch", "Tensor"): "torch.tensor",
-    ("jaxlib", "ArrayImpl"): "jax.numpy.array",
-}
+_PLAIN_ARRAYS = ("ndarray", "Tensor", "ArrayImpl")
 
 
 class _Unquotable(Exception):
@@ -105,14 +102,17 @@ class _Script:
 
 
 def _array_lines(name: str, thing: Any) -> list[str]:
-    """For a plain array of numpy, torch or JAX."""
-    kind = type(thing)
-    maker = _ARRAYS.get((kind.__module__.partition(".")[0], kind.__name__))
-    if maker is None or not re.fullmatch(r"(torch\.)?(bool|u?int\d+|float\d+)", str(thing.dtype)):
+    """For a plain array of numpy or of a framework."""
+    kind, dtype = type(thing), str(getattr(thing, "dtype", ""))
+    is_plain = re.fullmatch(r"(\w+\.)?(bool|u?int\d+|float\d+)", dtype)
+    owner = plugins.owner_of(kind.__module__)
+    maker = plugins.named(owner).array_maker if owner else ""
+    maker = "numpy.array" if kind.__module__ == "numpy" else maker
+    if not (maker and is_plain and kind.__name__ in _PLAIN_ARRAYS):
         return []
-    module, dtype = maker.rpartition(".")[0], str(thing.dtype)
+    module = maker.rpartition(".")[0]
     numbers = re.sub(r"-?inf|nan", r'float("\g<0>")', repr(thing.tolist()))
-    array = f"{maker}({numbers}, dtype={dtype if module == 'torch' else repr(dtype)})"
+    array = f"{maker}({numbers}, dtype={dtype if '.' in dtype else repr(dtype)})"
     return [f"import {module}", f"{name} = {array}"] if 0 not in thing.shape else []
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gradharness.exact.program.model import Program
 from gradharness.floats import Floats
 from gradharness.judge.rule import Outcomes
-from gradharness.program.model import Program
 from gradharness.results.findings import is_banded, is_fault, signs_of
 from gradharness.results.model import Finding
 from gradharness.results.numbers import from_numbers, to_params

@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.errors import UsageError
+from gradharness.exact.program.masks import beyond_ordinary
+from gradharness.exact.program.model import Program
+from gradharness.exact.spec.model import Spec
 from gradharness.floats import Floats, Format
-from gradharness.grading.grader import Grader
+from gradharness.inputs.grid import grid, simplest_first, wanted, without
+from gradharness.inputs.search import drawn_points
+from gradharness.judge.grader import Grader
 from gradharness.judge.rule import Tolerance
 from gradharness.options import Options
-from gradharness.program.masks import beyond_ordinary
-from gradharness.program.model import Program
 from gradharness.results.model import Witness
 from gradharness.results.numbers import to_array
-from gradharness.samples.grid import grid, simplest_first, wanted, without
-from gradharness.samples.search import drawn_points
-from gradharness.spec.model import Spec
 from gradharness.store import row_keys
 
 _PROBES_AT_AN_EDGE = 4
@@ -31,7 +31,7 @@ class Sample:
         self._spec, self.program, self.fmt, self.seed = spec, program, fmt, options.seed
         self.where, self.is_one_point = program.precondition(options.where), point is not None
         self.examples = 0 if point else -(-options.examples // len(spec.lengths))  # they share them
-        self.examples = -(-self.examples // 4) if program.is_dear else self.examples
+        self.examples = -(-self.examples // 4) if program.is_costly else self.examples
         tolerance = Tolerance(options.rtol, options.atol)
         self.grader = Grader(program, fmt, tolerance, persistent=not point)
         self._only_ordinary = options.sizes == "ordinary"

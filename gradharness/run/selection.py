@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gradharness.backends import registry
+from gradharness import plugins
 from gradharness.errors import UsageError, choose
+from gradharness.exact.spec.catalogue import Catalogue, is_spec_file, resolve_spec
+from gradharness.exact.spec.model import Spec
+from gradharness.exact.spec.variants import check_params, programs
 from gradharness.options import Options
-from gradharness.results.model import Cell
+from gradharness.results.model import Cell, CellKey, grouped
 from gradharness.run.target import split_target
-from gradharness.spec.catalogue import Catalogue, is_spec_file, resolve_spec
-from gradharness.spec.model import Spec
-from gradharness.spec.variants import check_params, programs
 from gradharness.vocabulary import KINDS
 
 _DTYPES = ("float32", "float64")
@@ -84,7 +84,7 @@ def own_params(options: Options, spec: Spec) -> dict[str, float]:
 def validate(options: Options) -> dict[str, Spec]:
     """The specs that the options select."""
     for name in options.backends:
-        choose("backend", name, registry.names())
+        choose("backend", name, plugins.names())
     specs = chosen_specs(options)
     for name, value in options.params.items():
         takers = [spec for spec in specs.values() if name in spec.params[0]]
@@ -109,10 +109,24 @@ def chosen_backends(options: Options, function: Any = None) -> Sequence[str | No
     if function is not None and not options.backends:
         return [None]
     for name in options.backends:
-        if options.scheduler is None and not registry.installed(name):  # a cluster has its own
-            raise UsageError(f"backend {name!r} is not installed: {registry.install_hint(name)}")
-    names = list(dict.fromkeys(options.backends)) or [*filter(registry.installed, registry.names())]
+        if options.scheduler is None and not plugins.installed(name):  # a cluster has its own
+            raise UsageError(f"backend {name!r} is not installed: {plugins.install_hint(name)}")
+    names = list(dict.fromkeys(options.backends)) or [*filter(plugins.installed, plugins.names())]
     if not names:
-        hints = ", or ".join(map(registry.install_hint, registry.names()))
+        hints = ", or ".join(map(plugins.install_hint, plugins.names()))
         raise UsageError(f"no framework is installed: {hints}")
     return names
+
+
+def shard_of(keys: Iterable[CellKey], index: int, count: int) -> set[CellKey]:
+    """Part `index`, from 1, of `count`. It depends on the keys alone, so machines agree on it."""
+    keys = sorted(keys)
+    # The cells of one op and dtype share their truth, so they stay together.
+    groups: list[list[CellKey]] = []
+    for turn, of_op in enumerate(grouped(keys, lambda key: key.op).values()):
+        own = list(grouped(of_op, lambda key: key.dtype).values())
+        # Or one shard of four would get every float64, the costliest.
+        groups += own[turn % len(own) :] + own[: turn % len(own)]
+    if len(groups) < count:
+        groups = [[key] for key in keys]
+    return {key for group in groups[index - 1 :: count] for key in group}

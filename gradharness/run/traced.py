@@ -1,5 +1,6 @@
 """The cells of a function that is its own spec, or has another function for one."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -7,31 +8,39 @@ from typing import Any
 import numpy as np
 
 from gradharness.backends.base import Backend, Implementation
-from gradharness.cotangents import split_seeded_way
-from gradharness.diagnosis.mend.findings import Mender
+from gradharness.backends.users import UserFunction
+from gradharness.blame.culprit import blame_finding, quietly
+from gradharness.blame.model import Symptom
 from gradharness.errors import UsageError, within
+from gradharness.exact.program.model import Program
+from gradharness.exact.spec.model import Argument, Spec
+from gradharness.exact.truth import OUTSIDE
 from gradharness.floats import FORMATS, Floats
-from gradharness.program.model import Program
+from gradharness.inputs.cotangents import split_seeded_way, split_way
+from gradharness.inputs.example import Example
+from gradharness.lowering.explore import RaisesAtExample, Trace, trace
+from gradharness.lowering.limits import NotOffered, Refusal
+from gradharness.mends.findings import Mender
+from gradharness.record.sites import definition_of
+from gradharness.recording import Binding, recorder_of
 from gradharness.results.findings import is_fault
 from gradharness.results.model import Cell, CellKey, Culprit, Finding
-from gradharness.results.numbers import from_numbers, nested
-from gradharness.run.cell_runner import CellRunner, CellWatch, Job, Plan
+from gradharness.results.numbers import from_numbers
 from gradharness.run.quoting import quote
+from gradharness.run.runner import CellWatch, Job, Plan, Runner
 from gradharness.run.sample import Sample
-from gradharness.spec.model import Argument, Spec
-from gradharness.trace.binding import Binding
-from gradharness.trace.blame import Symptom, blame
-from gradharness.trace.example import Example
-from gradharness.trace.explore import RaisesAtExample, Trace, trace
-from gradharness.trace.limits import NotOffered, Refusal
-from gradharness.trace.path import Rule
-from gradharness.trace.places import definition_of, is_users
-from gradharness.trace.safe_ops import input_names
-from gradharness.truth import OUTSIDE
 from gradharness.vocabulary import ORDER, allows
 
 
-class TracedRunner(CellRunner):
+def bind(backend: str, user: Implementation, example: Example) -> Binding:
+    if recorder := recorder_of(backend):
+        return recorder.bind(user, example)
+    if example.held:
+        raise UsageError(f"on {backend}, like may hold floating arrays only")
+    return Binding(user)
+
+
+class TracedRunner(Runner):
     def __init__(
         self,
         job: Job,
@@ -54,31 +63,33 @@ class TracedRunner(CellRunner):
         )
 
     def _bound(self, user: Implementation) -> Implementation:
-        own = self._own
+        own, bound = self._own, replace(self._own.implementation, name=user.name)
         if not own.definition:
-            return replace(user, function=own.function)
+            return bound
         lines = [user.preamble, f"checked = {user.source}"]
         if own.held:
             source, preamble = quote(own.held, "held")
             lines += [preamble, f"held = {source}"]
+        plain = getattr(bound.function, "function", bound.function)
 
         def leaving_no_trace(*args: Any) -> Any:
             try:
-                return own.function.function(*args)
+                return plain(*args)
             finally:
                 for repair in self._repairs:
                     repair()
 
-        function = replace(own.function, function=leaving_no_trace)
-        return replace(
-            user, function=function, source="bound", preamble="\n".join([*lines, own.definition])
-        )
+        function: Any = leaving_no_trace
+        if isinstance(bound.function, UserFunction):
+            function = replace(bound.function, function=leaving_no_trace)
+        preamble = "\n".join([*lines, own.definition])
+        return replace(bound, function=function, source="bound", preamble=preamble)
 
     def _trace_or_refusal(self, of_reference: bool, dtype: str) -> Trace | UsageError:
         binding, fmt = self._reference if of_reference else self._own, FORMATS[dtype]
         numbers = fmt.round(self._example.numbers)
         if binding.tracer is None:
-            return Refusal(f"{self.backend.name} has no tracer: pass a spec")
+            return Refusal(f"{self.backend.name} has no recorder: pass a spec")
         if (np.isinf(numbers) != np.isinf(self._example.numbers)).any():
             return NotOffered(f"the example overflows {dtype}")
         try:
@@ -127,32 +138,48 @@ class TracedRunner(CellRunner):
         return sample
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
-        own = self._trace_of_own(key.dtype)
         cell = super()._cell(key, samples, watch)
         for finding in cell.findings:
             if finding.outcome == "unspecified":
                 finding.message = "the limits there do not settle, or the error cannot be measured"
-            elif finding.region == OUTSIDE and finding.outcome == "hazard":
+                continue
+            if finding.region == OUTSIDE and finding.outcome == "hazard":
                 finding.message = "in exact arithmetic it has no value there"
-            elif finding.got is not None and isinstance(own, Trace):
-                finding.culprit = _culprit(own, cell, finding)
-            if finding.culprit is None and finding.outcome != "unspecified":
-                finding.culprit = Culprit(self._op, *self._definition, dict(finding.inputs), "")
-        if isinstance(own, Trace) and key.mode in ("value", "reverse") and not key.compiled:
-            self._add_mends(cell, samples)
+            elif finding.got is not None and self._own.record_at:
+                # Blame only adds to a finding, so an op that cannot run alone must not lose it.
+                with (
+                    quietly(),
+                    suppress(Exception if not __import__("os").environ.get("DBG") else ()),
+                ):
+                    self._blame(cell, finding, *samples.values())
+            file, line = self._definition[:2]
+            whole = Culprit(self._op, file, line, dict(finding.inputs), "")
+            finding.culprit = finding.culprit or whole
         return cell
 
-    def _add_mends(self, cell: Cell, samples: dict[str, Sample]) -> None:
-        for finding in cell.findings:
-            culprit = finding.culprit
-            is_failing = not allows("safe", finding.outcome) and finding.got is not None
-            is_failing &= split_seeded_way(finding.way)[0] == 1  # mends are tried under that alone
-            if is_failing and culprit and is_users(culprit.file) and cell.device == "cpu":
-                if cell.dtype not in self._menders:
-                    (sample,) = samples.values()
-                    function = self.implementations[cell.op, cell.impl].function.function  # type: ignore[attr-defined]
-                    self._menders[cell.dtype] = Mender(cell.backend, function, sample.grader)
-                finding.mend = self._menders[cell.dtype].mend(_witness(finding), culprit)
+    def _blame(self, cell: Cell, finding: Finding, sample: Sample) -> None:
+        """Fill in its culprit, and its mend if it fails."""
+        recorder, point = recorder_of(cell.backend), _witness(finding)
+        assert recorder and self._own.record_at
+        arrays = sample.program.args.split(sample.fmt.cast(point)).values()
+        with recorder.computing(cell.dtype), recorder.calling():
+            record, symptom = (
+                self._own.record_at([*map(np.asarray, arrays)]),
+                _symptom(cell, finding),
+            )
+            for value in record.arguments:
+                value.may_be_mask = True
+            if not (blame := blame_finding(record, symptom)):
+                return
+            finding.culprit = blame.culprit
+            # Mends are tried as the record runs: eagerly, on the CPU, and under a cotangent of 1.
+            is_tried = cell.mode in ("value", "reverse") and not (
+                cell.compiled or symptom.is_signed
+            )
+            is_tried &= cell.device == "cpu" and not allows("safe", finding.outcome)
+            if is_tried and blame.op and blame.op in record.ops and blame.op.site.file:
+                mender = self._menders.setdefault(cell.dtype, Mender(sample.grader))
+                finding.mend = mender.mend(record, blame.op, point)
 
 
 def _spec(op: str, example: Example, reference: tuple[str, Binding] | None) -> Spec:
@@ -167,31 +194,18 @@ def _witness(finding: Finding) -> Floats:
     return np.array([x for numbers in finding.inputs.values() for x in from_numbers(numbers)])
 
 
-def _nonlinear_rule(own: Trace) -> Culprit | None:
-    """Only a custom rule can be right under a seed of 1 alone. Of several, none is singled out."""
-    steps = (step for path in own.paths for step in path.steps if step.rule is Rule.CUSTOM)
-    rules = {(step.op, step.place.file, step.place.line) for step in steps}
-    edge = "its custom rule is not linear in its cotangent or tangent"
-    return Culprit(*rules.pop(), {}, edge) if len(rules) == 1 else None
-
-
-def _culprit(own: Trace, cell: Cell, finding: Finding) -> Culprit | None:
-    assert finding.got is not None
-    got, order = np.array(from_numbers(finding.got)), ORDER[cell.mode]
-    if finding.output >= own.program.m:
-        return None
-    if split_seeded_way(finding.way)[0] != 1:
-        return _nonlinear_rule(own)
-    symptom = Symptom(
-        _witness(finding),
-        order,
+def _symptom(cell: Cell, finding: Finding) -> Symptom:
+    got = np.array(from_numbers(finding.got or []))
+    expected = np.array(from_numbers(finding.expected)) if finding.expected else got * np.nan
+    cotangent, way = split_way(finding.way, FORMATS[cell.dtype])
+    signed, _ = split_seeded_way(way)
+    return Symptom(
+        cell.mode,
         finding.output,
         got,
+        expected,
         is_fault(finding.outcome),
         finding.region.startswith("edge:"),
+        seed=0 if cell.mode == "masked" else cotangent * signed,
+        is_signed=signed != 1,
     )
-    if not (found := blame(own, symptom)):
-        return None
-    step, names = found.step, input_names(found.step.op, len(found.inputs))
-    inputs = {name: nested(x.tolist(), repr) for name, x in zip(names, found.inputs, strict=True)}
-    return Culprit(step.op, step.place.file, step.place.line, inputs, found.edge)

@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 from gradharness.backends import gpu_guard, tuples
 from gradharness.backends.base import Backend, BadResult, Call, Implementation, NotRun
-from gradharness.cotangents import cotangents, seeded_way, split_way
 from gradharness.errors import describe, is_validation
+from gradharness.exact.spaces.results import Tuple
 from gradharness.floats import Floats, Format, widen
-from gradharness.grading.grader import Grader
-from gradharness.grading.scaled import judge_scaled
+from gradharness.inputs import seeds as linearity
+from gradharness.inputs.cotangents import cotangents, seeded_way, split_way
 from gradharness.judge.comparison import Answers, Verdicts
+from gradharness.judge.grader import Grader
+from gradharness.judge.scaled import judge_scaled
 from gradharness.judge.ways import worst_ways
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_codes
-from gradharness.run import linearity
 from gradharness.run.judged import Judged
-from gradharness.spaces.results import Tuple
 from gradharness.vocabulary import ORDER, Outcome
 
 # Entered around each call of an implementation, so that a hang can be told from a slow oracle.

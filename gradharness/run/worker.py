@@ -37,8 +37,7 @@ class _LostInCall(Lost):
 
 
 class Worker:
-    def __init__(self, settings: Mapping[str, str]) -> None:
-        """The settings go into its environment."""
+    def __init__(self, environment: Mapping[str, str]) -> None:
         self._clock = CallClock.new()
         # In its own group, Ctrl-C goes to the command alone, which then ends its workers.
         self._process, self._lifeline = spawn_tied(
@@ -49,7 +48,7 @@ class Worker:
                 **_ONE_THREAD,
                 **SHARING_A_GPU,
                 **os.environ,
-                **settings,
+                **environment,
                 "GRADHARNESS_WORKER": "1",
                 "GRADHARNESS_CLOCK": self._clock.path,
             },

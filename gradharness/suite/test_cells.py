@@ -10,37 +10,37 @@ import pytest
 from gradharness.errors import UsageError
 from gradharness.pytest_plugin import HAS_GRADIENT, NOT_RUN, REMARKS
 from gradharness.results.model import CellKey
-from gradharness.suite.runner import OPTIONS, Runner
+from gradharness.suite.cases import OPTIONS, Cases
 
-_RUNNERS: dict[pytest.Config, Runner] = {}
+_CASES: dict[pytest.Config, Cases] = {}
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     config = metafunc.config
     given = {name: config.getoption(f"gradharness_{name}", None) for name in OPTIONS}
     try:
-        runner = Runner(given, shares_work=hasattr(config, "workerinput"))
+        cases = Cases(given, shares_work=hasattr(config, "workerinput"))
     except UsageError as error:
         raise pytest.Collector.CollectError(f"error: {error}") from None
-    _RUNNERS[config] = runner
-    config.add_cleanup(runner.close)
-    metafunc.parametrize("cell", runner.cells, ids=[cell.id for cell in runner.cells])
+    _CASES[config] = cases
+    config.add_cleanup(cases.close)
+    metafunc.parametrize("cell", cases.cells, ids=[cell.id for cell in cases.cells])
 
 
 @pytest.fixture(scope="module")
-def runner(request: pytest.FixtureRequest) -> Iterator[Runner]:
-    runner = _RUNNERS[request.config]
+def cases(request: pytest.FixtureRequest) -> Iterator[Cases]:
+    cases = _CASES[request.config]
     for item in request.session.items:
         if isinstance(item, pytest.Function) and item.function is test_cell:
             cell = item.callspec.params["cell"]
             assert isinstance(cell, CellKey)
-            runner.select(cell)
-    yield runner
-    runner.close()
+            cases.select(cell)
+    yield cases
+    cases.close()
 
 
-def test_cell(cell: CellKey, runner: Runner, request: pytest.FixtureRequest) -> None:
-    case = runner.case(cell)
+def test_cell(cell: CellKey, cases: Cases, request: pytest.FixtureRequest) -> None:
+    case = cases.case(cell)
     if case.remarks:
         request.node.user_properties.append((REMARKS, case.remarks))
     if case.has_gradient is not None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from gradharness.results.model import CellKey
-from gradharness.suite.runner import Runner
+from gradharness.suite.cases import Cases
 
 
 class ConformanceCase(unittest.TestCase):
@@ -17,7 +17,7 @@ class ConformanceCase(unittest.TestCase):
         pass
     """
 
-    _runner: ClassVar[Runner]
+    _cases: ClassVar[Cases]
     _cells: ClassVar[dict[str, CellKey]] = {}  # by the name of their test
 
     def __init_subclass__(cls, **settings: Any) -> None:
@@ -26,9 +26,9 @@ class ConformanceCase(unittest.TestCase):
             return
         for inherited in cls._cells:
             setattr(cls, inherited, None)
-        cls._runner = Runner(settings)
-        cls._runner.close()  # importing a test module must leave no process behind
-        cls._cells = {"test_" + re.sub(r"\W", "_", cell.id): cell for cell in cls._runner.cells}
+        cls._cases = Cases(settings)
+        cls._cases.close()  # importing a test module must leave no process behind
+        cls._cells = {"test_" + re.sub(r"\W", "_", cell.id): cell for cell in cls._cases.cells}
         for name, cell in cls._cells.items():
             setattr(cls, name, _test_of(cell, name))
 
@@ -37,13 +37,13 @@ class ConformanceCase(unittest.TestCase):
         self._name = methodName
         # A loader makes instances of the tests that it selects, and of no others.
         if methodName in self._cells:
-            self._runner.select(self._cells[methodName])
+            self._cases.select(self._cells[methodName])
 
     def run(self, result: unittest.TestResult | None = None) -> unittest.TestResult | None:
         # unittest must know beforehand that a failure is expected, and only the verdict says so.
         if self._name in self._cells and not getattr(self, "__unittest_skip__", False):
-            self.addClassCleanup(self._runner.close)
-            if self._runner.case(self._cells[self._name]).status == "expected failure":
+            self.addClassCleanup(self._cases.close)
+            if self._cases.case(self._cells[self._name]).status == "expected failure":
                 test = getattr(self, self._name)
                 setattr(self, self._name, unittest.expectedFailure(lambda: test()))
         return super().run(result)
@@ -51,12 +51,12 @@ class ConformanceCase(unittest.TestCase):
 
 def _test_of(cell: CellKey, name: str) -> Callable[[ConformanceCase], None]:
     def test(self: ConformanceCase) -> None:
-        case = self._runner.case(cell)
+        case = self._cases.case(cell)
         if case.remarks:
             print(case.remarks, file=sys.stderr)
         if case.status == "skipped":
             # unittest has no status for a run of skipped tests.
-            self.assertTrue(self._runner.judges_anything(), f"nothing was judged: {case.headline}")
+            self.assertTrue(self._cases.judges_anything(), f"nothing was judged: {case.headline}")
             self.skipTest(case.headline)
         if case.status != "passed":
             self.fail(f"{cell.id}: {case.headline}\n{case.details}")

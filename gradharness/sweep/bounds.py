@@ -12,7 +12,7 @@ import numpy as np
 
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
-from gradharness.judge.retries import Reading, no_claim, retry
+from gradharness.judge.retries import Interpretation, no_claim, retry
 from gradharness.judge.rule import Indices, Outcomes
 from gradharness.vocabulary import Outcome
 
@@ -71,7 +71,7 @@ class Bounds(NamedTuple):
         return cls(*no_claim(2, count))
 
     def retried(
-        self, judge_again: Callable[[Reading, Indices], "Bounds"], flushes: bool
+        self, judge_again: Callable[[Interpretation, Indices], "Bounds"], flushes: bool
     ) -> "Bounds":
         return Bounds(*retry(np.array(self), lambda *how: np.array(judge_again(*how)), flushes))
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
+from gradharness.exact.oracle.claims import Accuracy
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Indices, Mask
-from gradharness.oracle.claims import Accuracy
 from gradharness.sweep.bounds import Range
 
 MARGIN = 2  # a curve also covers this many ULPs past each end, for the envelope

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.arithmetic.balls import Ball
-from gradharness.arithmetic.float64 import in_float64
-from gradharness.expr import graph as g
-from gradharness.expr.graph import Node
-from gradharness.expr.interpreter import Interpreter
+from gradharness.exact.arithmetic.balls import Ball
+from gradharness.exact.arithmetic.float64 import in_float64
+from gradharness.exact.expr import graph as g
+from gradharness.exact.expr.graph import Node
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.close_calls import INPUT_EPS, tests_of
+from gradharness.exact.program.model import Program
+from gradharness.exact.program.rounding import RoundingErrors
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Mask
-from gradharness.oracle.close_calls import INPUT_EPS, tests_of
-from gradharness.program.model import Program
-from gradharness.program.rounding import RoundingErrors
 
 # Where points lie. Numbers from 0 up are indices into `Program.edges`.
 Sites = NDArray[np.int16]
@@ -36,7 +36,7 @@ def tests_made(run: Interpreter, roots: Iterable[Node]) -> dict[Node, Mask]:
             gates[1:] = run(node.args[0]) != 0, run(node.args[0]) != 1
         for arg, gate in zip(node.args, gates, strict=True):
             masks[arg] = masks.get(arg, False) | (masks[node] & gate)
-    return {node: mask for node, mask in masks.items() if node in run.ways}
+    return {node: mask for node, mask in masks.items() if node in run.sides}
 
 
 def evaluate(
@@ -76,7 +76,7 @@ def _locate(program: Program, run: Interpreter, sites: Sites) -> None:
     value = program.formulas.nodes(0)[0]
     mark(~np.isfinite(sum(run(value))), UNSURE)
     for node, reached in tests_made(run, [value]).items():
-        mark(reached & ~(np.abs(run.ways[node]) > 0), UNSURE)
+        mark(reached & ~(np.abs(run.sides[node]) > 0), UNSURE)
     for index, edge in reversed(list(enumerate(program.edges))):
         if edge.kind != "at_infinity":
             mark(run(edge.at) == 1, index)

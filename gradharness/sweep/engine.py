@@ -1,84 +1,85 @@
 """Running a sweep: plan the cells, hand out their chunks, and add up the certificates."""
 
-import uuid
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.results.findings import error_finding
 from gradharness.results.model import Cell, Results
-from gradharness.run.cell_runner import Job
-from gradharness.run.cluster import DaskWorkers
+from gradharness.run.cluster import pool_for
 from gradharness.run.executor import Progress
 from gradharness.run.notes import results_of
-from gradharness.run.pool import MOST_ON_A_GPU, cores
+from gradharness.run.pool import MOST_ON_A_GPU, Pool, cores
+from gradharness.run.runner import Job
 from gradharness.run.selection import check_impls, chosen_backends
+from gradharness.run.tasks import Task
 from gradharness.run.worker import Lost
+from gradharness.sweep import tasks
 from gradharness.sweep.certificate import certified
 from gradharness.sweep.journal import Journal
-from gradharness.sweep.local import LocalWorkers
 from gradharness.sweep.patterns import Span, spans_between, value_of
 from gradharness.sweep.pieces import page_size
 from gradharness.sweep.request import Sweep, checked
 from gradharness.sweep.sources import Digests
 from gradharness.sweep.tally import Tally, total
-from gradharness.sweep.tasks import Planned, Setup, Task, perform
+from gradharness.sweep.tasks import ChunkTask, SweepPlan
+
+_GLIBC_TUNABLES = (
+    # Or each batch's arrays would go back to the system, and be faulted in again.
+    f"glibc.malloc.mmap_threshold={32 << 20}",
+    f"glibc.malloc.trim_threshold={128 << 20}",
+    # Or the cached scraps around torch's aligned arrays would split the heap, by over a gigabyte.
+    "glibc.malloc.tcache_count=0",
+    "glibc.malloc.mxfast=0",
+)
 
 
 def run_sweep(sweep: Sweep, progress: Progress | None = None) -> Results:
     sweep, specs = checked(sweep)
     options = sweep.options
-    backends = chosen_backends(options, sweep.function)
     job = Job(options, function=sweep.function)
-    setups = [Setup(job, backend, sweep.audit, uuid.uuid4().hex) for backend in backends]
-    if options.scheduler is not None:
-        workers: DaskWorkers | LocalWorkers = DaskWorkers(options.scheduler, perform)
-    else:
-        on_gpu = "cuda" in options.devices
-        workers = LocalWorkers(options.jobs or (min(cores(), MOST_ON_A_GPU) if on_gpu else cores()))
-    with closing(workers):
-        run = _Run(sweep, workers, progress)
-        plans = run.plan(setups)
-        cells = run.cells(setups, plans)
+    backends = [Task(job, backend) for backend in chosen_backends(options, sweep.function)]
+    jobs = options.jobs or (min(cores(), MOST_ON_A_GPU) if "cuda" in options.devices else cores())
+    tunables = (*_GLIBC_TUNABLES, os.environ.get("GLIBC_TUNABLES"))  # the last prevail
+    environment = {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
+    with closing(pool_for(options.scheduler, jobs, environment)) as pool:
+        executor = _SweepExecutor(sweep, pool, progress)
+        plans = executor.plan(backends)
+        cells = executor.cells(backends, plans)
     return results_of(options, specs, [each.plan for each in plans], cells)
 
 
-class _Run:
-    def __init__(
-        self, sweep: Sweep, workers: LocalWorkers | DaskWorkers, progress: Progress | None
-    ) -> None:
-        self._sweep, self._workers, self._progress = sweep, workers, progress
+class _SweepExecutor:
+    def __init__(self, sweep: Sweep, pool: Pool, progress: Progress | None) -> None:
+        self._sweep, self._pool, self._progress = sweep, pool, progress
         self._journals: list[Journal] = []
         self._done = self._total = 0
 
-    def plan(self, setups: Sequence[Setup]) -> list[Planned]:
+    def plan(self, backends: Sequence[Task]) -> list[SweepPlan]:
         plans = []
-        for setup in setups:
-            ((_, planned),) = self._workers.map([Task(setup)])
-            if isinstance(planned, Lost):
-                raise UsageError(f"cannot load {setup.job.function or setup.backend}: {planned}")
-            plans.append(planned)
-            if len(setups) > 1:
-                self._workers.release()
+        for task in backends:
+            plans += [planned for _, planned in self._pool.map(tasks.plan, [task])]
+            if len(backends) > 1:
+                self._pool.release()
         check_impls(self._sweep.options, [n for each in plans for n in each.plan.impl_names])
         return plans
 
-    def cells(self, setups: Sequence[Setup], plans: Sequence[Planned]) -> list[Cell]:
+    def cells(self, backends: Sequence[Task], plans: Sequence[SweepPlan]) -> list[Cell]:
         chosen = [self._chosen(planned) for planned in plans]
         runnable = [cell for cells in chosen for cell in cells if not cell.not_run]
         self._total = sum(len(self._chunks(cell)) for cell in runnable)
         finished = []
-        for setup, planned, cells in zip(setups, plans, chosen, strict=True):
-            finished += [c if c.not_run else self._sweep_cell(setup, planned, c) for c in cells]
-            self._workers.release()
+        for task, planned, cells in zip(backends, plans, chosen, strict=True):
+            finished += [c if c.not_run else self._sweep_cell(task, planned, c) for c in cells]
+            self._pool.release()
         for journal in self._journals:
             journal.discard()
         return finished
 
-    def _chosen(self, planned: Planned) -> list[Cell]:
+    def _chosen(self, planned: SweepPlan) -> list[Cell]:
         """By default the framework's own op or, where it has none, the safe one."""
         if self._sweep.options.impls or self._sweep.function:
             return planned.plan.cells
@@ -93,22 +94,20 @@ class _Run:
         spans = spans_between(fmt, *self._sweep.ends(fmt))
         return [chunk for span in spans for chunk in span.cut(page_size(fmt))]
 
-    def _sweep_cell(self, setup: Setup, planned: Planned, cell: Cell) -> Cell:
-        chunks = self._chunks(cell)
-        journal = Journal(
-            (cell.key, planned.software, planned.mathematics, setup.job.function, setup.audit)
-        )
+    def _sweep_cell(self, task: Task, planned: SweepPlan, cell: Cell) -> Cell:
+        chunks, function, audit = self._chunks(cell), self._sweep.function, self._sweep.audit
+        journal = Journal((cell.key, planned.software, planned.mathematics, function, audit))
         self._journals.append(journal)
-        if setup.job.function:
-            journal.drop_if_edited(partial(self._digests, setup))
+        if function:
+            journal.drop_if_edited(self._digests)
         tallies = {chunk: tally for chunk in chunks if (tally := journal.read(chunk))}
         before, self._done = self._done, self._done + len(chunks)
         self._report(before + len(tallies), cell)
-        tasks = [Task(setup, cell.key, chunk) for chunk in chunks if chunk not in tallies]
-        with closing(self._workers.map(tasks)) as results:
-            for task, done in results:
+        pending = [ChunkTask(task, cell.key, x, audit) for x in chunks if x not in tallies]
+        with closing(self._pool.map(tasks.judge, pending)) as answers:
+            for chunk, done in answers:
                 if isinstance(done, Lost):
-                    return _broken(cell, _lost(cell, task.span, done))
+                    return _broken(cell, _lost(cell, chunk.span, done))
                 if done.software != planned.software:
                     raise UsageError(
                         "the workers differ in their framework, devices or gradharness"
@@ -117,15 +116,14 @@ class _Run:
                     return replace(cell, not_run=done.tally)
                 if "error" in done.tally.counts:
                     return _broken(cell, done.tally)
-                tallies[task.span] = done.tally
-                journal.write(task.span, done.tally, done.sources)
+                tallies[chunk.span] = done.tally
+                journal.write(chunk.span, done.tally, done.sources)
                 self._report(before + len(tallies), cell)
         tally = total([tallies[chunk] for chunk in chunks], FORMATS[cell.dtype])
         return certified(cell, self._sweep, tally, planned.params[cell.op, cell.impl])
 
-    def _digests(self, setup: Setup, files: list[str]) -> Digests:
-        """As a worker sees the files, since it may be on another machine."""
-        ((_, digests),) = self._workers.map([Task(setup, files=tuple(files))])
+    def _digests(self, files: list[str]) -> Digests:
+        ((_, digests),) = self._pool.map(tasks.read_digests, [files])
         return digests
 
     def _report(self, done: int, cell: Cell) -> None:

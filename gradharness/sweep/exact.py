@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradharness.exact.oracle.usual import usual_sizes
+from gradharness.exact.program.model import Program
+from gradharness.exact.program.pieces import with_rounded_thresholds
 from gradharness.floats import Floats, Format
-from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers, Question, Verdicts
-from gradharness.judge.retries import Reading
+from gradharness.judge.grader import Grader
+from gradharness.judge.retries import Interpretation
 from gradharness.judge.rule import Indices, Outcomes
-from gradharness.oracle.usual import usual_sizes
-from gradharness.program.model import Program
-from gradharness.program.pieces import with_rounded_thresholds
 from gradharness.vocabulary import ORDER
 
 _REMEMBERED = 1 << 17  # inputs
@@ -49,7 +49,7 @@ class ExactPath:
         answers, which = _distinct(self.fmt.flush(got))
         zeros = np.full((len(answers), 1), np.copysign(0.0, x))
         question = Question(self._grader.terms, zeros, self.order, self.answers(answers))
-        return self._grader.under(Reading(flushed=True), question)[which]
+        return self._grader.under(Interpretation(flushed=True), question)[which]
 
     def answers(self, got: Floats) -> Answers:
         return Answers(got.astype(np.float64).reshape(-1, *self.program.shape(self.order)))

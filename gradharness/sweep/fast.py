@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from gradharness.arithmetic.float64 import in_float64
+from gradharness.exact.arithmetic.float64 import in_float64
+from gradharness.exact.oracle.close_calls import tests_of
+from gradharness.exact.program.model import Program
+from gradharness.exact.truth import OUTSIDE
 from gradharness.floats import Floats, Format
 from gradharness.judge import rule
-from gradharness.judge.retries import WORST_WITHOUT_EDGE_RETRY, Edges, Reading
+from gradharness.judge.retries import WORST_WITHOUT_EDGE_RETRY, Edges, Interpretation
 from gradharness.judge.rule import Indices, Mask, Outcomes
-from gradharness.oracle.close_calls import tests_of
-from gradharness.program.model import Program
 from gradharness.sweep import direct
 from gradharness.sweep.bounds import Bounds
 from gradharness.sweep.exact import ExactPath
@@ -21,7 +22,6 @@ from gradharness.sweep.pieces import Method, page_size, pieces_of
 from gradharness.sweep.points import Locations, PiecePath, judge_outside
 from gradharness.sweep.screen import IN_CACHE, Singles
 from gradharness.sweep.worst import WorstError
-from gradharness.truth import OUTSIDE
 from gradharness.vocabulary import Outcome
 
 
@@ -149,21 +149,21 @@ class FastPath:
             yield chosen[estimate.unsure | (best != last)]
 
     def _judge_again(
-        self, patterns: Indices, got: Floats, reading: Reading, some: Indices
+        self, patterns: Indices, got: Floats, interpretation: Interpretation, some: Indices
     ) -> Bounds:
-        """Some inputs under another reading. Only mpmath judges the other side of a close call."""
+        """Under another interpretation. Only mpmath judges the other side of a close call."""
         patterns, got, bounds = patterns[some], got[some], Bounds.no_claim(len(some))
-        if reading.edges is Edges.CROSSED:
+        if interpretation.edges is Edges.CROSSED:
             x = value_of(self.fmt, patterns)
-            x = self.fmt.flush(x) if reading.flushed else x
+            x = self.fmt.flush(x) if interpretation.flushed else x
             bounds.best[direct.may_be_close_calls(self.program, self.fmt, x)] = Outcome.PASS
             return bounds
-        path = self._rounded if reading.edges is Edges.ROUNDED else self
+        path = self._rounded if interpretation.edges is Edges.ROUNDED else self
         for judge in path._judges_of(Span(int(patterns[0]), int(patterns[-1]) + 1)) if path else ():
             own = slice(*np.searchsorted(patterns, judge.piece.span))
             if own.start == own.stop:
                 continue
-            if reading.flushed:
+            if interpretation.flushed:
                 again = judge.judge_flushed(patterns[own], got[own])
             else:
                 unmeasured = np.zeros(own.stop - own.start, bool)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gradharness.arithmetic.float64 import in_float64
-from gradharness.expr.primitive import Course
-from gradharness.expr.primitives import calls
+from gradharness.exact.arithmetic.float64 import in_float64
+from gradharness.exact.expr.primitive import Course
+from gradharness.exact.expr.primitives import calls
+from gradharness.exact.oracle import envelope as oracle
+from gradharness.exact.program.locate import walls
+from gradharness.exact.program.model import Program
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Indices, Mask
-from gradharness.oracle import envelope as oracle
-from gradharness.program.locate import walls
-from gradharness.program.model import Program
 from gradharness.sweep import direct
 from gradharness.sweep.bounds import Envelope, Range
 from gradharness.sweep.curve import oracle_error
@@ -91,7 +91,7 @@ class Neighbours:
                 crossed, unsure = np.zeros((2, len(x)), bool)
                 for node, reached in direct.tests_made(moved, nodes).items():
                     change = np.where(
-                        reached & tests[node], moved.ways[node] - centre.ways[node], 0
+                        reached & tests[node], moved.sides[node] - centre.sides[node], 0
                     )
                     crossed |= np.abs(change) > 0
                     unsure |= np.isnan(change)

@@ -2,26 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
+from gradharness.exact.arithmetic.bounded import NotReal, NoValue
+from gradharness.exact.arithmetic.intervals import Intervals
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.program.model import Program
+from gradharness.exact.truth import Claim
 from gradharness.floats import Floats, Format
 from gradharness.judge.rule import Indices
-from gradharness.oracle.table import Oracle
-from gradharness.program.model import Program
 from gradharness.store import Slot
 from gradharness.sweep import curve, direct
 from gradharness.sweep.curve import Curve
 from gradharness.sweep.patterns import Span, binade_size, value_of
-from gradharness.sweep.survey import Smoothness, survey
-from gradharness.truth import Claim
 
 _CODE = (
-    "oracle/*.py",
     "sweep/pieces.py",
     "sweep/curve.py",
-    "sweep/survey.py",
 )
 
 _FEWEST = 32  # inputs that are worth a curve
@@ -138,3 +139,33 @@ class _Cutter:
             if all(truth.claims.item() == claim for truth in truths):
                 return method
         return None
+
+
+class Smoothness(Enum):
+    SMOOTH = "one smooth piece"
+    OUTSIDE = "wholly outside the domain"
+    UNCLEAR = "it may hold an edge"
+
+
+class Survey(NamedTuple):
+    smoothness: Smoothness
+    swing: float = 0.0  # the most radians through which a periodic function turns
+
+
+def survey(program: Program, order: int, ends: tuple[float, float], spacing: float) -> Survey:
+    """Of every real number between the ends. The inputs among them lie `spacing` apart."""
+    intervals = Intervals(ends, spacing)
+    evaluate = Interpreter(intervals, [intervals.x])
+    try:
+        if not evaluate(program.domain):
+            return Survey(Smoothness.OUTSIDE)
+        if any(evaluate(edge.at) for edge in program.edges if edge.kind != "at_infinity"):
+            return Survey(Smoothness.UNCLEAR)
+        try:
+            evaluate(program.formulas.nodes(0)[0])
+        except NotReal:
+            return Survey(Smoothness.OUTSIDE)
+        evaluate(program.formulas.nodes(order)[0])
+    except NoValue:
+        return Survey(Smoothness.UNCLEAR, intervals.swing)
+    return Survey(Smoothness.UNCLEAR if evaluate.tied else Smoothness.SMOOTH, intervals.swing)

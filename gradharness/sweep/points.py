@@ -6,10 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gradharness.exact.program.model import Edge, Program
+from gradharness.exact.truth import OUTSIDE, UNDECIDED, Claim
 from gradharness.floats import Floats
 from gradharness.judge import rule
 from gradharness.judge.rule import Indices, Mask
-from gradharness.sweep import direct, edges
+from gradharness.sweep import direct
+from gradharness.sweep import points as edges
 from gradharness.sweep.bounds import (
     Bounds,
     Envelope,
@@ -27,7 +30,6 @@ from gradharness.sweep.patterns import value_of
 from gradharness.sweep.pieces import CLAIM_OF_UNDECIDED, Method, Piece
 from gradharness.sweep.screen import Screen
 from gradharness.sweep.worst import WorstError
-from gradharness.truth import OUTSIDE, UNDECIDED, Claim
 from gradharness.vocabulary import Outcome
 
 Locations = NDArray[np.int16]  # into `Oracle.locations`
@@ -196,3 +198,27 @@ class PiecePath:
                 bounds.best[left], bounds.worst[left] = best, last
                 left = left[best != last]
         return bounds
+
+
+def _finite_edges(program: Program) -> list[Edge]:
+    return [edge for edge in program.edges if edge.kind != "at_infinity"]
+
+
+def is_uniform(program: Program, edge: Edge, order: int) -> bool:
+    """Whether the oracle makes the same claim, with the same numbers, at all of its points."""
+    kind = edge.kind
+    if order == 0:
+        varies = edge.states_value and edge.formulas.nodes(0)[0].variables
+        return kind == "pole" and not varies and len(_finite_edges(program)) == 1
+    if kind == "removable":
+        return False
+    if order == 2 or kind not in ("kink", "jump"):
+        return True  # no one number is right
+    nodes = [*edge.formulas.nodes(1), *(node for corner in edge.corners for node in corner)]
+    return not edge.admissible and not any(node.variables for node in nodes)
+
+
+def follows_formula(program: Program, edge: Edge, order: int) -> bool:
+    """Whether the truth on the edge is what the op's own formula gives there."""
+    stated = any(each.states_value for each in _finite_edges(program))
+    return order == 0 and edge.kind == "jump" and not stated

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 
 from gradharness.errors import UsageError
+from gradharness.exact.spec.model import Spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS, Format
 from gradharness.options import Options
 from gradharness.run.selection import validate
 from gradharness.run.target import split_target
-from gradharness.spec.model import Spec
-from gradharness.spec.variants import one_program
 
 
 @dataclass(frozen=True)

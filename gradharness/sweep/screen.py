@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradharness.floats import Format
-from gradharness.judge.retries import Edges, Reading
+from gradharness.judge.retries import Edges, Interpretation
 from gradharness.judge.rule import ULPS, Indices, Mask, Outcomes
 from gradharness.sweep import curve
 from gradharness.sweep.bounds import Bounds, Envelope, Range, outcome_bounds, ulp_bounds
@@ -157,8 +157,8 @@ class Screen:
             high = fmt.round(np.minimum(answers.high, envelope.high.low))
             answers = Range(*np.where(low < high, (low, high), answers))
 
-        def again(reading: Reading, chosen: Indices) -> Bounds:
-            if reading.edges is not Edges.EXACT:  # `sift` leaves such inputs open
+        def again(interpretation: Interpretation, chosen: Indices) -> Bounds:
+            if interpretation.edges is not Edges.EXACT:  # `sift` leaves such inputs open
                 return Bounds.no_claim(len(chosen))
             return outcome_bounds(
                 fmt, answers.at(chosen), truth.at(chosen), envelope.at(chosen), True, self._usual

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gradharness.exact.spaces.arguments import Arguments
 from gradharness.floats import Format
 from gradharness.judge.rule import Mask
 from gradharness.results.findings import affects, joined, signs_of
 from gradharness.results.model import Finding
 from gradharness.results.numbers import from_numbers
 from gradharness.results.regions import region_codes
-from gradharness.spaces.arguments import Arguments
 from gradharness.sweep.fast import Judgements
 from gradharness.sweep.patterns import Span, pattern_of, value_of
 from gradharness.sweep.worst import WorstError

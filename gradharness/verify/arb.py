@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from flint import arb, ctx
 
+from gradharness.exact.spec.model import Spec, StatedEdge
 from gradharness.floats import Floats
-from gradharness.spec.model import Spec, StatedEdge
 from gradharness.verify.formulas import Reader
 from gradharness.verify.jets import NAN, ZERO, Ball, Imprecise, Jet, constant
 
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Site:
+class OpAtPoint:
     """A spec's op at one point. Numbers come as the nearest float64, and NaN where none exists.
 
     A derivative exists here only if no branch changes along its line. With `towards`, the site is
@@ -51,11 +51,11 @@ class Site:
         """The argument that each coordinate belongs to."""
         return [name for name, numbers in self.inputs.items() for _ in range(np.size(numbers))]
 
-    def at(self, point: Floats) -> "Site":
-        return Site(self.spec, self._split(point), self.params, None, self.cotangent)
+    def at(self, point: Floats) -> "OpAtPoint":
+        return OpAtPoint(self.spec, self._split(point), self.params, None, self.cotangent)
 
-    def beside(self, direction: Sequence[float]) -> "Site":
-        return Site(self.spec, self.inputs, self.params, direction, self.cotangent)
+    def beside(self, direction: Sequence[float]) -> "OpAtPoint":
+        return OpAtPoint(self.spec, self.inputs, self.params, direction, self.cotangent)
 
     def value(self) -> Floats:
         """Of shape (m,)."""

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gradharness.backends import registry
+from gradharness import plugins
 from gradharness.errors import UsageError
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import format_named
 from gradharness.options import Options
 from gradharness.results.model import Cell, CellKey, Finding
 from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import describe, heading
 from gradharness.run.executor import Executor
-from gradharness.spec.catalogue import Catalogue
 from gradharness.verify.rerun import Script, rerun
 from gradharness.verify.second_opinion import CannotTell, objection
 
@@ -64,7 +64,7 @@ def confirm(
 
 
 def _why_absent(backend: str, device: str) -> str | None:
-    if backend not in registry.names() or not registry.installed(backend):
+    if backend not in plugins.names() or not plugins.installed(backend):
         return f"{backend} is not installed, so Arb alone checked them"
     if device != "cpu":
         try:

@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gradharness.arithmetic.exact import exact_point, to_float
+from gradharness.exact.arithmetic.exact import exact_point, to_float
+from gradharness.exact.oracle.admissible import AdmissibleSet, admits
+from gradharness.exact.oracle.point import truth_at
+from gradharness.exact.program.model import Edge, Program
+from gradharness.exact.truth import Claim
 from gradharness.floats import Floats
-from gradharness.oracle.admissible import admits
-from gradharness.oracle.claims import AdmissibleSet
-from gradharness.oracle.point import truth_at
-from gradharness.program.model import Edge, Program
-from gradharness.truth import Claim
 from gradharness.verify.sides import Surroundings, agree, stated
 
 Faults = Iterator[str]

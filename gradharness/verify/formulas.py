@@ -1,6 +1,6 @@
 """A second reading of a spec's formulas, from their text to jets.
 
-It shares no code with `gradharness.expr`, so that a fault there cannot confirm itself. It expects
+It shares no code with `exact/expr`, so that a fault there cannot confirm itself. It expects
 formulas that the loader has already accepted.
 """
 

@@ -12,15 +12,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gradharness.cotangents import split_seeded_way, split_way
 from gradharness.errors import UsageError
+from gradharness.exact.spaces.surfaces import RotationMatrix
+from gradharness.exact.spaces.vector import UnitVector
+from gradharness.exact.spec.model import Spec
 from gradharness.floats import Floats, Format
+from gradharness.inputs.cotangents import split_seeded_way, split_way
 from gradharness.results.model import Finding
 from gradharness.results.numbers import from_numbers, to_array
-from gradharness.spaces.surfaces import Rotation
-from gradharness.spaces.vector import UnitVector
-from gradharness.spec.model import Spec
-from gradharness.verify.arb import Site
+from gradharness.verify.arb import OpAtPoint
 from gradharness.vocabulary import ORDER
 
 _WITHOUT_A_NUMBER = ("pole", "infinite_slope", "undefined")
@@ -62,7 +62,7 @@ class _Witness:
         self.curved = {arg.name: arg.kind for arg in spec.args if arg.kind.curved}
         self.cotangent, _ = split_way(finding.way, fmt)
         params = {name: float(x) for name, x in finding.params.items()}
-        self.site = Site(spec, inputs, params, cotangent=self.cotangent)
+        self.site = OpAtPoint(spec, inputs, params, cotangent=self.cotangent)
         self.spec, self.fmt, self.order = spec, fmt, order
         self.got = np.array(from_numbers(finding.got or []))
         self.expected = np.array(from_numbers(finding.expected or ["nan"] * len(self.got)))
@@ -106,7 +106,7 @@ class _Witness:
     def _needs_the_gradient(self) -> bool:
         return self.order == 2 and bool(self.curved)
 
-    def _numbers(self, site: Site) -> Floats:
+    def _numbers(self, site: OpAtPoint) -> Floats:
         if self.order == 0:
             return site.value()
         columns = range(len(site.point))
@@ -305,7 +305,7 @@ class _Witness:
 def _tangent(kind: type, element: Floats, direction: Floats) -> Floats:
     if kind is UnitVector:
         return direction - element * (direction @ element) / (element @ element)
-    if kind is Rotation:
+    if kind is RotationMatrix:
         spin = element.T @ direction
         return element @ (spin - spin.T) / 2
     return direction / 2 + direction.T / 2

@@ -6,20 +6,26 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from gradharness.arithmetic.bounded import NotReal, NoValue, Singular
-from gradharness.arithmetic.exact import escalate, exact_point, resolve, to_float, try_condition
-from gradharness.expr.graph import TRUE, Node
-from gradharness.expr.interpreter import Interpreter
+from gradharness.exact.arithmetic.bounded import NotReal, NoValue, Singular
+from gradharness.exact.arithmetic.exact import (
+    escalate,
+    exact_point,
+    resolve,
+    to_float,
+    try_condition,
+)
+from gradharness.exact.expr.graph import TRUE, Node
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.admissible import satisfies
+from gradharness.exact.oracle.claims import FINEST
+from gradharness.exact.oracle.point import truth_at
+from gradharness.exact.program.locate import edges_at, owners_of, walls
+from gradharness.exact.program.model import Edge, Formulas, Program
+from gradharness.exact.spec.model import Spec
+from gradharness.exact.spec.variants import programs
+from gradharness.exact.truth import OUTSIDE, UNDECIDED, Claim
 from gradharness.floats import FORMATS, Floats
-from gradharness.oracle.admissible import satisfies
-from gradharness.oracle.claims import FINEST
-from gradharness.oracle.point import truth_at
-from gradharness.program.locate import edges_at, owners_of, walls
-from gradharness.program.model import Edge, Formulas, Program
-from gradharness.samples.grid import grid
-from gradharness.spec.model import Spec
-from gradharness.spec.variants import programs
-from gradharness.truth import OUTSIDE, UNDECIDED, Claim
+from gradharness.inputs.grid import grid
 from gradharness.verify.edge_rules import EdgePoint, show
 from gradharness.verify.sides import agree, tolerance_of
 
@@ -51,7 +57,7 @@ def _grouped(program: Program, points: Floats) -> tuple[Groups, Groups, dict[Own
         for wall in walls(program):
             evaluate(wall)
         # A floor has pieces without end, and they are all alike.
-        ways = [way for node, way in evaluate.ways.items() if node.op != "floor" or way == 0]
+        ways = [side for x, side in evaluate.sides.items() if x.op != "floor" or side == 0]
         return evaluate.tied, tuple(ways)
 
     irregular: Groups = defaultdict(list)

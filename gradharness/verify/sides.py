@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from mpmath import libmp
 
-from gradharness.arithmetic.bounded import NoValue, Number
-from gradharness.arithmetic.exact import Point, exact_point, resolve, to_float
+from gradharness.exact.arithmetic.bounded import NoValue, Number
+from gradharness.exact.arithmetic.exact import Point, exact_point, resolve, to_float
+from gradharness.exact.oracle.claims import FINEST
+from gradharness.exact.oracle.convex import least_norm
+from gradharness.exact.oracle.point import truth_at
+from gradharness.exact.program.model import Program
+from gradharness.exact.truth import Claim
 from gradharness.floats import Floats
-from gradharness.oracle.claims import FINEST
-from gradharness.oracle.convex import least_norm
-from gradharness.oracle.point import truth_at
-from gradharness.program.model import Program
-from gradharness.truth import Claim
 
 _HALVINGS = 100  # of the farther probe's step; the nearer one's is its square
 _MAX_AXES = 4

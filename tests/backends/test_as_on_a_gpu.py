@@ -13,12 +13,13 @@ import pytest
 
 import gradharness
 from gradharness.backends import registry
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.results.model import Cell
-from gradharness.run.cell_runner import CellRunner, Job
+from gradharness.run.executor import Executor
 from gradharness.run.pool import MOST_ON_A_GPU
-from gradharness.run.spawned import Spawned
+from gradharness.run.runner import Job, Runner
 
 FLOAT32 = FORMATS["float32"]
 
@@ -43,7 +44,7 @@ def simulated(evaluate):
 
 def cells_of(backend, **given):
     options = Options.given(**{"impl": "safe", "dtype": "float32", "examples": 0} | given)
-    runner = CellRunner(Job(options), backend, None)
+    runner = Runner(Job(options), backend, None)
     keys = [cell.key for cell in runner.plan().cells if cell.device == "cpu"]
     if options.devices:
         keys = [key._replace(device="cuda") for key in keys]
@@ -109,20 +110,23 @@ def test_preallocation_is_off_before_a_users_module_is_imported(tmp_path):
 def test_few_workers_share_one_gpu(monkeypatch, device, most):
     threads = set()
 
-    def run(self, task, deliver):
+    def judge(pool, task):
         threads.add(threading.get_ident())
         time.sleep(0.2)
+        return task.cells.values()
 
-    monkeypatch.setattr("gradharness.run.spawned.cores", lambda: 64)
-    monkeypatch.setattr(Spawned, "_run", run)
-    cell = Cell("abs", "torch", "safe", device, "float32", "value", False)
-    Spawned(Job(Options())).run([{cell.key: cell}] * 16, print, more_to_come=False)
+    monkeypatch.setattr("gradharness.run.executor.cores", lambda: 64)
+    monkeypatch.setattr("gradharness.run.tasks.judge", judge)
+    cells = [
+        Cell(op, "torch", "safe", device, "float32", "value", False) for op in Catalogue().names()
+    ]
+    assert len([*Executor(Options()).judge(cells, more_to_come=False)]) == len(cells)
     assert len(threads) == most
 
 
 def test_xlas_gpu_package_keys_the_cache_and_the_results(tmp_path, monkeypatch):
     jax = pytest.importorskip("jax")
-    from gradharness.backends.jax import builds
+    from gradharness.frameworks.jax.calls import builds
 
     def install(version, checksum):
         folder = tmp_path / checksum / f"jax_cuda13_pjrt-{version}.dist-info"
@@ -136,7 +140,7 @@ def test_xlas_gpu_package_keys_the_cache_and_the_results(tmp_path, monkeypatch):
     assert len({builds.digest(), install("7.1", "a"), install("7.1", "b")}) == 3
     backend = registry.load("jax")
     monkeypatch.setattr(backend, "devices", lambda: {"cpu": "CPU", "cuda": "a card"})
-    facts = CellRunner(Job(Options(ops=("abs",))), backend, None).plan().facts
+    facts = Runner(Job(Options(ops=("abs",))), backend, None).plan().facts
     assert facts["version"] == jax.__version__
     assert "jax-cuda13-pjrt 7.1" in json.dumps(facts["versions"]["cuda"])
 

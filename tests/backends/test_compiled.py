@@ -12,7 +12,7 @@ def test_inductor_runs_several_ops_from_one_graph_and_eager_is_noticed(bench_for
     import torch
     from torch._inductor import metrics
 
-    from gradharness.backends.torch.compiled import FellBackToEager
+    from gradharness.frameworks.torch.calls.compiled import FellBackToEager
 
     point = {"args": {"x": [4] * 1500}, "compiled": True}
     bench.backend.prepare([bench.call(op, "reverse", **point) for op in ("sqrt", "square")])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 jax = pytest.importorskip("jax")
-memory = pytest.importorskip("gradharness.backends.jax.memory")
+memory = pytest.importorskip("gradharness.frameworks.jax.calls.memory")
 
 
 def test_only_new_programs_count_towards_the_limit(monkeypatch):

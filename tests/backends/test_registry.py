@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gradharness import plugins
 from gradharness.backends import registry
 from gradharness.errors import UsageError
 
@@ -16,15 +17,15 @@ def register(tmp_path, monkeypatch):
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: theirs\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(f"[gradharness.backends]\n{line}\n")
         monkeypatch.syspath_prepend(tmp_path)
-        registry._entry_points.cache_clear()
+        plugins.plugins.cache_clear()
 
     yield install
-    registry._entry_points.cache_clear()
+    plugins.plugins.cache_clear()
 
 
 def test_listing_backends_imports_no_framework():
     code = (
-        "import sys; from gradharness.backends import registry as r;"
+        "import sys; from gradharness import plugins as r;"
         "[r.installed(name) for name in r.names()];"
         "print(r.names()[:3], {'torch', 'jax', 'warp'} & set(sys.modules))"
     )
@@ -49,8 +50,8 @@ def test_an_unknown_backend_names_the_nearest():
 def test_a_broken_entry_point_says_why(register, line, cause):
     register(line)
     name = line.split()[0]
-    assert name in registry.names()
-    assert registry.install_hint(name) == "pip install theirs"
+    assert name in plugins.names()
+    assert plugins.install_hint(name) == "pip install theirs"
     with pytest.raises(UsageError, match=cause):
         registry.load(name)
 

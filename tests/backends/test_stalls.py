@@ -8,12 +8,12 @@ from gradharness.backends import registry
 from gradharness.backends.base import Stall
 from gradharness.options import Options
 from gradharness.results.model import CellKey
-from gradharness.run.cell_runner import CellRunner, Job
+from gradharness.run.runner import Job, Runner
 
 
 def judged(function, stall):
     request = Options(ops=("tanh",), examples=0)
-    runner = CellRunner(Job(request), registry.load("torch"), None)
+    runner = Runner(Job(request), registry.load("torch"), None)
     native = runner.implementations["tanh", "native"]
     runner.implementations["tanh", "native"] = replace(native, function=function, stall=stall)
     (cell,) = runner.run([CellKey("tanh", "torch", "native", "cpu", "float32", "value", False)])

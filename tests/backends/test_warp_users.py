@@ -106,7 +106,7 @@ def test_a_function_that_never_compiles_is_an_error(bench):
 
 
 def test_an_edited_header_gets_a_kernel_cache_of_its_own(tmp_path, monkeypatch):
-    from gradharness.backends.warp.backend import _build_digest
+    from gradharness.frameworks.warp.backend import _build_digest
 
     assert list(Path(wp.__file__).parent.glob("native/builtin.h"))
     header = tmp_path / "native" / "builtin.h"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gradharness.baseline.file import parse
+from gradharness.results.baseline.file import parse
 from gradharness.results.model import Cell, Finding, OpNote, Results
 from gradharness.vocabulary import level_of
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from gradharness.baseline.file import parse, render
-from gradharness.baseline.regions import read_regions, write_regions
-from gradharness.baseline.update import record
-from gradharness.baseline.verdict import decide
 from gradharness.errors import UsageError
+from gradharness.results.baseline.file import parse, render
+from gradharness.results.baseline.regions import read_regions, write_regions
+from gradharness.results.baseline.update import record
+from gradharness.results.baseline.verdict import decide
 
 SITE = "abs-jax-native-cpu"
 CELL = f"{SITE}-float32-reverse"

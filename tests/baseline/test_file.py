@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gradharness.baseline.file import parse, read_baseline, render
-from gradharness.baseline.line import write_entry
-from gradharness.baseline.model import Entry
 from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
+from gradharness.results.baseline.file import parse, read_baseline, render
+from gradharness.results.baseline.line import write_entry
+from gradharness.results.baseline.model import Entry
 from gradharness.results.model import CellKey, Witness
 
 TEXT = """\

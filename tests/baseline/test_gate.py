@@ -9,8 +9,8 @@ import typer
 
 from gradharness.cli.judging import finish
 from gradharness.errors import UsageError
-from gradharness.gate.gate import Gate
 from gradharness.options import Options
+from gradharness.results.gate.gate import Gate
 from gradharness.results.io import dumps
 
 KNOWN = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=0.5  # cancels"

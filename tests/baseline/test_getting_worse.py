@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gradharness.baseline.file import parse, render
-from gradharness.baseline.model import Baseline
-from gradharness.baseline.update import record
-from gradharness.baseline.verdict import decide
-from gradharness.diff.compare import compare
 from gradharness.errors import UsageError
+from gradharness.results.baseline.file import parse, render
+from gradharness.results.baseline.model import Baseline
+from gradharness.results.baseline.update import record
+from gradharness.results.baseline.verdict import decide
+from gradharness.results.diff.compare import compare
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """Recording a run."""
 
-from gradharness.baseline.file import render
-from gradharness.baseline.update import record
-from gradharness.baseline.verdict import decide
+from gradharness.results.baseline.file import render
+from gradharness.results.baseline.update import record
+from gradharness.results.baseline.verdict import decide
 
 CELL = "abs-jax-native-cpu-float32-reverse"
 

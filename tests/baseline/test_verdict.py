@@ -2,8 +2,8 @@
 
 import pytest
 
-from gradharness.baseline.model import Baseline
-from gradharness.baseline.verdict import decide
+from gradharness.results.baseline.model import Baseline
+from gradharness.results.baseline.verdict import decide
 
 KNOWN = "abs-jax-native-cpu-float32-reverse wrong +tiny at x=0.5"
 

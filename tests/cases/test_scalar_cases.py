@@ -10,16 +10,17 @@ from functools import cache
 import numpy as np
 import pytest
 
+from gradharness import plugins
 from gradharness.backends import registry
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
+from gradharness.judge.grader import Grader
 from gradharness.options import Options
 from gradharness.results.model import CellKey
 from gradharness.results.regions import region_name
-from gradharness.run.cell_runner import CellRunner, Job
+from gradharness.run.runner import Job, Runner
 from gradharness.run.trial import Trial
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_program
 from gradharness.vocabulary import Outcome
 
 INF, NAN, PI = math.inf, math.nan, math.pi
@@ -180,7 +181,7 @@ def each(cases):
 
 
 def backend_of(key):
-    if not registry.installed(key.backend):
+    if not plugins.installed(key.backend):
         pytest.skip(f"{key.backend} is not installed")
     return registry.load(key.backend)
 
@@ -189,14 +190,14 @@ def backend_of(key):
 def certified(key, params):
     """The cell from the fixed grid alone, which is told of no input."""
     request = Options(ops=(key.op,), params=dict(params), examples=0, compiled=key.compiled)
-    (cell,) = CellRunner(Job(request), backend_of(key), None).run([key])
+    (cell,) = Runner(Job(request), backend_of(key), None).run([key])
     return cell
 
 
 def judged(case):
     """The verdict on the case's own input, and that input's region."""
     backend, program = backend_of(case.key), case.program
-    runner = CellRunner(Job(Options(ops=(case.op,))), backend, None)
+    runner = Runner(Job(Options(ops=(case.op,))), backend, None)
     implementation = runner.implementations[case.op, case.impl]
     grader = Grader(program, FORMATS[case.dtype], persistent=False)
     trial = Trial(backend, implementation, case.key, grader)

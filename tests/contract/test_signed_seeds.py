@@ -10,7 +10,7 @@ import gradharness
 from gradharness.backends import registry
 from gradharness.backends.base import Call, Implementation
 from gradharness.floats import FORMATS
-from gradharness.run.linearity import strays
+from gradharness.inputs.seeds import strays
 
 QUICK = {"dtype": "float32", "device": "cpu", "examples": 0}
 NONLINEAR = {

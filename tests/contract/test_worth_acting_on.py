@@ -5,10 +5,10 @@ import pytest
 
 import gradharness
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
+from gradharness.judge.grader import Grader
 from gradharness.options import Options
-from gradharness.run.cell_runner import Job, Like
-from gradharness.run.runners import runner_for
+from gradharness.run.loading import runner_for
+from gradharness.run.runner import Job, Like
 from gradharness.run.trial import Trial
 from gradharness.vocabulary import OUTCOMES
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from mpmath import libmp
 
-from gradharness.arithmetic.exact import to_float
 from gradharness.errors import UsageError
+from gradharness.exact.arithmetic.exact import to_float
 from gradharness.floats import FORMATS, widen
 
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gradharness.exact.oracle import table
+from gradharness.exact.oracle.convex import least_norm
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.spec.variants import one_program
+from gradharness.exact.truth import Claim
 from gradharness.floats import FORMATS
-from gradharness.oracle import table
-from gradharness.oracle.convex import least_norm
-from gradharness.oracle.table import Oracle
-from gradharness.spec.variants import one_program
-from gradharness.truth import Claim
 
 F64 = FORMATS["float64"]
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gradharness.baseline.file import read_baseline
+from gradharness.results.baseline.file import read_baseline
 
 BASELINES = Path(__file__).parents[2] / "reports/baselines"
 # Short of the bar, as docs/benchmark.md says: on an edge in one entry, another's Hessian overflows.

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.samples.grid import grid
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_program
+from gradharness.inputs.grid import grid
 
 F32 = FORMATS["float32"]
 

@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gradharness.errors import UsageError
-from gradharness.expr.library import FUNCTIONS
+from gradharness.exact.expr.library import FUNCTIONS
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.spec.catalogue import BUILT_IN, Catalogue
+from gradharness.exact.spec.load import load_spec, parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.oracle.table import Oracle
-from gradharness.spec.catalogue import BUILT_IN, Catalogue
-from gradharness.spec.load import load_spec, parse_spec
-from gradharness.spec.variants import one_program
 
 HEAD = 'name = "f"\nargs = ["x"]\n'
 EDGE = HEAD + 'value = "abs(x)"\n[[edges]]\nname = "a"\nat = "x == 0"\nwhy = "b"\n'

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from gradharness.backends.torch.backend import TorchBackend
 from gradharness.backends.traps import PAST_THE_END
+from gradharness.exact.program.masks import beyond_ordinary
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
+from gradharness.frameworks.torch.backend import TorchBackend
+from gradharness.inputs.grid import grid
 from gradharness.judge.comparison import Answers
-from gradharness.program.masks import beyond_ordinary
+from gradharness.judge.grader import Grader
 from gradharness.safe import torch as safe
-from gradharness.samples.grid import grid
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_program
 from gradharness.vocabulary import Outcome
 
 FMT = FORMATS["float32"]

@@ -1,7 +1,6 @@
 """Custom functions are entered however they are called, and a hook that is dead is refused."""
 
 import re
-from contextlib import nullcontext
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +11,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gradharness
-from gradharness.diagnosis.jax import probes as jax_probes
-from gradharness.diagnosis.jax import recorder
-from gradharness.diagnosis.torch import probes as torch_probes
+from gradharness.frameworks.jax.recorder import trace as jax_trace
+from gradharness.frameworks.jax.recorder.tracer import Recorded
+from gradharness.frameworks.jax.watcher import probes as jax_probes
+from gradharness.frameworks.torch.recorder import custom
+from gradharness.frameworks.torch.watcher import probes as torch_probes
+from gradharness.recording import recorder_of
 from gradharness.safe._wiring import torch_probes as safe_probes
-from gradharness.trace.jax import tracer as jax_tracer
-from gradharness.trace.probes import prove_tracer
-from gradharness.trace.torch import custom
 
 
 class Root(torch.autograd.Function):
@@ -57,8 +56,8 @@ root, inherited, reversal = Root.apply, Inherited.apply, Reversal.apply
     ("loss", "op", "inputs"),
     [
         (lambda x: root(x - 1), "divide", None),
-        (lambda x: inherited(x + 3).sub(2).log(), "log", {"x": "0.0"}),
-        (lambda x: reversal((x * 1).acos()).sum(), "acos", {"x": "1.0"}),
+        (lambda x: inherited(x + 3).sub(2).log(), "log", {"inherited(x + 3).sub(2)": "0.0"}),
+        (lambda x: reversal((x * 1).acos()).sum(), "acos", {"x * 1": "1.0"}),
     ],
 )
 def test_a_watched_step_is_followed_through_a_custom_function(loss, op, inputs):
@@ -111,10 +110,10 @@ DEAD = {
         safe_probes.prove_hooks,
         torch,
     ),
-    "branches": ([(jax_tracer._Attempt, "_guessing", nullcontext)], check_jax, jax),
+    "branches": ([(Recorded, "__bool__", lambda self: True)], check_jax, jax),
     "grad": ([(jax, "grad", lambda function: function)], watch, jax),
     "recorder": (
-        [(recorder._Recorder, "_add", lambda self, name, run, key, args, _: [run(*args)])],
+        [(jax_trace._Trace, "_add", lambda self, op, run, args, **_: [args[0]])],
         lambda: gradharness.diagnose(jnp.sqrt, jnp.zeros(1)),
         jax,
     ),
@@ -124,12 +123,7 @@ DEAD = {
 @pytest.mark.parametrize("name", DEAD)
 def test_a_dead_hook_is_refused_with_the_version(name, monkeypatch):
     patches, use, framework = DEAD[name]
-    for proof in (
-        prove_tracer,
-        torch_probes.prove_hooks,
-        jax_probes.prove_watcher,
-        jax_probes.prove_recorder,
-    ):
+    for proof in (recorder_of, torch_probes.prove_hooks, jax_probes.prove_watcher):
         proof.cache_clear()
     for patch in patches:
         monkeypatch.setattr(*patch)

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import gradharness
-from gradharness.arithmetic.plain import Plain
-from gradharness.diagnosis.mend.forms import all_forms, compiled, safe_ops_of
-from gradharness.expr.interpreter import Interpreter
+from gradharness.exact.arithmetic.plain import Plain
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.mends.forms import all_forms, compiled, safe_ops_of
 
 
 def gradient(backend, function, x):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 from markdown_it import MarkdownIt
 
-from gradharness.diff.compare import compare
-from gradharness.diff.render import as_json, as_markdown, as_text
+from gradharness.results.diff.compare import compare
+from gradharness.results.diff.render import as_json, as_markdown, as_text
 from gradharness.results.model import Answer, Cell, Finding, Results
 from gradharness.vocabulary import level_of
 

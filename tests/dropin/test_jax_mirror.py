@@ -12,7 +12,7 @@ import pytest
 jax = pytest.importorskip("jax")
 
 import gradharness.dropin.jax as dropin  # noqa: E402
-from gradharness.backends.jax.tables import native as native_table  # noqa: E402
+from gradharness.frameworks.jax.tables import native as native_table  # noqa: E402
 from gradharness.safe import jax as safe  # noqa: E402
 from tests.dropin.jax_calls import MODULES, PATHS, find  # noqa: E402
 

@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 
 import gradharness.dropin.torch.nn.functional as F  # noqa: E402
 from gradharness import dropin  # noqa: E402
-from gradharness.backends.torch.tables.native import NATIVE  # noqa: E402
+from gradharness.frameworks.torch.tables.native import NATIVE  # noqa: E402
 from gradharness.safe import torch as safe  # noqa: E402
 
 PATHS = [

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gradharness.baseline.file import parse, render
+from gradharness.results.baseline.file import parse, render
 
 ROOT = Path(__file__).resolve().parents[2]
 

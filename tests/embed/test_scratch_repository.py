@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gradharness.baseline.file import parse
+from gradharness.results.baseline.file import parse
 
 FRAMEWORK = """\
 import re

@@ -7,8 +7,8 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from gradharness.faults.gather import faults_of
-from gradharness.faults.render import upstream_report
+from gradharness.results.faults.gather import faults_of
+from gradharness.results.faults.render import upstream_report
 from gradharness.results.model import Cell, EdgeNote, Finding, OpNote, Results
 
 pytestmark = pytest.mark.xdist_group("faults")

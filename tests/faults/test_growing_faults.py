@@ -5,7 +5,7 @@ import re
 import pytest
 
 import gradharness
-from gradharness.diff.compare import compare
+from gradharness.results.diff.compare import compare
 
 torch = pytest.importorskip("torch")
 

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gradharness import plugins
 from gradharness.backends import registry
+from gradharness.exact.spec.catalogue import resolve_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
+from gradharness.judge.grader import Grader
 from gradharness.options import Options
 from gradharness.results.model import CellKey
-from gradharness.run.cell_runner import CellRunner, Job
+from gradharness.run.runner import Job, Runner
 from gradharness.run.trial import Trial
-from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_program
 from gradharness.vocabulary import Outcome
 
 FLOAT32 = FORMATS["float32"]
@@ -36,7 +37,7 @@ AT_THE_IDENTITY = {
 
 
 def load(backend):
-    if not registry.installed(backend):
+    if not plugins.installed(backend):
         pytest.skip(f"{backend} is not installed")
     return registry.load(backend)
 
@@ -75,7 +76,7 @@ def test_torchs_logsumexp_pays_every_entry_of_a_huge_tie_in_full():
 )
 def test_the_grid_finds_the_fault_unaided(backend, op, impl, outcome, region):
     key = CellKey(op, backend, impl, "cpu", "float32", "reverse", False)
-    (cell,) = CellRunner(Job(Options(ops=(op,), examples=0)), load(backend), None).run([key])
+    (cell,) = Runner(Job(Options(ops=(op,), examples=0)), load(backend), None).run([key])
     assert (outcome, region) in {(finding.outcome, finding.region) for finding in cell.findings}
 
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
+from gradharness.exact.spec.catalogue import resolve_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.samples.grid import grid
-from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_program
+from gradharness.inputs.grid import grid
 
 FLOAT32 = FORMATS["float32"]
 every_dtype = pytest.mark.parametrize("fmt", FORMATS.values(), ids=FORMATS)

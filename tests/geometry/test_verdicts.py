@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
+from gradharness.exact.spec.catalogue import resolve_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
-from gradharness.spec.catalogue import resolve_spec
-from gradharness.spec.variants import one_program
+from gradharness.judge.grader import Grader
 from gradharness.vocabulary import ORDER, Outcome
 
 INF, NAN, PI = math.inf, math.nan, math.pi

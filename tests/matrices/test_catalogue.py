@@ -15,15 +15,15 @@ import gradharness
 from gradharness.backends.adapters import adapted
 from gradharness.backends.base import Implementation
 from gradharness.errors import UsageError
-from gradharness.expr.incomplete import Tail, evaluate
+from gradharness.exact.expr.incomplete import Tail, evaluate
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
+from gradharness.judge.grader import Grader
 from gradharness.safe import jax as safe_jax
 from gradharness.safe import torch as safe
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_program
 from gradharness.verify.selfcheck import check_spec
 from gradharness.vocabulary import Outcome
 

@@ -7,11 +7,11 @@ import pytest
 
 from gradharness.cli.app import run_app
 from gradharness.errors import UsageError
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.spec.load import load_spec
+from gradharness.exact.spec.variants import one_program, programs
 from gradharness.floats import FORMATS
-from gradharness.oracle.table import Oracle
-from gradharness.samples.grid import grid
-from gradharness.spec.load import load_spec
-from gradharness.spec.variants import one_program, programs
+from gradharness.inputs.grid import grid
 from gradharness.verify.selfcheck import check_spec
 
 F64 = FORMATS["float64"]

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from gradharness.baseline.file import read_baseline, render
+from gradharness.exact.spec.load import load_spec
+from gradharness.results.baseline.file import FORMAT, parse, read_baseline, render
 from gradharness.results.io import dumps, read_results
-from gradharness.spec.load import load_spec
 
 HERE = Path(__file__).parent
 
@@ -45,9 +45,20 @@ def test_results_lose_no_field(path):
 
 @stored("baseline.txt")
 def test_a_baseline_loses_no_line(path):
-    """But for the lists by which format 2 excused the ops that it did not know."""
-    kept = re.sub(r"recorded \w+ (ops|scaled) .*\n", "", path.read_text())
-    assert render(read_baseline(path)) == kept
+    """But for its key, and the lists by which format 2 excused the ops that it did not know."""
+    outdated = r"recorded \w+ (ops|scaled) |gradharness baseline|# Known f|# A size is"
+    kept = [line for line in path.read_text().splitlines() if not re.match(outdated, line)]
+    baseline = read_baseline(path)
+    written = render(baseline).splitlines()
+    assert [line for line in written if line in kept] == kept
+    assert f"gradharness baseline {FORMAT}" in written
+    assert parse(render(baseline)) == baseline
+
+
+@stored("baseline.txt")
+def test_the_faulty_cells_of_a_baseline_are_known_to_have_run(path):
+    baseline = read_baseline(path)
+    assert {entry.cell for entry in baseline.entries if not entry.versions} <= baseline.ran.keys()
 
 
 @stored("*.toml")

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import pytest
 
 from gradharness.errors import UsageError
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import FORMATS
 from gradharness.report.folder import write_folder
 from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.site import build_site
 from gradharness.results.model import Cell, Finding, Results
-from gradharness.spec.catalogue import Catalogue
 from gradharness.vocabulary import DEVICES, LEVELS, MODES, OUTCOMES
 
 MARKUP = """</script></title>"'><marquee onclick=x>&amp;]]><!--"""

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from gradharness.errors import UsageError
-from gradharness.expr.chains import balanced
+from gradharness.exact.expr.chains import balanced
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.spec.load import parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.oracle.table import Oracle
-from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_program
 
 
 def at_one(value):

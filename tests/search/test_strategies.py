@@ -10,12 +10,12 @@ import pytest
 from hypothesis import Phase, find, given, settings
 
 from gradharness.errors import UsageError
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.samples import drawing, hypothesis_runs
-from gradharness.samples.search import drawn_points
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_program
+from gradharness.inputs import drawing, hypothesis_runs
+from gradharness.inputs.search import drawn_points
 from gradharness.strategies import batches, points
 
 F32 = FORMATS["float32"]
@@ -50,9 +50,9 @@ def test_draws_do_not_depend_on_the_literals_of_the_users_files(tmp_path):
     script = (
         "import mine\n"
         "from gradharness.floats import FORMATS\n"
-        "from gradharness.samples import drawing, hypothesis_runs\n"
-        "from gradharness.spec.catalogue import Catalogue\n"
-        "from gradharness.spec.variants import one_program\n"
+        "from gradharness.inputs import drawing, hypothesis_runs\n"
+        "from gradharness.exact.spec.catalogue import Catalogue\n"
+        "from gradharness.exact.spec.variants import one_program\n"
         "points = drawing.anywhere(one_program(Catalogue().get('sin'), {}), FORMATS['float32'])\n"
         "print(hypothesis_runs.draw(points, '0', 300).tolist())\n"
     )

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gradharness.spec.catalogue import Catalogue
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.verify.selfcheck import check_spec
 
 CATALOGUE = Catalogue()

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import gradharness
-from gradharness.expr.library import FUNCTIONS
+from gradharness.exact.expr.library import FUNCTIONS
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import parse_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.oracle.table import Oracle
-from gradharness.samples.grid import grid
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import parse_spec
-from gradharness.spec.variants import one_program
+from gradharness.inputs.grid import grid
 from gradharness.verify.selfcheck import check_spec
 
 PACKAGE = Path(gradharness.__file__).parent

@@ -7,8 +7,8 @@ import mpmath
 import pytest
 from mpmath import mpf
 
-from gradharness.expr import primitives
-from gradharness.expr.special import FUNCTIONS
+from gradharness.exact.expr import primitives
+from gradharness.exact.expr.special import FUNCTIONS
 
 flint = pytest.importorskip("flint")
 arb = flint.arb

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from gradharness.certify.record import NOT_YET
+from gradharness.results.not_run import NOT_YET
 
 pytestmark = pytest.mark.slow
 
@@ -14,19 +14,20 @@ CELLS = (
     *("--dtype=float32", "--mode=reverse", "--device=cpu", "--examples=0"),
 )
 # As in a checkout on a machine where nothing can be installed.
-ABSENT = ["cloudpickle", "hypothesis", "jinja2", "msgspec", "platformdirs", "wrapt"]
+ABSENT = ["cloudpickle", "hypothesis", "jinja2", "platformdirs", "wrapt"]
 BARE = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}))\n"
 NOTING = """
 import os
-from gradharness.certify import record
-add = record.Record.add
-record._SHARE_OF_TIME_FOR_WRITING = 1e9
-def noted(self, cell):
-    add(self, cell)
-    print("judged", cell.op, cell.impl, flush=True)
-    if cell.op == {last!r}:
-        os._exit(9)
-record.Record.add = noted
+from gradharness.run import certify, executor
+judge = executor.Executor.judge
+certify._SHARE_OF_TIME_FOR_WRITING = 1e9
+def noted(*args, **options):
+    for cell in judge(*args, **options):
+        yield cell
+        print("judged", cell.op, cell.impl, flush=True)
+        if cell.op == {last!r}:
+            os._exit(9)
+executor.Executor.judge = noted
 """
 
 
@@ -40,6 +41,9 @@ def test_a_killed_certification_resumes_and_ends_like_one_run(command, cells_in,
     first = command(*arguments, before=BARE + NOTING.format(last="abs"), env=env)
     assert judged(first) == [["sinc", "native"], ["sinc", "safe"], ["abs", "safe"]], first.stderr
     assert sum(cell["not_run"] == NOT_YET for cell in cells_in(tmp_path / "out")) == 3
+
+    lacking = command(*arguments, before="import sys; sys.modules['msgspec'] = None", env=env)
+    assert lacking.returncode == 2 and "needs msgspec" in lacking.stderr
 
     second = command(*arguments, before=BARE + NOTING.format(last=None), env=env)
     assert judged(second) == [["tanh", "safe"], ["abs", "native"], ["tanh", "native"]]

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from gradharness.results.model import CellKey
-from gradharness.run.shards import shard_of
+from gradharness.run.selection import shard_of
 
 pytestmark = pytest.mark.xdist_group("spread")
 

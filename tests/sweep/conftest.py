@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
 from gradharness.judge.comparison import Answers
+from gradharness.judge.grader import Grader
 from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import value_of
 from gradharness.sweep.worst import WorstError

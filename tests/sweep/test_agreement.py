@@ -5,10 +5,10 @@ import os
 
 import pytest
 
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import one_program, programs
 from gradharness.floats import FORMATS
 from gradharness.options import Options
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_program, programs
 from gradharness.sweep.patterns import Span, pattern_of, spans_between
 from gradharness.sweep.request import Sweep, checked
 

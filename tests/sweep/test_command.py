@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gradharness.backends import registry
+from gradharness import plugins
 from gradharness.cli.app import run_app
 from gradharness.options import Options
 from gradharness.sweep.engine import run_sweep
@@ -30,7 +30,7 @@ def slopes(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("SWEEP_TEST_FOLDER", str(tmp_path))
     monkeypatch.setenv("GRADHARNESS_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(registry, "_entry_points", registry._entry_points.__wrapped__)
+    monkeypatch.setattr(plugins, "plugins", plugins.plugins.__wrapped__)
 
 
 @pytest.fixture

@@ -6,15 +6,15 @@ import mpmath
 import numpy as np
 import pytest
 
-from gradharness.arithmetic import balls
-from gradharness.expr.primitives import FUNCTIONS
+from gradharness.exact.arithmetic import balls
+from gradharness.exact.expr.primitives import FUNCTIONS
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import load_spec
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import load_spec
-from gradharness.spec.variants import one_program
 from gradharness.sweep.fast import FastPath
 from gradharness.sweep.patterns import Span, pattern_of, value_of
-from gradharness.sweep.survey import Smoothness, survey
+from gradharness.sweep.pieces import Smoothness, survey
 from gradharness.sweep.worst import WorstError
 from gradharness.vocabulary import Outcome
 

@@ -14,8 +14,8 @@ import torch.nn.functional as F
 from jax import lax
 
 import gradharness
-from gradharness.arithmetic.exact import try_condition
-from gradharness.trace.elementwise import FORMULAS
+from gradharness.exact.arithmetic.exact import try_condition
+from gradharness.lowering.elementwise import FORMULAS
 from tests.trace.tracing import exactly, traced
 
 

@@ -10,7 +10,7 @@ import pytest
 import warp as wp
 
 import gradharness
-from gradharness.trace.warp.builtins import BUILTINS
+from gradharness.frameworks.warp.lowering.builtins import BUILTINS
 from tests.trace.tracing import exactly, traced
 
 

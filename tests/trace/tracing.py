@@ -1,11 +1,11 @@
 """The program of a function, and its exact numbers."""
 
-from gradharness.arithmetic.exact import exact_point, resolve, to_float
+from gradharness.exact.arithmetic.exact import exact_point, resolve, to_float
 from gradharness.floats import FORMATS
+from gradharness.inputs.example import Example
+from gradharness.lowering.explore import trace
 from gradharness.run.target import adopt_function
-from gradharness.trace.binding import bind
-from gradharness.trace.example import Example
-from gradharness.trace.explore import trace
+from gradharness.run.traced import bind
 
 
 def traced(function, backend, example, dtype="float64"):

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 import gradharness
-from gradharness.cotangents import cotangents
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
-from gradharness.grading.grader import Grader
-from gradharness.grading.scaled import judge_scaled
+from gradharness.inputs.cotangents import cotangents
 from gradharness.judge.comparison import Answers
+from gradharness.judge.grader import Grader
+from gradharness.judge.scaled import judge_scaled
 from gradharness.safe import torch as safe
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import one_program
 from gradharness.verify.rerun import Script, rerun
 from gradharness.verify.second_opinion import objection
 from gradharness.vocabulary import Outcome

@@ -5,15 +5,15 @@ import math
 import numpy as np
 import pytest
 
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.load import parse_spec
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.load import parse_spec
 
-Site = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).Site
+OpAtPoint = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).OpAtPoint
 
 
 def site(op, params=None, **inputs):
     spec = Catalogue().get(op) if isinstance(op, str) else op
-    return Site(spec, {name: np.array(x, float) for name, x in inputs.items()}, params or {})
+    return OpAtPoint(spec, {name: np.array(x, float) for name, x in inputs.items()}, params or {})
 
 
 def test_cancellation_is_overcome():

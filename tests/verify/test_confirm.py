@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from gradharness import plugins
 from gradharness.backends import registry
 from gradharness.cli.app import run_app
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import FORMATS
 from gradharness.results.io import write_results
 from gradharness.results.model import Cell, Finding, Results
-from gradharness.spec.catalogue import Catalogue
 from gradharness.verify.rerun import Script, rerun
 
 second_opinion = pytest.importorskip("gradharness.verify.second_opinion", exc_type=ImportError)
@@ -185,7 +186,7 @@ def test_a_bad_option_exits_2_in_one_line(confirm, options):
 
 @pytest.mark.parametrize(("backend", "op"), [("torch", "hypot"), ("jax", "i0"), ("warp", "fmod")])
 def test_the_faults_of_a_real_run_are_confirmed(backend, op, tmp_path, capsys):
-    if not registry.installed(backend):
+    if not plugins.installed(backend):
         pytest.skip(f"{backend} is not installed")
     cells = ["--backend", backend, "--op", op, "--impl", "native", "--dtype", "float16"]
     options = ["--mode", "reverse", "--device", "cpu", "--examples", "0", "--out", str(tmp_path)]

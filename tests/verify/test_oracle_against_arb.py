@@ -7,14 +7,14 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gradharness.arithmetic.exact import exact_point, to_float
+from gradharness.exact.arithmetic.exact import exact_point, to_float
+from gradharness.exact.oracle.point import truth_at
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.exact.spec.variants import programs
+from gradharness.exact.truth import OUTSIDE
 from gradharness.floats import FORMATS
-from gradharness.oracle.point import truth_at
-from gradharness.spec.catalogue import Catalogue
-from gradharness.spec.variants import programs
-from gradharness.truth import OUTSIDE
 
-Site = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).Site
+OpAtPoint = pytest.importorskip("gradharness.verify.arb", exc_type=ImportError).OpAtPoint
 
 CATALOGUE = Catalogue()
 FLOAT64 = FORMATS["float64"]
@@ -59,8 +59,8 @@ def test_value_gradient_and_hessian_agree(name):
             point = draw_point(program, draw, band, sign)
             if np.abs(point).max() > LARGEST.get(name, math.inf):
                 continue
-            site = Site(spec, program.args.split(point), program.params)
-            most = 1 if program.is_dear else program.max_order
+            site = OpAtPoint(spec, program.args.split(point), program.params)
+            most = 1 if program.is_costly else program.max_order
             theirs = [site.value, site.gradient, site.hessian][: most + 1]
             for order, evaluate in enumerate(theirs):
                 truth = truth_at(program, exact_point(point.tolist()), order)

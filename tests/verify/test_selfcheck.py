@@ -2,8 +2,8 @@
 
 import pytest
 
-from gradharness.spec.catalogue import BUILT_IN
-from gradharness.spec.load import parse_spec
+from gradharness.exact.spec.catalogue import BUILT_IN
+from gradharness.exact.spec.load import parse_spec
 from gradharness.verify.selfcheck import check_spec
 
 KINK_OF_ABS = 'kind = "kink"\nhull = [-1, 1]'

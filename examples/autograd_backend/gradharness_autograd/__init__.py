@@ -9,7 +9,7 @@ from operator import attrgetter
 import autograd.numpy as np
 
 from gradharness.backends.base import Backend, Call, Implementation, NotRun
-from gradharness_autograd import measure
+from gradharness_autograd import measure, recorder
 
 # A spec's name, and where autograd.numpy keeps the op.
 NATIVE = {
@@ -33,6 +33,14 @@ class AutogradBackend(Backend):
     name = "autograd"
     takes_cotangents = takes_tangents = True
 
+    @classmethod
+    def recorder(cls):
+        return recorder.AutogradRecorder()
+
+    @classmethod
+    def watching(cls, session):
+        return recorder.watching(session)
+
     def version(self):
         return version("autograd")
 
@@ -53,6 +61,8 @@ class AutogradBackend(Backend):
         if call.compiled:
             raise NotRun("autograd has no compiler")
         function = partial(call.implementation.function, **call.params)
+        if call.implementation.one_sample:
+            function = measure.batched(function)
         args = list(call.args.values())
         with warnings.catch_warnings(action="ignore"):
             # Copies, since a function may write to its arguments.
@@ -78,6 +88,7 @@ class AutogradBackend(Backend):
                 "from functools import partial",
                 "from math import inf",
                 f"function = partial({call.implementation.source}, **{dict(call.params)})",
+                "function = batched(function)" if call.implementation.one_sample else "",
                 f"args = [np.array(x, {call.dtype!r}) for x in {args}]",
                 f"print(*{numbers}.astype({call.dtype!r}).tolist())",
             ]

@@ -4,6 +4,10 @@ import autograd.numpy as np
 from autograd import make_jvp, make_vjp
 
 
+def batched(function):
+    return lambda *batches: np.stack([function(*point) for point in zip(*batches, strict=True)])
+
+
 def flat(batch):
     return np.reshape(batch, (len(batch), -1))
 

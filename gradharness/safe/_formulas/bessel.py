@@ -4,7 +4,7 @@ import math
 
 from gradharness.safe._formulas import fits
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import op
 
 # The power series serve below this, and the fits above.
@@ -15,26 +15,26 @@ def _term(k: int, order: int) -> float:
     return 1 / (2 ** (2 * k + order) * math.factorial(k) * math.factorial(k + order))
 
 
-def _small_i0(x: Node) -> Node:
+def _small_i0(x: SafeNode) -> SafeNode:
     return xp.series(x * x, lambda k: _term(k, 0), SWITCH**2)
 
 
-def _small_i1(x: Node) -> Node:
+def _small_i1(x: SafeNode) -> SafeNode:
     return x * xp.series(x * x, lambda k: _term(k, 1), SWITCH**2)
 
 
-def _small_i1_slope(x: Node) -> Node:
+def _small_i1_slope(x: SafeNode) -> SafeNode:
     return xp.series(x * x, lambda k: (2 * k + 1) * _term(k, 1), SWITCH**2)
 
 
-def _grown(times_sqrt: Node, size: Node) -> Node:
+def _grown(times_sqrt: SafeNode, size: SafeNode) -> SafeNode:
     """times_sqrt × exp(size) / sqrt(size)."""
     near = xp.minimum(size, 1000)
     return xp.times_exp(times_sqrt / xp.sqrt(near), near)
 
 
 @op(skip=("warp",))
-def i0(x: Node) -> Node:
+def i0(x: SafeNode) -> SafeNode:
     """The modified Bessel function of order 0."""
     size = abs(x)
     value = xp.where(size < SWITCH, _small_i0(x), _grown(fits.I0E_TIMES_SQRT(size), size))
@@ -42,7 +42,7 @@ def i0(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def i1(x: Node) -> Node:
+def i1(x: SafeNode) -> SafeNode:
     """The modified Bessel function of order 1."""
     size = abs(x)
     is_small = size < SWITCH
@@ -54,7 +54,7 @@ def i1(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def i0e(x: Node) -> Node:
+def i0e(x: SafeNode) -> SafeNode:
     """exp(-|x|) i0(x). The gradient at 0 is 0."""
     size = abs(x)
     is_small, decay, root = size < SWITCH, xp.exp(-size), xp.sqrt(size)
@@ -65,7 +65,7 @@ def i0e(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def i1e(x: Node) -> Node:
+def i1e(x: SafeNode) -> SafeNode:
     """exp(-|x|) i1(x)."""
     size = abs(x)
     is_small, decay, root = size < SWITCH, xp.exp(-size), xp.sqrt(size)

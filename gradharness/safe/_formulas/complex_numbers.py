@@ -8,14 +8,14 @@ from gradharness.safe._formulas.geometry_vectors import frexp, ldexp
 from gradharness.safe._formulas.powers import hypot
 from gradharness.safe._formulas.trigonometric import atan2
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import COMPLEX, op
 
-Complex = list[Node]
+Complex = list[SafeNode]
 _WITHOUT_WARP = ("warp",)
 
 
-def _slope(derivative: Callable[[], Complex], part: int, sign: int) -> Node:
+def _slope(derivative: Callable[[], Complex], part: int, sign: int) -> SafeNode:
     return xp.steep(derivative()[part] * sign)
 
 
@@ -27,8 +27,8 @@ def _finite_on_cut(z: Complex, value: Complex) -> Complex:
 
 def _holomorphic(value: Complex, *derivatives: tuple[Complex, Callable[[], Complex]]) -> Complex:
     """With the slopes that Cauchy and Riemann give it, from its derivative by each argument."""
-    real: list[tuple[Node, xp.Slope]] = []
-    imaginary: list[tuple[Node, xp.Slope]] = []
+    real: list[tuple[SafeNode, xp.Slope]] = []
+    imaginary: list[tuple[SafeNode, xp.Slope]] = []
     for (x, y), derivative in derivatives:
         own = cache(derivative)
         real += [(x, partial(_slope, own, 0, 1)), (y, partial(_slope, own, 1, -1))]
@@ -40,21 +40,21 @@ def _times(a: Complex, b: Complex) -> Complex:
     return [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]]
 
 
-def _scaled(z: Complex, factor: Node | float) -> Complex:
+def _scaled(z: Complex, factor: SafeNode | float) -> Complex:
     return [part * factor for part in z]
 
 
-def _shifted(z: Complex, exponent: Node) -> Complex:
+def _shifted(z: Complex, exponent: SafeNode) -> Complex:
     return [ldexp(part, exponent) for part in z]
 
 
-def _split(z: Complex) -> tuple[Complex, Node]:
+def _split(z: Complex) -> tuple[Complex, SafeNode]:
     """As a number near 1 in size, and an even exponent."""
     exponent = 2 * xp.floor(frexp(xp.maximum(abs(z[0]), abs(z[1])))[1] / 2)
     return _shifted(z, -exponent), exponent
 
 
-def _is_zero(z: Complex) -> Node:
+def _is_zero(z: Complex) -> SafeNode:
     return (z[0] == 0) & (z[1] == 0)
 
 
@@ -64,7 +64,7 @@ def _reciprocal(z: Complex) -> Complex:
     return [z[0] / square, -z[1] / square]
 
 
-def _over_power(factor: Complex, shift: Node | float, z: Complex, order: int) -> Complex:
+def _over_power(factor: Complex, shift: SafeNode | float, z: Complex, order: int) -> Complex:
     """factor × 2**shift / z**order, with no step out of range."""
     near, exponent = _split(z)
     for _ in range(order):
@@ -92,7 +92,7 @@ def complex_sign(z: Complex) -> Complex:
     """z / |z|. It is 0 at 0, and so is its Jacobian."""
     value, (x, y) = _direction(z), z
 
-    def slope(a: int, b: int, sign: int) -> Callable[[], Node]:
+    def slope(a: int, b: int, sign: int) -> Callable[[], SafeNode]:
         near, exponent = _split(z)
         length = near[0] * value[0] + near[1] * value[1]
         own = xp.with_slopes(length, (near[0], lambda: result[0]), (near[1], lambda: result[1]))
@@ -107,13 +107,13 @@ def complex_sign(z: Complex) -> Complex:
 
 
 @op(z=COMPLEX, skip=_WITHOUT_WARP)
-def complex_abs(z: Complex) -> Node:
+def complex_abs(z: Complex) -> SafeNode:
     """|z|. The gradient at 0 is 0, and at an infinite part it is that part's axis."""
     return xp.with_slopes(hypot(*z), *zip(z, complex_sign(z), strict=True))
 
 
 @op(z=COMPLEX, skip=_WITHOUT_WARP)
-def complex_angle(z: Complex) -> Node:
+def complex_angle(z: Complex) -> SafeNode:
     """The argument, from -π to π. The gradient at 0 is 0."""
     return atan2(z[1], z[0])
 
@@ -192,7 +192,7 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
     parity = w[0] - 2 * xp.rint(w[0] / 2)
     is_real = (z[1] == 0) & (w[1] == 0) & (parity == xp.rint(parity))
 
-    def term(lowered: int, factor: Complex, shift: Node | float) -> Complex:
+    def term(lowered: int, factor: Complex, shift: SafeNode | float) -> Complex:
         """factor × 2**shift × z**(w - lowered)."""
         power = [x - lowered * y for x, y in zip(product, logarithm, strict=True)]
         sign = xp.where(is_real & (z[0] < 0) & (abs(parity) != lowered % 2), -1, 1)
@@ -200,7 +200,7 @@ def complex_pow(z: Complex, w: Complex) -> Complex:
         value = _exponential([power[0] + shift * math.log(2), phase], _scaled(factor, sign))
         return [xp.where(_is_zero(z), xp.where(w[0] > 0, 0, math.nan), part) for part in value]
 
-    def last(factor: Complex, lowered: int, shift: Node | float) -> Callable[[], Complex]:
+    def last(factor: Complex, lowered: int, shift: SafeNode | float) -> Callable[[], Complex]:
         return lambda: [*map(xp.detach, _finite_on_cut(z, term(lowered, factor, shift)))]
 
     one = [1 + 0 * exponent, 0 * exponent]

@@ -8,10 +8,10 @@ from itertools import combinations, product
 from gradharness.safe._formulas.geometry_vectors import frexp
 from gradharness.safe._formulas.wide import Wide, difference_of_products, total
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, rounded
+from gradharness.safe._graph.node import SafeNode, rounded
 from gradharness.safe._graph.registry import SQUARE, N, op
 
-Matrix = list[list[Node]]
+Matrix = list[list[SafeNode]]
 Indices = tuple[int, ...]
 
 
@@ -44,12 +44,12 @@ class Minors:
         term = self.wide((0, 1), pair) * self.wide((2, 3), others)
         return term if sum(pair) % 2 else -term
 
-    def _number(self, rows: Indices, columns: Indices) -> Node:
+    def _number(self, rows: Indices, columns: Indices) -> SafeNode:
         """With the smaller minors for slopes."""
         if len(rows) < 2:
             return self._a[rows[0]][columns[0]] if rows else rounded(1, self._a[0][0].precision)
 
-        def slope(i: int, j: int) -> Node:
+        def slope(i: int, j: int) -> SafeNode:
             minor = self.number(_without(rows, i), _without(columns, j))
             return xp.stepwise(-minor if (i + j) % 2 else minor)
 
@@ -75,18 +75,18 @@ class _Inverse:
         self.wide = cache(lambda i, j: self.minors.cofactor(j, i) / self.minors.determinant)
         self.product = cache(self._product)
         self.columns: Callable[[int, int], Wide] = self.wide
-        self.side: list[Node] = []
+        self.side: list[SafeNode] = []
 
-    def _product(self, factors: tuple[tuple[int, int], ...]) -> Node:
+    def _product(self, factors: tuple[tuple[int, int], ...]) -> SafeNode:
         """Of entries of the inverse. The column -1 stands for the solution."""
         first, *others = (self.columns(*factor) for factor in factors)
         value = xp.where(self._is_singular, math.nan, math.prod(others, start=first).number)
 
-        def by_entry(k: int, m: int) -> Node:
+        def by_entry(k: int, m: int) -> SafeNode:
             terms = [self._changed(factors, f, (i, k), (m, j)) for f, (i, j) in enumerate(factors)]
             return xp.stepwise(-sum(terms[1:], terms[0]))
 
-        def by_side(f: int, i: int, k: int) -> Node:
+        def by_side(f: int, i: int, k: int) -> SafeNode:
             return xp.stepwise(self._changed(factors, f, (i, k)))
 
         places = product(self.minors.every, repeat=2)
@@ -98,19 +98,19 @@ class _Inverse:
 
     def _changed(
         self, factors: tuple[tuple[int, int], ...], place: int, *new: tuple[int, int]
-    ) -> Node:
+    ) -> SafeNode:
         return self.product(tuple(sorted((*factors[:place], *factors[place + 1 :], *new))))
 
 
 @op(A=SQUARE, most=4)
-def det(A: Matrix) -> Node:
+def det(A: Matrix) -> SafeNode:
     """The determinant. Its gradient is the matrix of cofactors, at a singular matrix too."""
     minors = Minors(A)
     return minors.number(minors.every, minors.every)
 
 
 @op(A=SQUARE, most=4, gives="tuple")
-def slogdet(A: Matrix) -> list[Node]:
+def slogdet(A: Matrix) -> list[SafeNode]:
     """The sign of the determinant, and the logarithm of its size: 0 and -inf if it is 0."""
     inverse = _Inverse(A)
     mantissa, exponent = inverse.minors.determinant.mantissa, inverse.minors.determinant.exponent
@@ -129,7 +129,7 @@ def inv(A: Matrix) -> Matrix:
 
 
 @op(A=SQUARE, b=(N,), most=4)
-def solve(A: Matrix, b: list[Node]) -> list[Node]:
+def solve(A: Matrix, b: list[SafeNode]) -> list[SafeNode]:
     """The x with A x = b. It is NaN for a singular matrix."""
     inverse = _Inverse(A)
     # Cramer's rule, whose minors lose nothing where b is nearly a column of A.

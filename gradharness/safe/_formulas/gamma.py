@@ -9,7 +9,7 @@ import numpy as np
 from gradharness.safe._formulas import fits
 from gradharness.safe._formulas.trigonometric import sin_and_cos_pi
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand, lift
+from gradharness.safe._graph.node import Operand, SafeNode, lift
 from gradharness.safe._graph.registry import op
 
 ROOT = fits.DIGAMMA_ROOT.nearest
@@ -27,16 +27,16 @@ def _twice_zeta(k: int) -> float:
     return float(abs(_bernoulli(n)) * (2 * Fraction(math.pi)) ** n / math.factorial(n))
 
 
-def _shift(x: Node) -> int:
+def _shift(x: SafeNode) -> int:
     """How many steps of the recurrence bring any x > 0 within reach of the asymptotic series."""
     return int(xp.by_precision(x, 5, 10))
 
 
-def _even_orders(x: Node) -> range:
+def _even_orders(x: SafeNode) -> range:
     return range(2, int(xp.by_precision(x, 10, 20)), 2)
 
 
-def _positive_digamma(x: Node) -> Node:
+def _positive_digamma(x: SafeNode) -> SafeNode:
     """Summed as digamma(x) - digamma(ROOT), so that every term vanishes at the root."""
     offset = xp.finite(fits.DIGAMMA_ROOT.offset(x))
     count = _shift(x)
@@ -51,7 +51,7 @@ def _positive_digamma(x: Node) -> Node:
     return total + xp.log1p(offset * inverse_at_root) + offset * (1 / ROOT) / x
 
 
-def _positive_trigamma(x: Node) -> Node:
+def _positive_trigamma(x: SafeNode) -> SafeNode:
     count = _shift(x)
     inverse = 1 / (x + count)
     series = xp.polynomial(inverse * inverse, [float(_bernoulli(n)) for n in _even_orders(x)])
@@ -61,12 +61,12 @@ def _positive_trigamma(x: Node) -> Node:
     return total
 
 
-def _is_pole(x: Node) -> Node:
+def _is_pole(x: SafeNode) -> SafeNode:
     return (x <= 0) & (x == xp.floor(x))
 
 
 @op(skip=("warp",))
-def digamma(x: Node) -> Node:
+def digamma(x: SafeNode) -> SafeNode:
     """The derivative of lgamma."""
     # Below 0, reflect. π cot(πx) is 1 / part less a series, and that gives its derivative too.
     part = x - xp.rint(x)
@@ -81,7 +81,7 @@ def digamma(x: Node) -> Node:
     return xp.with_slopes(value, (x, xp.steep(xp.flat_at(_is_pole(x), slope), 1 / part / part)))
 
 
-def _positive_lgamma(x: Node) -> Node:
+def _positive_lgamma(x: SafeNode) -> SafeNode:
     """Stirling's formula, arranged about whichever zero is nearer."""
     is_small, is_near_one = x < 0.5, x < 1.5
     z = xp.where(is_small, x + 1, xp.finite(x))
@@ -94,7 +94,7 @@ def _positive_lgamma(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def lgamma(x: Node) -> Node:
+def lgamma(x: SafeNode) -> SafeNode:
     """log |gamma(x)|."""
     # gamma(x) gamma(-x) = -π / (x sin(πx)). For a small x that product would underflow.
     size = abs(x)
@@ -106,7 +106,7 @@ def lgamma(x: Node) -> Node:
     return xp.with_slopes(value, (x, xp.steep(slope, xp.where(_is_pole(x), slope, -1 / x))))
 
 
-def stirling_rest(inverse: Node, derivatives: int = 0) -> Node:
+def stirling_rest(inverse: SafeNode, derivatives: int = 0) -> SafeNode:
     """What lgamma(1 / inverse), or with 1 its derivative, has beyond Stirling's formula."""
     orders = _even_orders(inverse)
     coefficients = [float(_bernoulli(n) / n / (-1 if derivatives else n - 1)) for n in orders]
@@ -114,14 +114,14 @@ def stirling_rest(inverse: Node, derivatives: int = 0) -> Node:
     return series * inverse if derivatives else series
 
 
-def _log_of_sum_over(x: Node, y: Node) -> Node:
+def _log_of_sum_over(x: SafeNode, y: SafeNode) -> SafeNode:
     """log((x + y) / x), where the ratio may overflow."""
     ratio = y / x
     value = xp.where(ratio < math.inf, xp.log1p(ratio), xp.log(y) - xp.log(x))
     return xp.with_slopes(value, (x, -_share(y, x) / x), (y, _share(x, y) / x))
 
 
-def _share(x: Node, y: Node) -> Node:
+def _share(x: SafeNode, y: SafeNode) -> SafeNode:
     """x / (x + y), where the sum may overflow."""
     shrink = xp.detach(xp.where(xp.maximum(x, y) > 1, 0.5, 1))
     whole = x * shrink + y * shrink
@@ -129,7 +129,7 @@ def _share(x: Node, y: Node) -> Node:
     return xp.with_slopes(own, (x, other * shrink / whole), (y, -own * shrink / whole))
 
 
-def _digamma_gap(a: Node, b: Node) -> Node:
+def _digamma_gap(a: SafeNode, b: SafeNode) -> SafeNode:
     """digamma(a) - digamma(a + b), in terms of one sign."""
     count = _shift(a)
     far = a + count
@@ -141,7 +141,7 @@ def _digamma_gap(a: Node, b: Node) -> Node:
 
 
 @op(skip=("warp",))
-def betaln(a: Node, b: Node) -> Node:
+def betaln(a: SafeNode, b: SafeNode) -> SafeNode:
     """lgamma(a) + lgamma(b) - lgamma(a + b), for positive arguments, without the cancellation."""
     small, large, count = xp.minimum(a, b), xp.maximum(a, b), _shift(a)
     far = large + count
@@ -165,17 +165,17 @@ def betaln(a: Node, b: Node) -> Node:
 
 
 @op(skip=("warp",))
-def polygamma(x: Node, *, n: Operand = 1.0) -> Node:
+def polygamma(x: SafeNode, *, n: Operand = 1.0) -> SafeNode:
     """The nth derivative of digamma, for n of 0, 1 or 2."""
     if (order := lift(n).constant) not in (0, 1, 2):
         raise ValueError("polygamma: n must be the Python number 0, 1 or 2")
     return _polygamma(x, int(order)) if order else digamma(x)
 
 
-def _polygamma(x: Node, order: int) -> Node:
+def _polygamma(x: SafeNode, order: int) -> SafeNode:
     """From order 1 up: the recurrence and the asymptotic series, reflected below 0."""
 
-    def over_power(factor: float, y: Node) -> Node:
+    def over_power(factor: float, y: SafeNode) -> SafeNode:
         inverse = 1 / y
         return math.prod([inverse] * order, start=factor * inverse)
 
@@ -199,7 +199,7 @@ def _polygamma(x: Node, order: int) -> Node:
     reflected = (even if order % 2 else even * cotangent) - total
     value = xp.where(is_reflected, reflected, sign * total)
 
-    def slope() -> Node:
+    def slope() -> SafeNode:
         own = xp.flat_at(_is_pole(x), _polygamma(x, order + 1))
         return xp.steep(own, xp.where(_is_pole(x), own, value / x * -(order + 1)))
 

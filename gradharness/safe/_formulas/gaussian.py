@@ -4,7 +4,7 @@ import math
 
 from gradharness.safe._formulas.fits import ERFC_TAIL, GELU_ROOT, GELU_TAIL
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import op
 
 ROOT_HALF = math.sqrt(0.5)
@@ -14,7 +14,7 @@ ROOT_PI = math.sqrt(math.pi)
 TAIL = 50.0
 
 
-def _excess(x: Node) -> Node:
+def _excess(x: SafeNode) -> SafeNode:
     """K, where erfcx(x) = 1 / (sqrt(π) (x + K)), for x ≥ 0.
 
     The derivatives in the tails are differences that leave only K, so it is computed itself.
@@ -22,40 +22,40 @@ def _excess(x: Node) -> Node:
     return 0.5 / (x + 0.5 * ERFC_TAIL(x))
 
 
-def _scaled_erfc(x: Node) -> Node:
+def _scaled_erfc(x: SafeNode) -> SafeNode:
     return (1 / ROOT_PI) / (x + _excess(x))
 
 
-def _bell(height: float, x: Node, rate: float) -> Node:
+def _bell(height: float, x: SafeNode, rate: float) -> SafeNode:
     """height × exp(-rate x²)."""
     near = xp.clamp(x, -TAIL, TAIL)
     return xp.times_exp(height, -rate * (near * near))
 
 
-def _density(x: Node) -> Node:
+def _density(x: SafeNode) -> SafeNode:
     return _bell(ROOT_HALF / ROOT_PI, x, 0.5)
 
 
 @op()
-def erf(x: Node) -> Node:
+def erf(x: SafeNode) -> SafeNode:
     """The error function."""
     return xp.with_slopes(xp.erf(x), (x, _bell(2 / ROOT_PI, x, 1)))
 
 
 @op()
-def erfc(x: Node) -> Node:
+def erfc(x: SafeNode) -> SafeNode:
     """1 - erf(x)."""
     return xp.with_slopes(xp.erfc(x), (x, _bell(-2 / ROOT_PI, x, 1)))
 
 
 @op(skip=("warp",))
-def ndtr(x: Node) -> Node:
+def ndtr(x: SafeNode) -> SafeNode:
     """The standard normal distribution function."""
     return xp.with_slopes(0.5 * xp.erfc(-ROOT_HALF * x), (x, _density(x)))
 
 
 @op()
-def gelu(x: Node) -> Node:
+def gelu(x: SafeNode) -> SafeNode:
     """x ndtr(x)."""
     near = xp.clamp(x, -TAIL, TAIL)
     size = abs(near)
@@ -67,7 +67,7 @@ def gelu(x: Node) -> Node:
     return xp.with_slopes(xp.maximum(x, -TAIL) * ndtr(x), (x, slope))
 
 
-def _exp_of_square(x: Node) -> Node:
+def _exp_of_square(x: SafeNode) -> SafeNode:
     # The square of the rounded part is exact, and the exponential magnifies any error.
     head = xp.rint(x * 256) / 256
     bulk = xp.exp(head * head)
@@ -75,7 +75,7 @@ def _exp_of_square(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def erfcx(x: Node) -> Node:
+def erfcx(x: SafeNode) -> SafeNode:
     """exp(x²) erfc(x)."""
     size = abs(x)
     near = xp.minimum(size, TAIL)
@@ -87,7 +87,7 @@ def erfcx(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def log_ndtr(x: Node) -> Node:
+def log_ndtr(x: SafeNode) -> SafeNode:
     """log(ndtr(x))."""
     depth = -ROOT_HALF * x
     in_left_tail = x < -1
@@ -97,14 +97,14 @@ def log_ndtr(x: Node) -> Node:
     return xp.with_slopes(value, (x, slope))
 
 
-def _mended(guess: Node, tail: Node) -> Node:
+def _mended(guess: SafeNode, tail: SafeNode) -> SafeNode:
     """A Newton step towards the y ≥ 0 with erfc(y) = tail, made on the logarithms."""
     steepness = guess + _excess(guess)
     error = (-xp.log(tail) - guess * guess) - xp.log(ROOT_PI * steepness)
     return guess + 0.5 * error / steepness
 
 
-def _inverse_slope(guess: Node, tail: Node, unit: float) -> Node:
+def _inverse_slope(guess: SafeNode, tail: SafeNode, unit: float) -> SafeNode:
     """unit × exp(y²) for the y ≥ 0 with erfc(y) = tail."""
     # Away from the middle exp(y²) would magnify the error of y, and erfcx(y) / tail does not.
     y = _mended(guess, tail)
@@ -114,12 +114,12 @@ def _inverse_slope(guess: Node, tail: Node, unit: float) -> Node:
 
 
 @op()
-def erfinv(x: Node) -> Node:
+def erfinv(x: SafeNode) -> SafeNode:
     """The inverse of erf."""
     tail = 1 - abs(x)
     value = xp.copysign(xp.where(tail == 0, math.inf, xp.erfinv(abs(x))), x)
     result = xp.with_slopes(xp.nan_at(tail < 0, value), (x, lambda: xp.flat_at(tail == 0, slope)))
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         xp.nan_at(tail < 0, _inverse_slope(abs(value), tail, ROOT_PI / 2)),
         (x, lambda: 2 * result * slope * slope),
     )
@@ -127,12 +127,12 @@ def erfinv(x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def ndtri(x: Node) -> Node:
+def ndtri(x: SafeNode) -> SafeNode:
     """The inverse of ndtr."""
     tail = 2 * xp.minimum(x, 1 - x)
     value = xp.ndtri(x)
     result = xp.with_slopes(value, (x, lambda: xp.steep(xp.flat_at(tail == 0, slope))))
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         _inverse_slope(ROOT_HALF * abs(value), tail, math.sqrt(2 * math.pi)),
         (x, lambda: result * slope * slope),
     )

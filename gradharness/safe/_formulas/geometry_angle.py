@@ -5,18 +5,18 @@ import math
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp, length_of, polar
 from gradharness.safe._formulas.wide import NO_EXPONENT, exact_product
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import ANY, op
 
 
-def _term(pivot: Node, v: Node) -> tuple[Node, Node, Node]:
+def _term(pivot: SafeNode, v: SafeNode) -> tuple[SafeNode, SafeNode, SafeNode]:
     """pivot × v as two mantissas to add, and their exponent."""
     (x, x_exponent), (y, y_exponent) = frexp(pivot), frexp(v)
     exponent = xp.where((x == 0) | (y == 0), NO_EXPONENT, x_exponent + y_exponent)
     return *exact_product(x, y), exponent
 
 
-def _elimination(a: Node, b: Node) -> tuple[Node, Node]:
+def _elimination(a: SafeNode, b: SafeNode) -> tuple[SafeNode, SafeNode]:
     """b less the multiple of a that clears the place of a's largest entry, with an exponent.
 
     It is exactly zero for parallel vectors, and otherwise at a wide angle to a.
@@ -36,7 +36,7 @@ def _elimination(a: Node, b: Node) -> tuple[Node, Node]:
 
 
 @op(a=ANY, b=ANY)
-def angle_between(a: Node, b: Node) -> Node:
+def angle_between(a: SafeNode, b: SafeNode) -> SafeNode:
     """The angle between two vectors, from 0 to π.
 
     The gradient is 0 where they are parallel or opposite. With a zero vector the angle is 0 too.
@@ -58,8 +58,8 @@ def angle_between(a: Node, b: Node) -> Node:
         (a, lambda: xp.steep(xp.where(flat, 0, first.over_length(-normal)))),
         (b, lambda: xp.steep(xp.where(flat, 0, second.over_length(cosine * normal - sine * u)))),
     )
-    sine: Node = xp.with_slopes(sine_value, (angle, lambda: cosine))
-    cosine: Node = xp.with_slopes(cosine_value, (angle, -sine))
+    sine: SafeNode = xp.with_slopes(sine_value, (angle, lambda: cosine))
+    cosine: SafeNode = xp.with_slopes(cosine_value, (angle, -sine))
 
     # The unit normal to a, towards b, turns with a and tilts as either leaves their plane.
     parting = xp.with_slopes(w, (w, 1), (u, -cosine))
@@ -69,11 +69,11 @@ def angle_between(a: Node, b: Node) -> Node:
     turning = xp.with_slopes(cosine_value, (u, lambda: normal))
     # In two dimensions nothing leaves the plane, and 1 / sine would only magnify rounding errors.
     tilt = xp.where(flat | (length_of(a) < 3), 0, 1 / sine)
-    normal: Node = xp.with_slopes(across.direction, (leaving, tilt), (turning, -u))
+    normal: SafeNode = xp.with_slopes(across.direction, (leaving, tilt), (turning, -u))
     return angle
 
 
 @op(p=ANY, q=ANY)
-def rotation_distance(p: Node, q: Node) -> Node:
+def rotation_distance(p: SafeNode, q: SafeNode) -> SafeNode:
     """The angle of the turn between two quaternions. The gradient at equal rotations is 0."""
     return 2 * angle_between(p, xp.where(xp.sum(p * q) < 0, -q, q))

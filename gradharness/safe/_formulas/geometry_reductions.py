@@ -11,17 +11,17 @@ from gradharness.safe._formulas.geometry_vectors import (
     scaled_difference,
 )
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.node import Operand, SafeNode
 from gradharness.safe._graph.registry import ANY, op
 
 
 @op(v=ANY)
-def amax(v: Node) -> Node:
+def amax(v: SafeNode) -> SafeNode:
     """The largest entry. Ties share the gradient equally."""
     return xp.amax(v)
 
 
-def _shares(v: Node) -> tuple[Node, Node, Node, Node]:
+def _shares(v: SafeNode) -> tuple[SafeNode, SafeNode, SafeNode, SafeNode]:
     """The top entry, the weight of the rest, what moves as v - logsumexp(v), and the softmax."""
     top = xp.amax(v)
     leads = v == top
@@ -33,32 +33,32 @@ def _shares(v: Node) -> tuple[Node, Node, Node, Node]:
     average = xp.with_slopes(top, (relative, lambda: shares))
     value = xp.where(top == -math.inf, 0, weights / (1 + rest))
     centred = relative - average
-    shares: Node = xp.with_slopes(value, (centred, lambda: shares))
+    shares: SafeNode = xp.with_slopes(value, (centred, lambda: shares))
     return top, rest, centred, shares
 
 
 @op(v=ANY)
-def logsumexp(v: Node) -> Node:
+def logsumexp(v: SafeNode) -> SafeNode:
     """log(sum(exp(v))). Entries may be -inf; if all are, so is the result, with the gradient 0."""
     top, rest, _, shares = _shares(v)
     return xp.with_slopes(top + xp.log1p(rest), (v, shares))
 
 
 @op(v=ANY)
-def softmax(v: Node) -> Node:
+def softmax(v: SafeNode) -> SafeNode:
     """exp(v) / sum(exp(v)). An entry of -inf gets 0, even if all entries are -inf."""
     return _shares(v)[-1]
 
 
 @op(v=ANY)
-def log_softmax(v: Node) -> Node:
+def log_softmax(v: SafeNode) -> SafeNode:
     """v - logsumexp(v). An entry of -inf stays so. If all are, the result is 0, with gradient 0."""
     top, rest, centred, _ = _shares(v)
     value = xp.where(top == -math.inf, 0, xp.where(v == top, 0, v - top) - xp.log1p(rest))
     return xp.with_slopes(value, (centred, xp.indicator(top > -math.inf)))
 
 
-def deviations(v: Node, least: Operand = 0, spare: int = 0) -> tuple[Node, Node]:
+def deviations(v: SafeNode, least: Operand = 0, spare: int = 0) -> tuple[SafeNode, SafeNode]:
     """From the mean, as `scaled_difference` gives them."""
     # Differences from one entry are exact where those from the rounded mean are all error.
     offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)), least, spare)
@@ -66,7 +66,7 @@ def deviations(v: Node, least: Operand = 0, spare: int = 0) -> tuple[Node, Node]
 
 
 @op(v=ANY)
-def var(v: Node, *, correction: Operand = 0.0) -> Node:
+def var(v: SafeNode, *, correction: Operand = 0.0) -> SafeNode:
     """The variance, with the divisor n - correction. It is exactly 0 for equal entries."""
     (scaled, scale), count = deviations(v), length_of(v)
     divisor = xp.nan_at(count <= correction, count - correction)
@@ -75,7 +75,7 @@ def var(v: Node, *, correction: Operand = 0.0) -> Node:
 
 
 @op(v=ANY)
-def std(v: Node, *, correction: Operand = 0.0) -> Node:
+def std(v: SafeNode, *, correction: Operand = 0.0) -> SafeNode:
     """The standard deviation, with the divisor n - correction. Equal entries give gradient 0."""
     count = length_of(v)
     root, scale, direction = polar_of_scaled(*deviations(v))
@@ -83,7 +83,7 @@ def std(v: Node, *, correction: Operand = 0.0) -> Node:
     return xp.with_slopes(root / divisor / scale, (v, direction / divisor))
 
 
-def _product_of_mantissas(mantissas: Node) -> tuple[Node, Node]:
+def _product_of_mantissas(mantissas: SafeNode) -> tuple[SafeNode, SafeNode]:
     """Again as a mantissa and an exponent, since enough of them leave the range too."""
     logarithm = xp.sum(xp.log2(abs(mantissas)))
     exponent = xp.rint(logarithm)
@@ -95,7 +95,7 @@ def _product_of_mantissas(mantissas: Node) -> tuple[Node, Node]:
 
 
 @op(v=ANY)
-def prod(v: Node) -> Node:
+def prod(v: SafeNode) -> SafeNode:
     """The product of the entries. No partial product overflows or underflows.
 
     Where an entry is zero, derivatives are right up to the second.
@@ -109,8 +109,8 @@ def prod(v: Node) -> Node:
     exponent = xp.sum(exponents) + carried
     logs = xp.with_slopes(v, (v, xp.where(v == 0, 0, 1 / v)))
 
-    def monomial(value: Node, logarithm: Node) -> Node:
-        result: Node = xp.with_slopes(value, (logarithm, lambda: result))
+    def monomial(value: SafeNode, logarithm: SafeNode) -> SafeNode:
+        result: SafeNode = xp.with_slopes(value, (logarithm, lambda: result))
         return result
 
     # The Hessian is prod(v) / (v[i] v[j]) off its diagonal: an outer product, less its own

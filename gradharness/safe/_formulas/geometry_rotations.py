@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from gradharness.safe._formulas.trigonometric import acos_squared
 from gradharness.safe._graph import calculus, xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import op
 
 # Below these a series is used: the closed forms' derivatives cancel there.
@@ -14,27 +14,27 @@ _HALF_ANGLE = 1.0
 _TANGENT = 0.3  # of a quarter of the angle
 
 
-def _of(x: Node, value: Node) -> Node:
+def _of(x: SafeNode, value: SafeNode) -> SafeNode:
     """A function of x alone. It is differentiated once by x, not anew for each entry behind x."""
     return xp.with_slopes(value, (x, lambda: _of(x, _slope(x, value))))
 
 
-def _slope(x: Node, value: Node) -> Node:
+def _slope(x: SafeNode, value: SafeNode) -> SafeNode:
     (slope,) = calculus.partials([value], x)
     assert slope is not None
     return slope
 
 
-def _squares(entries: Sequence[Node]) -> Node:
+def _squares(entries: Sequence[SafeNode]) -> SafeNode:
     total = sum((x * x for x in entries[1:]), entries[0] * entries[0])
     return xp.with_slopes(total, *((x, 2 * x) for x in entries))
 
 
-def _rescaling(entries: Sequence[Node]) -> Node:
+def _rescaling(entries: Sequence[SafeNode]) -> SafeNode:
     return xp.rescaling(reduce(xp.maximum, map(abs, entries)))
 
 
-def _quaternion(v: list[Node]) -> list[Node]:
+def _quaternion(v: list[SafeNode]) -> list[SafeNode]:
     # Halved first, since the whole angle may overflow.
     halved = [x / 2 for x in v]
     square = _squares(halved)
@@ -46,7 +46,7 @@ def _quaternion(v: list[Node]) -> list[Node]:
     length = xp.sqrt(_squares([x * scale for x in halved])) / scale
     slopes = (partial(lambda place: axis[place], place) for place in range(3))
     half_angle = xp.with_slopes(length, *zip(halved, slopes, strict=True))
-    axis: list[Node] = [x / half_angle for x in halved]
+    axis: list[SafeNode] = [x / half_angle for x in halved]
     sine = xp.sin(half_angle)
 
     xyz = [xp.where(small, sinc * x, sine * unit) for x, unit in zip(halved, axis, strict=True)]
@@ -55,13 +55,13 @@ def _quaternion(v: list[Node]) -> list[Node]:
 
 
 @op(v=3, gives="quaternion")
-def rotvec_to_quat(v: list[Node]) -> list[Node]:
+def rotvec_to_quat(v: list[SafeNode]) -> list[SafeNode]:
     """The unit quaternion, as xyzw, of a turn about v by the angle |v|."""
     return _quaternion(v)
 
 
 @op(v=3)
-def rotvec_to_matrix(v: list[Node]) -> list[list[Node]]:
+def rotvec_to_matrix(v: list[SafeNode]) -> list[list[SafeNode]]:
     """The matrix of a turn about v by the angle |v|."""
     x, y, z, w = _quaternion(v)
     return [
@@ -72,7 +72,7 @@ def rotvec_to_matrix(v: list[Node]) -> list[list[Node]]:
 
 
 @op(q=4)
-def quat_to_rotvec(q: list[Node]) -> list[Node]:
+def quat_to_rotvec(q: list[SafeNode]) -> list[SafeNode]:
     """The rotation vector, of length at most π, of a quaternion given as xyzw.
 
     Only the direction of q counts, and the zero quaternion gives NaN. At a half turn the result
@@ -91,7 +91,7 @@ def quat_to_rotvec(q: list[Node]) -> list[Node]:
 
 
 @op(R=(3, 3), gives="quaternion")
-def matrix_to_quat(R: list[list[Node]]) -> list[Node]:
+def matrix_to_quat(R: list[list[SafeNode]]) -> list[SafeNode]:
     """The unit quaternion, as xyzw and with w at least 0, of a rotation matrix."""
     trace = R[0][0] + R[1][1] + R[2][2]
     xyz = [R[2][1] - R[1][2], R[0][2] - R[2][0], R[1][0] - R[0][1]]
@@ -106,13 +106,13 @@ def matrix_to_quat(R: list[list[Node]]) -> list[Node]:
 
 
 @op(R=(3, 3))
-def matrix_to_rotvec(R: list[list[Node]]) -> list[Node]:
+def matrix_to_rotvec(R: list[list[SafeNode]]) -> list[SafeNode]:
     """The rotation vector, of length at most π, of a rotation matrix."""
     return quat_to_rotvec(matrix_to_quat(R))
 
 
 @op(p=4, q=4, gives="quaternion")
-def slerp(p: list[Node], q: list[Node], t: Node) -> list[Node]:
+def slerp(p: list[SafeNode], q: list[SafeNode], t: SafeNode) -> list[SafeNode]:
     """A share t, from 0 to 1, of the shorter way from p to q. It is smooth at equal rotations."""
     products = [x * y for x, y in zip(p, q, strict=True)]
     cosine = sum(products[1:], products[0])
@@ -122,7 +122,7 @@ def slerp(p: list[Node], q: list[Node], t: Node) -> list[Node]:
     near = side * cosine
     square = _of(near, acos_squared(near))
 
-    def sinc(of_square: Node) -> Node:
+    def sinc(of_square: SafeNode) -> SafeNode:
         series = xp.series(of_square, lambda k: (-1) ** k / math.factorial(2 * k + 1), 2.5)
         return _of(of_square, series)
 

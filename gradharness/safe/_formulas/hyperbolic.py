@@ -4,14 +4,14 @@ import math
 
 from gradharness.safe._formulas.powers import quotient
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import op
 
 # Above this x ± 1 rounds to x, and up to it x² does not overflow.
 LARGE = 2.0**60
 
 
-def _sinh_and_cosh(x: Node) -> tuple[Node, Node]:
+def _sinh_and_cosh(x: SafeNode) -> tuple[SafeNode, SafeNode]:
     size = abs(x)
     # exp(|x|) overflows before its half does.
     is_large = size > xp.by_precision(x, 88, 709)
@@ -20,41 +20,41 @@ def _sinh_and_cosh(x: Node) -> tuple[Node, Node]:
     square = x * x
     near_zero = x + x * square * xp.series(square, lambda k: 1 / math.factorial(2 * k + 3), 1)
     odd = xp.copysign(xp.where(size < 1, near_zero, half - other_half), x)
-    sine: Node = xp.with_slopes(odd, (x, lambda: cosine))
-    cosine: Node = xp.with_slopes(half + other_half, (x, sine))
+    sine: SafeNode = xp.with_slopes(odd, (x, lambda: cosine))
+    cosine: SafeNode = xp.with_slopes(half + other_half, (x, sine))
     return sine, cosine
 
 
 @op()
-def sinh(x: Node) -> Node:
+def sinh(x: SafeNode) -> SafeNode:
     """The hyperbolic sine."""
     return _sinh_and_cosh(x)[0]
 
 
 @op()
-def cosh(x: Node) -> Node:
+def cosh(x: SafeNode) -> SafeNode:
     """The hyperbolic cosine."""
     return _sinh_and_cosh(x)[1]
 
 
-def _tanh_with_slopes(value: Node, x: Node) -> Node:
+def _tanh_with_slopes(value: SafeNode, x: SafeNode) -> SafeNode:
     decay = xp.exp(-2 * abs(x))
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         xp.times_exp(4 / ((1 + decay) * (1 + decay)), -2 * abs(x)),
         (x, lambda: -2 * result * slope),
     )
-    result: Node = xp.with_slopes(value, (x, slope))
+    result: SafeNode = xp.with_slopes(value, (x, slope))
     return result
 
 
 @op()
-def tanh(x: Node) -> Node:
+def tanh(x: SafeNode) -> SafeNode:
     """The hyperbolic tangent. The gradient keeps its digits in both tails."""
     return _tanh_with_slopes(xp.tanh(x), x)
 
 
 @op()
-def log_cosh(x: Node) -> Node:
+def log_cosh(x: SafeNode) -> SafeNode:
     """log(cosh(x))."""
     size = abs(x)
     # With e = expm1(-|x|), cosh(x) - 1 is e² / (2 + 2e).
@@ -69,7 +69,7 @@ def log_cosh(x: Node) -> Node:
 
 
 @op()
-def asinh(x: Node) -> Node:
+def asinh(x: SafeNode) -> SafeNode:
     """The inverse hyperbolic sine."""
     size = abs(x)
     near = xp.minimum(size, LARGE)
@@ -77,21 +77,21 @@ def asinh(x: Node) -> Node:
     is_large = size > LARGE
     excess = xp.where(is_large, size, near + near * near / (1 + root))
     value = xp.copysign(xp.log1p(excess) + math.log(2) * xp.indicator(is_large), x)
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         1 / xp.maximum(root, size), (x, lambda: -(xp.finite(x) * slope) * slope * slope)
     )
     return xp.with_slopes(value, (x, slope))
 
 
 @op()
-def acosh(x: Node) -> Node:
+def acosh(x: SafeNode) -> SafeNode:
     """The inverse hyperbolic cosine. The gradient at 1 is 0."""
     near = xp.clamp(x, 0, LARGE)
     root = xp.sqrt((near - 1) * (near + 1))
     is_large = x > LARGE
     excess = xp.where(is_large, x, (near - 1) + root)
     value = xp.log1p(excess) + math.log(2) * xp.indicator(is_large)
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         xp.where(root <= 0, 0, 1 / xp.maximum(root, x - 1)),
         (x, lambda: -(xp.finite(x) * slope) * slope * slope),
     )
@@ -99,7 +99,7 @@ def acosh(x: Node) -> Node:
 
 
 @op()
-def atanh(x: Node) -> Node:
+def atanh(x: SafeNode) -> SafeNode:
     """The inverse hyperbolic tangent."""
     size = abs(x)
     value = xp.copysign(0.5 * xp.log1p(2 * size / (1 - size)), x)

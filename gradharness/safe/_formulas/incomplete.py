@@ -7,7 +7,7 @@ import numpy as np
 
 from gradharness.safe._formulas.gamma import digamma, lgamma, stirling_rest
 from gradharness.safe._graph import calculus, xp
-from gradharness.safe._graph.node import Node, Operand, lift
+from gradharness.safe._graph.node import Operand, SafeNode, lift
 from gradharness.safe._graph.registry import op
 
 _CORNER = 2.0  # with a and x below this, a series is used
@@ -15,14 +15,14 @@ _LARGE_SHAPE = 10.0
 _LARGEST_BETA_SHAPE = 10_000
 
 
-def _beyond_tangent(s: Node, factor: Node) -> Node:
+def _beyond_tangent(s: SafeNode, factor: SafeNode) -> SafeNode:
     """factor × (exp(s) - 1 - s), also where s² alone would underflow."""
     near_zero = factor * s * s * xp.series(s, lambda k: 1 / math.factorial(k + 2), 2.0**-6)
     return xp.where(abs(s) < 2.0**-6, near_zero, factor * (xp.expm1(s) - s))
 
 
 class _Gamma:
-    def __init__(self, a: Node, x: Node) -> None:
+    def __init__(self, a: SafeNode, x: SafeNode) -> None:
         self._a, self._x = a, x
         self._is_corner = (a < _CORNER) & (x < _CORNER)
         self.is_upper = x >= a
@@ -38,13 +38,13 @@ class _Gamma:
         self.moments = cache(self._moments)
 
     @property
-    def _centred(self) -> Node:
+    def _centred(self) -> SafeNode:
         """log(x) - digamma(a + 1)."""
         a = self._a
         large = self._log_ratio - 0.5 / a - stirling_rest(1 / a, 1)
         return xp.where(self._is_large, large, xp.log(self._x) - digamma(a + 1))
 
-    def _moments(self) -> list[Node]:
+    def _moments(self) -> list[SafeNode]:
         """Of s over the smaller tail, where the density is taken at x exp(s). By Gauss's rule."""
         a, x, depth = self._a, self._x, xp.by_precision(self._a, 19, 30)
         gap, reach = abs(x - a), depth / x + xp.sqrt(2 * depth / x)
@@ -61,7 +61,7 @@ class _Gamma:
         powers = ([w for _, w in terms], [w * s for s, w in terms], [w * s * s for s, w in terms])
         return [sum(own[1:], own[0]) * end for own in powers]
 
-    def _by_quadrature(self, order: int) -> Node:
+    def _by_quadrature(self, order: int) -> SafeNode:
         """The smaller tail's derivative by a. Times a, the terms in 1 / a² have cancelled."""
         a, centred, (mass, first, second) = self._a, self._centred, self.moments()
         linear = centred * mass + first
@@ -71,7 +71,7 @@ class _Gamma:
         weight = (a * mass, a * linear + mass, a * (square - trigamma * mass) + 2 * linear)[order]
         return xp.where(self._log_factor < -3000, 0, xp.times_exp(weight, self._log_factor))
 
-    def _by_series(self) -> tuple[Node, Node]:
+    def _by_series(self) -> tuple[SafeNode, SafeNode]:
         """Both tails."""
         a, x = self._a, self._x
         terms = int(xp.by_precision(a, 15, 24))
@@ -84,7 +84,7 @@ class _Gamma:
         rest = xp.exp(logarithm) * (a * series)
         return xp.exp(logarithm) + rest, -xp.expm1(logarithm) - rest
 
-    def tail(self, is_upper: bool, order: int = 0) -> Node:
+    def tail(self, is_upper: bool, order: int = 0) -> SafeNode:
         """Or its derivative of that order by a."""
         corner = self._by_series()[is_upper]
         for _ in range(order):
@@ -98,16 +98,16 @@ class _Gamma:
         by_a = (self._a, lambda: self.tail(is_upper, order + 1))
         return xp.with_slopes(value, *([by_x, by_a] if order < 2 else []))
 
-    def _in_domain(self, value: Node) -> Node:
+    def _in_domain(self, value: SafeNode) -> SafeNode:
         return xp.where(~(self._a > 0) | (self._x < 0), math.nan, value)
 
-    def _density(self, order: int) -> Node:
+    def _density(self, order: int) -> SafeNode:
         """Or its derivative by a. At x = 0 it is its limit, or 0 if that is infinite."""
         a, x = self._a, self._x
         small = (a - 1) * xp.log(x) - x - lgamma(a + 1)
         exponent = xp.where(self._is_large, self._log_factor - xp.log(x), small)
 
-        def scaled(factor: Node, at_zero: Operand = 0, lowered: Operand = 0) -> Node:
+        def scaled(factor: SafeNode, at_zero: Operand = 0, lowered: Operand = 0) -> SafeNode:
             own = xp.where(exponent < -3000, 0, xp.times_exp(factor, exponent - lowered))
             return xp.detach(self._in_domain(xp.where(x == 0, at_zero, own)))
 
@@ -119,18 +119,18 @@ class _Gamma:
 
 
 @op(skip=("warp",))
-def gammainc(a: Node, x: Node) -> Node:
+def gammainc(a: SafeNode, x: SafeNode) -> SafeNode:
     """The regularised lower incomplete gamma function. An infinite slope at x = 0 is given as 0."""
     return _Gamma(a, x).tail(is_upper=False)
 
 
 @op(skip=("warp",))
-def gammaincc(a: Node, x: Node) -> Node:
+def gammaincc(a: SafeNode, x: SafeNode) -> SafeNode:
     """1 - gammainc(a, x), with its own digits."""
     return _Gamma(a, x).tail(is_upper=True)
 
 
-def _lower_beta_over_factor(a: float, b: float, x: Node) -> Node:
+def _lower_beta_over_factor(a: float, b: float, x: SafeNode) -> SafeNode:
     """Its continued fraction, from the far end."""
     value = 1 + 0 * x
     for k in reversed(range(int(xp.by_precision(x, 7, 14) + 1.5 * math.sqrt(max(a, b))))):
@@ -140,7 +140,7 @@ def _lower_beta_over_factor(a: float, b: float, x: Node) -> Node:
 
 
 @op(skip=("warp",))
-def betainc(x: Node, *, a: Operand = 2.0, b: Operand = 3.0) -> Node:
+def betainc(x: SafeNode, *, a: Operand = 2.0, b: Operand = 3.0) -> SafeNode:
     """The regularised incomplete beta function. An infinite slope at an end is given as 0."""
     a, b = lift(a).constant, lift(b).constant
     if not all(isinstance(shape, float) and 0 < shape <= _LARGEST_BETA_SHAPE for shape in (a, b)):
@@ -148,7 +148,7 @@ def betainc(x: Node, *, a: Operand = 2.0, b: Operand = 3.0) -> Node:
     p, q = float(a), float(b)
     constant = math.lgamma(p + q) - math.lgamma(p) - math.lgamma(q)
 
-    def power(of_x: float, of_rest: float, factor: float = 1) -> Node:
+    def power(of_x: float, of_rest: float, factor: float = 1) -> SafeNode:
         """factor × x**of_x (1 - x)**of_rest / B(a, b), and 0 where that is infinite."""
         logs = [k * y for k, y in ((of_x, xp.log(x)), (of_rest, xp.log1p(-x))) if k]
         # With the factor inside, the exponential overflows only where the product does.

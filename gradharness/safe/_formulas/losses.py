@@ -7,12 +7,12 @@ from gradharness.safe._formulas.geometry_reductions import log_softmax, softmax
 from gradharness.safe._formulas.logistic import sigmoid, softplus
 from gradharness.safe._formulas.powers import quotient
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.node import Operand, SafeNode
 from gradharness.safe._graph.registry import ANY, op
 
 
 @op(v=ANY)
-def cross_entropy(v: Node, *, label: Operand = 0.0) -> Node:
+def cross_entropy(v: SafeNode, *, label: Operand = 0.0) -> SafeNode:
     """-log_softmax(v) at the class `label`. If all classes are masked it is 0, with gradient 0."""
     is_label = xp.position(v) == label
     value = -xp.sum(xp.where(is_label, log_softmax(v), 0))
@@ -20,17 +20,17 @@ def cross_entropy(v: Node, *, label: Operand = 0.0) -> Node:
 
 
 @op(v=ANY)
-def entropy(v: Node) -> Node:
+def entropy(v: SafeNode) -> SafeNode:
     """The entropy of softmax(v). A masked class adds nothing."""
     shares, logs = softmax(v), log_softmax(v)
     logs = xp.with_slopes(xp.where(shares == 0, 0, logs), (logs, 1))
     value = -xp.sum(shares * logs)
-    result: Node = xp.with_slopes(value, (v, lambda: -shares * (logs + result)))
+    result: SafeNode = xp.with_slopes(value, (v, lambda: -shares * (logs + result)))
     return result
 
 
 @op()
-def kl_div(x: Node, y: Node) -> Node:
+def kl_div(x: SafeNode, y: SafeNode) -> SafeNode:
     """y (log(y) - x), for a log-probability x and a target y. It is 0 where y is, whatever x."""
     is_ignored, excess = y == 0, log(y) - x
     value = xp.where(is_ignored, 0, y * excess)
@@ -40,7 +40,7 @@ def kl_div(x: Node, y: Node) -> Node:
 
 
 @op()
-def binary_cross_entropy(p: Node, y: Node, *, floor: Operand = -100.0) -> Node:
+def binary_cross_entropy(p: SafeNode, y: SafeNode, *, floor: Operand = -100.0) -> SafeNode:
     """-y log(p) - (1 - y) log(1 - p), with each logarithm held above `floor`."""
     is_outside = (p < 0) | (p > 1) | (y < 0) | (y > 1)
     logs, slopes = [], []
@@ -55,7 +55,7 @@ def binary_cross_entropy(p: Node, y: Node, *, floor: Operand = -100.0) -> Node:
 
 
 @op()
-def binary_cross_entropy_with_logits(x: Node, y: Node) -> Node:
+def binary_cross_entropy_with_logits(x: SafeNode, y: SafeNode) -> SafeNode:
     """The binary cross entropy of sigmoid(x) against a target y."""
     value = (1 - y) * softplus(x) + y * softplus(-x)
     return xp.with_slopes(value, (x, (1 - y) * sigmoid(x) - y * sigmoid(-x)), (y, -x))

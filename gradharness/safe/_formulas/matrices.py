@@ -9,26 +9,28 @@ import numpy as np
 
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, rounded
+from gradharness.safe._graph.node import SafeNode, rounded
 
 Matrix = Any
 
 
 def each(function: Any, *arrays: Any) -> Matrix:
     """A lone node goes with every entry."""
-    boxed = [np.array([x], object) if isinstance(x, Node) else np.array(x, object) for x in arrays]
+    boxed = [
+        np.array([x], object) if isinstance(x, SafeNode) else np.array(x, object) for x in arrays
+    ]
     return np.frompyfunc(function, len(arrays), 1)(*boxed)
 
 
-def times(factor: Node, a: Matrix) -> Matrix:
+def times(factor: SafeNode, a: Matrix) -> Matrix:
     return each(lambda x: x * factor, a)
 
 
-def largest(entries: Iterable[Node]) -> Node:
+def largest(entries: Iterable[SafeNode]) -> SafeNode:
     return reduce(xp.maximum, map(abs, entries))
 
 
-def near_one(a: Matrix) -> tuple[Matrix, Node]:
+def near_one(a: Matrix) -> tuple[Matrix, SafeNode]:
     """Divided by an even power of two, so that its largest entry is near 1; and the exponent."""
     exponent = 2 * xp.floor(frexp(largest(a.flat))[1] / 2)
     return each(lambda x: ldexp(x, -exponent), a), exponent

@@ -4,38 +4,38 @@ import math
 
 from gradharness.safe._formulas import geometry_vectors
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand, rounded
+from gradharness.safe._graph.node import Operand, SafeNode, rounded
 from gradharness.safe._graph.registry import op
 
 
 @op()
-def sqrt(x: Node) -> Node:
+def sqrt(x: SafeNode) -> SafeNode:
     """The square root. The gradient at 0 is 0."""
     root = xp.sqrt(x)
     return xp.with_slopes(root, (x, xp.where(root <= 0, 0, 0.5 / root)))
 
 
 @op()
-def rsqrt(x: Node) -> Node:
+def rsqrt(x: SafeNode) -> SafeNode:
     """1 / sqrt(x)."""
     value = 1 / xp.sqrt(x)
-    slope: Node = xp.with_slopes(-0.5 * value / x, (x, lambda: -1.5 * slope / x))
+    slope: SafeNode = xp.with_slopes(-0.5 * value / x, (x, lambda: -1.5 * slope / x))
     return xp.with_slopes(value, (x, xp.stepwise(xp.flat_at(x == 0, slope))))
 
 
 @op()
-def cbrt(x: Node) -> Node:
+def cbrt(x: SafeNode) -> SafeNode:
     """The real cube root. The gradient at 0 is 0."""
     # One Newton step mends the rounding of a third.
     guess = xp.copysign(xp.pow(abs(x), 1 / 3), x)
     is_own_root = (x == 0) | xp.is_infinite(x)
     root = xp.where(is_own_root, x, guess + (x / (guess * guess) - guess) / 3)
-    slope: Node = xp.with_slopes(root / x / 3, (x, lambda: -2 / 3 * slope / x))
+    slope: SafeNode = xp.with_slopes(root / x / 3, (x, lambda: -2 / 3 * slope / x))
     return xp.with_slopes(root, (x, xp.where(is_own_root, 0, slope)))
 
 
 @op()
-def hypot(x: Node, y: Node) -> Node:
+def hypot(x: SafeNode, y: SafeNode) -> SafeNode:
     """sqrt(x² + y²). The gradient at the origin is 0."""
     scale = xp.rescaling(xp.maximum(abs(x), abs(y)))
     a, b = x * scale, y * scale
@@ -53,39 +53,39 @@ def hypot(x: Node, y: Node) -> Node:
 
 
 @op()
-def reciprocal(x: Node) -> Node:
+def reciprocal(x: SafeNode) -> SafeNode:
     """1 / x."""
     value = 1 / x
-    slope: Node = xp.with_slopes(-value / x, (x, lambda: -2 * (slope / x)))
+    slope: SafeNode = xp.with_slopes(-value / x, (x, lambda: -2 * (slope / x)))
     return xp.with_slopes(value, (x, xp.stepwise(xp.flat_at(x == 0, slope))))
 
 
 @op()
-def square(x: Node) -> Node:
+def square(x: SafeNode) -> SafeNode:
     """x²."""
     return xp.with_slopes(x * x, (x, 2 * x))
 
 
-def quotient(x: Operand, y: Node) -> Node:
+def quotient(x: Operand, y: SafeNode) -> SafeNode:
     """x / y as a slope: its own derivatives are 0 at the pole."""
     return xp.flat_at(y == 0, x / y)
 
 
 @op()
-def divide(x: Node, y: Node) -> Node:
+def divide(x: SafeNode, y: SafeNode) -> SafeNode:
     """x / y. The gradient never forms y²."""
     value = x / y
     inverse = 1 / y
     by_x = xp.nan_at((x == 0) & (y == 0), xp.flat_at(y == 0, inverse))
-    by_y: Node = xp.with_slopes(-value / y, (x, -inverse / y), (y, lambda: -2 * (by_y / y)))
+    by_y: SafeNode = xp.with_slopes(-value / y, (x, -inverse / y), (y, lambda: -2 * (by_y / y)))
     return xp.with_slopes(value, (x, xp.stepwise(by_x)), (y, xp.steep(xp.flat_at(y == 0, by_y))))
 
 
-def _is_normal(size: Node) -> Node:
+def _is_normal(size: SafeNode) -> SafeNode:
     return (size >= size.precision.smallest_normal) & (size < math.inf)
 
 
-def _power_slope(size: Node, y: Node, power: Node, root: Node) -> Node:
+def _power_slope(size: SafeNode, y: SafeNode, power: SafeNode, root: SafeNode) -> SafeNode:
     """y × size^(y - 1), given size^y and its root. Dividing is more exact, for y - 1 may round."""
     y_first = (abs(y) < 1) | (power < 1)
     divided = xp.where(y_first, y, 1) * power / size * xp.where(y_first, 1, y)
@@ -96,7 +96,7 @@ def _power_slope(size: Node, y: Node, power: Node, root: Node) -> Node:
 
 
 @op()
-def pow(x: Node, y: Node) -> Node:
+def pow(x: SafeNode, y: SafeNode) -> SafeNode:
     """x to the power y. The gradient is 0 at an infinite slope, and by y where x ≤ 0."""
     value = xp.pow(x, y)
     size, power = abs(x), abs(value)
@@ -120,7 +120,7 @@ def pow(x: Node, y: Node) -> Node:
     by_y = xp.where(_is_normal(power), power * logarithm, root * xp.finite(logarithm) * root)
     by_y = xp.where(x <= 0, xp.where(at_pole, -math.inf, 0), by_y)
 
-    def differentiable(node: Node, along_x: Node, along_y: Node) -> Node:
+    def differentiable(node: SafeNode, along_x: SafeNode, along_y: SafeNode) -> SafeNode:
         return xp.steep(xp.nan_at(outside, xp.with_slopes(node, (x, along_x), (y, along_y))))
 
     return xp.with_slopes(
@@ -128,7 +128,7 @@ def pow(x: Node, y: Node) -> Node:
     )
 
 
-def _modulo(value: Node, x: Node, y: Node, rounded_ratio: Node) -> Node:
+def _modulo(value: SafeNode, x: SafeNode, y: SafeNode, rounded_ratio: SafeNode) -> SafeNode:
     """The slope by y is minus the whole quotient, which the remainder tells unless it is 0."""
     whole = xp.where(value == 0, rounded_ratio, xp.rint(x / y - value / y))
     whole = xp.where(xp.is_infinite(value), -1, whole)
@@ -138,13 +138,13 @@ def _modulo(value: Node, x: Node, y: Node, rounded_ratio: Node) -> Node:
 
 
 @op()
-def fmod(x: Node, y: Node) -> Node:
+def fmod(x: SafeNode, y: SafeNode) -> SafeNode:
     """The remainder of x / y that has the sign of x."""
     return _modulo(xp.fmod(x, y), x, y, xp.copysign(xp.floor(abs(x / y)), x / y))
 
 
 @op()
-def remainder(x: Node, y: Node) -> Node:
+def remainder(x: SafeNode, y: SafeNode) -> SafeNode:
     """The remainder of x / y that has the sign of y."""
     # The scale keeps the rest from being subnormal: flushed, it would pass for a jump.
     scale = xp.where(abs(y) < x.precision.smallest_normal * 2.0**60, 2.0**60, 1)
@@ -155,7 +155,7 @@ def remainder(x: Node, y: Node) -> Node:
 
 
 @op()
-def ldexp(x: Node, *, n: Operand = -1.0) -> Node:
+def ldexp(x: SafeNode, *, n: Operand = -1.0) -> SafeNode:
     """x × 2**n, for a whole number n, also where the power alone is out of range."""
     exponent, reach = rounded(n, x.precision), 2 * x.precision.max_exponent - 2
     slope = geometry_vectors.ldexp(rounded(1, x.precision), exponent)

@@ -20,20 +20,26 @@ from gradharness.safe._formulas.matrices import (
 )
 from gradharness.safe._formulas.wide import Wide, greatest_exponent
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import SQUARE, op
 
-Rows = list[list[Node]]
+Rows = list[list[SafeNode]]
 
 
-def _reciprocal_or_zero(x: Node) -> Node:
+def _reciprocal_or_zero(x: SafeNode) -> SafeNode:
     """Where two values meet no Hessian exists, and what stands for it must be finite."""
     return xp.where(abs(x) < x.precision.eps**2, 0, 1 / x)
 
 
 def _perturbed(
-    a: Matrix, value: Node, index: int, spectrum: Matrix, u: Matrix, v: Matrix, exponent: Node
-) -> Node:
+    a: Matrix,
+    value: SafeNode,
+    index: int,
+    spectrum: Matrix,
+    u: Matrix,
+    v: Matrix,
+    exponent: SafeNode,
+) -> SafeNode:
     """A value of `spectrum` times 2**exponent, with its first two derivatives by `a`.
 
     For eigenvalues, `v` is `u` itself.
@@ -50,11 +56,11 @@ def _perturbed(
         ]
     limit = a[0, 0].precision.largest_result
 
-    def curvature(first: tuple[int, ...], second: tuple[int, ...]) -> Node:
+    def curvature(first: tuple[int, ...], second: tuple[int, ...]) -> SafeNode:
         parts = (m[first] * m[second] * _reciprocal_or_zero(2 * gap) for m, gap in terms)
         return xp.detach(xp.clamp(ldexp(sum(parts, 0 * spectrum[0]), -exponent), -limit, limit))
 
-    def slope(place: tuple[int, ...]) -> Node:
+    def slope(place: tuple[int, ...]) -> SafeNode:
         further = ((a[other], partial(curvature, place, other)) for other in np.ndindex(a.shape))
         return xp.with_slopes(u[place[0], index] * v[place[1], index], *further)
 
@@ -62,7 +68,7 @@ def _perturbed(
 
 
 @op(A=SQUARE, most=3)
-def eigvalsh(A: Rows) -> list[Node]:
+def eigvalsh(A: Rows) -> list[SafeNode]:
     """The eigenvalues of the symmetric part, ascending. Where they repeat, a subgradient."""
     a = np.array(A, object)
     # Far above 1, so that small entries beside a huge one stay clear of the subnormals.
@@ -110,7 +116,7 @@ def sqrtm(A: Rows) -> Matrix:
     return each(lambda x, change: xp.with_slopes(x, (change, 1)), root, moving)
 
 
-def _length(a: Matrix) -> Node:
+def _length(a: Matrix) -> SafeNode:
     return xp.sqrt((a * a).sum())
 
 
@@ -153,7 +159,7 @@ class _Polar:
         return each(xp.where, largest(self.cofactors.flat) == 0, start, whole)
 
     @property
-    def nuclear_norm(self) -> Node:
+    def nuclear_norm(self) -> SafeNode:
         """Of the scaled matrix."""
         return (self.q * self.scaled).sum()
 
@@ -163,10 +169,10 @@ class _Polar:
         # Near rank one the turns would overflow, so they are kept smaller by this exponent.
         lift = xp.maximum(2 * self.exponent - self.cofactor_exponent - 60, 0) * (size == 3)
 
-        def slope(i: int, j: int, k: int, m: int) -> Node:
+        def slope(i: int, j: int, k: int, m: int) -> SafeNode:
             return xp.stepwise(ldexp(turns()[k, m][i, j], lift - self.exponent))
 
-        def entry(i: int, j: int) -> Node:
+        def entry(i: int, j: int) -> SafeNode:
             slopes = zip(
                 a.flat, (partial(slope, i, j, *at) for at in np.ndindex(a.shape)), strict=True
             )
@@ -176,7 +182,7 @@ class _Polar:
         turns = cache(partial(self._turns, q, lift))
         return q
 
-    def _turns(self, q: Matrix, lift: Node) -> dict[tuple[int, ...], Matrix]:
+    def _turns(self, q: Matrix, lift: SafeNode) -> dict[tuple[int, ...], Matrix]:
         scaled = near_one(self.a)[0]
         first = (q * scaled).sum()
         if len(q) < 3:
@@ -190,7 +196,9 @@ class _Polar:
         minors = Wide(self.sign * (self.cofactors * self.q).sum(), self.cofactor_exponent)
         volume = Wide(abs(self.determinant.mantissa), self.determinant.exponent)
 
-        def invariant(wide: Wide, degree: int, moving: Node, shift: Node | float) -> Node:
+        def invariant(
+            wide: Wide, degree: int, moving: SafeNode, shift: SafeNode | float
+        ) -> SafeNode:
             value = ldexp(wide.mantissa, wide.exponent - degree * self.exponent + shift)
             return xp.with_slopes(
                 value, (moving, xp.power_of_two(xp.minimum(0 * lift + shift, 120)))
@@ -216,7 +224,7 @@ def polar(A: Rows) -> Matrix:
 
 
 @op(A=SQUARE, most=3)
-def nuclear_norm(A: Rows) -> Node:
+def nuclear_norm(A: Rows) -> SafeNode:
     """The sum of the singular values. At a singular matrix, a subgradient."""
     parts = _Polar(A)
     is_singular = parts.determinant.mantissa == 0
@@ -225,7 +233,7 @@ def nuclear_norm(A: Rows) -> Node:
 
 
 @op(A=SQUARE, most=3)
-def svdvals(A: Rows) -> list[Node]:
+def svdvals(A: Rows) -> list[SafeNode]:
     """The singular values, descending. Where they repeat or vanish, a subgradient."""
     parts, size = _Polar(A), len(A)
     v = eigenpairs(parts.scaled.T @ parts.scaled)[1][:, ::-1]
@@ -251,6 +259,6 @@ def svdvals(A: Rows) -> list[Node]:
 
 
 @op(A=SQUARE, most=3)
-def spectral_norm(A: Rows) -> Node:
+def spectral_norm(A: Rows) -> SafeNode:
     """The largest singular value. Where it repeats, a subgradient."""
     return svdvals(A)[0]

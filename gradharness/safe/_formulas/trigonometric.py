@@ -3,68 +3,68 @@
 import math
 
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, Operand
+from gradharness.safe._graph.node import Operand, SafeNode
 from gradharness.safe._graph.registry import op
 
 
 @op()
-def sin(x: Node) -> Node:
+def sin(x: SafeNode) -> SafeNode:
     """The sine."""
     return xp.sin(x)
 
 
 @op()
-def cos(x: Node) -> Node:
+def cos(x: SafeNode) -> SafeNode:
     """The cosine."""
     return xp.cos(x)
 
 
 @op()
-def tan(x: Node) -> Node:
+def tan(x: SafeNode) -> SafeNode:
     """The tangent."""
     return xp.tan(x)
 
 
-def _asin_slope(x: Node) -> Node:
+def _asin_slope(x: SafeNode) -> SafeNode:
     # 1 - x² would lose its digits next to ±1.
     gap = (1 - x) * (1 + x)
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         xp.where(gap == 0, 0, 1 / xp.sqrt(gap)), (x, lambda: x * slope * slope * slope)
     )
     return slope
 
 
 @op()
-def asin(x: Node) -> Node:
+def asin(x: SafeNode) -> SafeNode:
     """The inverse sine. The gradient at ±1 is 0."""
     return xp.with_slopes(xp.asin(x), (x, _asin_slope(x)))
 
 
 @op()
-def acos(x: Node) -> Node:
+def acos(x: SafeNode) -> SafeNode:
     """The inverse cosine. The gradient at ±1 is 0."""
     return xp.with_slopes(xp.acos(x), (x, -_asin_slope(x)))
 
 
-def _room(x: Node, eps: Operand) -> Node:
+def _room(x: SafeNode, eps: Operand) -> SafeNode:
     """1 - eps - |x|, with the right sign even where 1 - eps is not a float64."""
     return xp.where(eps < 0.5, xp.minus(1 - abs(x), eps), -xp.minus(abs(x), 1 - eps))
 
 
-def _angle_at_joint(eps: Operand) -> Node:
+def _angle_at_joint(eps: Operand) -> SafeNode:
     """acos(1 - eps)."""
     return xp.detach(2 * xp.asin(xp.sqrt(eps / 2)))
 
 
 @op()
-def acos_clamped(x: Node, *, eps: Operand = 1e-7) -> Node:
+def acos_clamped(x: SafeNode, *, eps: Operand = 1e-7) -> SafeNode:
     """acos(clip(x, -(1 - eps), 1 - eps)), with bounds that are not rounded to x's dtype."""
     angle = _angle_at_joint(eps)
     return xp.where(_room(x, eps) <= 0, xp.where(x < 0, math.pi - angle, angle), acos(x))
 
 
 @op()
-def acos_extrapolated(x: Node, *, eps: Operand = 1e-4) -> Node:
+def acos_extrapolated(x: SafeNode, *, eps: Operand = 1e-4) -> SafeNode:
     """acos(x), continued along its tangents from ±(1 - eps)."""
     room = _room(x, eps)
     steepness = 1 / xp.sqrt(eps * (2 - eps))
@@ -80,7 +80,7 @@ def _squared_angle_term(k: int) -> float:
 
 
 @op()
-def acos_squared(x: Node) -> Node:
+def acos_squared(x: SafeNode) -> SafeNode:
     """acos(x)², whose slope at 1 is -2. Above 1 it follows that tangent; below -1 it is π²."""
     t = 1 - x
     # Near 1, the slope is 0 / 0 and its own slope cancels, so use the series.
@@ -96,12 +96,12 @@ def acos_squared(x: Node) -> Node:
 
 
 @op()
-def atan(x: Node) -> Node:
+def atan(x: SafeNode) -> SafeNode:
     """The inverse tangent."""
     # 1 / (1 + x²), with both terms divided by |x| where that is above 1.
     size = abs(x)
     shrink = 1 / xp.maximum(size, 1)
-    slope: Node = xp.with_slopes(
+    slope: SafeNode = xp.with_slopes(
         shrink / (shrink + size * xp.minimum(size, 1)),
         (x, lambda: -2 * slope * (xp.finite(x) * slope)),
     )
@@ -109,7 +109,7 @@ def atan(x: Node) -> Node:
 
 
 @op()
-def atan2(y: Node, x: Node) -> Node:
+def atan2(y: SafeNode, x: SafeNode) -> SafeNode:
     """The angle of the point (x, y). The gradient at the origin is 0."""
     scale = xp.rescaling(xp.maximum(abs(x), abs(y)))
     a, b = xp.finite(x * scale), xp.finite(y * scale)
@@ -131,14 +131,14 @@ def atan2(y: Node, x: Node) -> Node:
     )
 
 
-def sin_and_cos_pi(x: Node) -> tuple[Node, Node]:
+def sin_and_cos_pi(x: SafeNode) -> tuple[SafeNode, SafeNode]:
     """sin(πx) and cos(πx). The argument is reduced before it is multiplied, which is exact."""
     whole = xp.rint(x)
     part = x - whole
     half = whole * 0.5
     parity = 1 - 4 * abs(half - xp.rint(half))
-    sine: Node = xp.with_slopes(parity * xp.sin(math.pi * part), (x, lambda: math.pi * cosine))
-    cosine: Node = xp.with_slopes(
+    sine: SafeNode = xp.with_slopes(parity * xp.sin(math.pi * part), (x, lambda: math.pi * cosine))
+    cosine: SafeNode = xp.with_slopes(
         parity * xp.sin(math.pi * (0.5 - abs(part))), (x, -math.pi * sine)
     )
     return sine, cosine
@@ -149,7 +149,7 @@ def _sinc_term(k: int) -> float:
 
 
 @op()
-def sinc(x: Node) -> Node:
+def sinc(x: SafeNode) -> SafeNode:
     """sin(πx) / (πx), and 1 at 0."""
     sine, cosine = sin_and_cos_pi(xp.finite(x))
     ratio = sine * (1 / math.pi) / x

@@ -6,7 +6,7 @@ from functools import reduce
 
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node
+from gradharness.safe._graph.node import SafeNode
 
 NO_EXPONENT = -10_000  # below that of any product of a few numbers
 
@@ -15,23 +15,23 @@ NO_EXPONENT = -10_000  # below that of any product of a few numbers
 class Wide:
     """It has no derivatives: they are stated for the number that it turns into."""
 
-    mantissa: Node
-    exponent: Node
+    mantissa: SafeNode
+    exponent: SafeNode
 
     @classmethod
-    def of(cls, x: Node) -> "Wide":
+    def of(cls, x: SafeNode) -> "Wide":
         return cls(*frexp(x))
 
     @property
-    def number(self) -> Node:
+    def number(self) -> SafeNode:
         return xp.detach(ldexp(self.mantissa, self.exponent))
 
     @property
-    def rank(self) -> Node:
+    def rank(self) -> SafeNode:
         """The exponent, but below every other for 0."""
         return xp.where(self.mantissa == 0, NO_EXPONENT, self.exponent)
 
-    def over(self, exponent: Node) -> Node:
+    def over(self, exponent: SafeNode) -> SafeNode:
         """As a number, divided by a power of two that is no smaller."""
         return xp.detach(self.mantissa * xp.power_of_two(self.rank - exponent))
 
@@ -45,7 +45,7 @@ class Wide:
         return Wide(self.mantissa / other.mantissa, self.exponent - other.exponent)
 
 
-def greatest_exponent(terms: Sequence[Wide]) -> Node:
+def greatest_exponent(terms: Sequence[Wide]) -> SafeNode:
     return reduce(xp.maximum, (term.rank for term in terms))
 
 
@@ -55,7 +55,7 @@ def total(terms: Sequence[Wide]) -> Wide:
     return Wide(sum(rest, first), exponent)
 
 
-def exact_product(x: Node, y: Node) -> tuple[Node, Node]:
+def exact_product(x: SafeNode, y: SafeNode) -> tuple[SafeNode, SafeNode]:
     """Of two mantissas: nearly their product, and exactly the rest.
 
     Every multiplication here is exact, so a compiler that fuses it with an addition changes no bit.

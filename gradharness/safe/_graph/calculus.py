@@ -6,11 +6,19 @@ from functools import cache, partial
 from typing import Any
 
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import CONDITIONS, Node, Operand, apply, in_order, lift, rounded
+from gradharness.safe._graph.node import (
+    CONDITIONS,
+    Operand,
+    SafeNode,
+    apply,
+    in_order,
+    lift,
+    rounded,
+)
 
 # A node that another depends on, and the linear map between their changes. The maps act entry by
 # entry, so each is its own transpose.
-Link = tuple[Node, Callable[[Node], Node]]
+Link = tuple[SafeNode, Callable[[SafeNode], SafeNode]]
 
 # The operands that a factor of the result may be moved into.
 _LINEAR_IN = {
@@ -19,7 +27,7 @@ _LINEAR_IN = {
 }
 
 
-def times(change: Node, slope: Operand) -> Node:
+def times(change: SafeNode, slope: Operand) -> SafeNode:
     """A tangent or cotangent times a slope. Zero times anything is zero."""
     slope = rounded(slope, change.precision)
     while slope.op == "stated" and slope.operands[0].op == "constant":
@@ -33,7 +41,7 @@ def times(change: Node, slope: Operand) -> Node:
     return apply("times", change, slope)
 
 
-def _times_without_overflow(change: Node, slope: Node) -> Node:
+def _times_without_overflow(change: SafeNode, slope: SafeNode) -> SafeNode:
     plain, value = apply("times", change, slope), _step_by_step(change, slope.operands[-1])
     if slope.op == "steep":
         # At a pole the steps may come to 0 / 0.
@@ -41,11 +49,11 @@ def _times_without_overflow(change: Node, slope: Node) -> Node:
     return xp.with_slopes(xp.where(change == 0, 0, value), (plain, 1))
 
 
-def _step_by_step(change: Node, slope: Node) -> Node:
+def _step_by_step(change: SafeNode, slope: SafeNode) -> SafeNode:
     """change × slope, starting from the leftmost factor or numerator."""
 
     @cache
-    def product(node: Node) -> Node:
+    def product(node: SafeNode) -> SafeNode:
         if node.op == "div" and not node.exact:
             return change * node.operands[0] / node.operands[1]
         if node.exact or node.op not in _LINEAR_IN:
@@ -58,20 +66,20 @@ def _step_by_step(change: Node, slope: Node) -> Node:
     return product(slope)
 
 
-def _times_both(first: Node, second: Node) -> Node:
+def _times_both(first: SafeNode, second: SafeNode) -> SafeNode:
     """A product of two changes, which is zero if either is."""
     if first.constant == 1 or second.constant == 1:
         return first * second
     return apply("times_both", first, second)
 
 
-def _is_finite(node: Node) -> bool:
+def _is_finite(node: SafeNode) -> bool:
     if node.op == "where":
         return all(map(_is_finite, node.operands[1:]))
     return node.op == "constant" and math.isfinite(node.detail)
 
 
-def _share_of_largest(largest: Node, v: Node) -> Node:
+def _share_of_largest(largest: SafeNode, v: SafeNode) -> SafeNode:
     tied = xp.indicator(v == largest)
     return tied / xp.sum(tied)
 
@@ -110,7 +118,7 @@ _FLAT = CONDITIONS | {"input", "constant", "narrow", "position"}
 _FLAT |= {"sign", "floor", "rint", "power_of_two", "exponent"}
 
 
-def _links(node: Node) -> Iterator[Link]:
+def _links(node: SafeNode) -> Iterator[Link]:
     if node.exact or node.op in _FLAT:
         return
     if node.op == "where":
@@ -133,24 +141,26 @@ def _links(node: Node) -> Iterator[Link]:
         raise NotImplementedError(f"{node.op} has no derivative here: state one with with_slopes")
 
 
-def _shaped_like(node: Node, change: Node) -> Node:
+def _shaped_like(node: SafeNode, change: SafeNode) -> SafeNode:
     if change.is_vector == node.is_vector:
         return change
     return apply("spread" if node.is_vector else "sum", change)
 
 
-def total(terms: Sequence[Node]) -> Node | None:
+def total(terms: Sequence[SafeNode]) -> SafeNode | None:
     """Here None stands for a zero that is known while tracing."""
     return sum(terms[1:], terms[0]) if terms else None
 
 
-def _linked(outputs: Sequence[Node]) -> list[tuple[Node, list[Link]]]:
+def _linked(outputs: Sequence[SafeNode]) -> list[tuple[SafeNode, list[Link]]]:
     links: Any = cache(lambda node: list(_links(node)))
     nodes = in_order(outputs, lambda node: (source for source, _ in links(node)))
     return [(node, links(node)) for node in nodes]
 
 
-def forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node | None]:
+def forward(
+    outputs: Sequence[SafeNode], tangents: Mapping[SafeNode, SafeNode]
+) -> list[SafeNode | None]:
     """The tangent of each output."""
     known = dict(tangents)
     for node, links in _linked(outputs):
@@ -162,9 +172,11 @@ def forward(outputs: Sequence[Node], tangents: Mapping[Node, Node]) -> list[Node
     return [known.get(output) for output in outputs]
 
 
-def reverse(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node]) -> list[Node | None]:
+def reverse(
+    seeds: Sequence[tuple[SafeNode, SafeNode]], inputs: Sequence[SafeNode]
+) -> list[SafeNode | None]:
     """The cotangent of each input, given pairs of an output and its cotangent."""
-    terms: dict[Node, list[Node]] = {}
+    terms: dict[SafeNode, list[SafeNode]] = {}
     for output, seed in seeds:
         terms.setdefault(output, []).append(seed)
     for node, links in reversed(_linked(list(terms))):
@@ -174,6 +186,6 @@ def reverse(seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node]) -> list[
     return [total(terms.get(node, [])) for node in inputs]
 
 
-def partials(outputs: Sequence[Node], by: Node) -> list[Node | None]:
+def partials(outputs: Sequence[SafeNode], by: SafeNode) -> list[SafeNode | None]:
     """The derivative of each output by one input that is not a vector."""
     return forward(outputs, {by: rounded(lift(1), by.precision)})

@@ -50,23 +50,23 @@ def precision_for(dtype: str) -> Precision:
     return _BY_DTYPE.get(dtype, _BY_DTYPE["float32"])
 
 
-def _operator(op: str) -> Callable[[Node, Operand], Node]:
+def _operator(op: str) -> Callable[[SafeNode, Operand], SafeNode]:
     return lambda node, other: apply(op, node, other)
 
 
-def _comparison(op: str) -> Callable[[Node, Operand], Node]:
+def _comparison(op: str) -> Callable[[SafeNode, Operand], SafeNode]:
     return lambda node, other: compare(op, node, other)
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Node:
+class SafeNode:
     """One number or condition for each sample, or one for each entry of a sample's vector.
 
     Literals and parameters are `exact`: float64, until they meet a node that is not.
     """
 
     op: str
-    operands: tuple[Node, ...] = ()
+    operands: tuple[SafeNode, ...] = ()
     detail: Any = None
     precision: Precision = DOUBLE
     exact: bool = False
@@ -93,58 +93,58 @@ class Node:
     __gt__ = _comparison("gt")
     __ge__ = _comparison("ge")
 
-    def __eq__(self, other: Operand) -> Node:  # type: ignore[override]
+    def __eq__(self, other: Operand) -> SafeNode:  # type: ignore[override]
         return compare("eq", self, other)
 
-    def __ne__(self, other: Operand) -> Node:  # type: ignore[override]
+    def __ne__(self, other: Operand) -> SafeNode:  # type: ignore[override]
         return ~compare("eq", self, other)
 
-    def __rsub__(self, other: Operand) -> Node:
+    def __rsub__(self, other: Operand) -> SafeNode:
         return apply("sub", other, self)
 
-    def __rtruediv__(self, other: Operand) -> Node:
+    def __rtruediv__(self, other: Operand) -> SafeNode:
         return apply("div", other, self)
 
-    def __neg__(self) -> Node:
+    def __neg__(self) -> SafeNode:
         return apply("neg", self)
 
-    def __abs__(self) -> Node:
+    def __abs__(self) -> SafeNode:
         return apply("abs", self)
 
-    def __invert__(self) -> Node:
+    def __invert__(self) -> SafeNode:
         return apply("not", self)
 
 
-Operand: TypeAlias = Node | float
+Operand: TypeAlias = SafeNode | float
 
 
-def lift(value: Operand) -> Node:
-    if isinstance(value, Node):
+def lift(value: Operand) -> SafeNode:
+    if isinstance(value, SafeNode):
         return value
-    return Node("constant", (), value if isinstance(value, bool) else float(value), exact=True)
+    return SafeNode("constant", (), value if isinstance(value, bool) else float(value), exact=True)
 
 
 CONDITIONS = frozenset({"lt", "le", "gt", "ge", "eq", "and", "or", "not"})
 REDUCTIONS = frozenset({"sum", "prod", "amax"})
 
 
-def rounded(value: Operand, precision: Precision) -> Node:
+def rounded(value: Operand, precision: Precision) -> SafeNode:
     """A literal or parameter as a number of this precision."""
     node = lift(value)
     if not node.exact or node.op in CONDITIONS or isinstance(node.constant, bool):
         return node
     if node.op == "constant":
-        return Node("constant", (), precision.round(node.detail), precision)
-    return Node("narrow", (node,), None, precision)
+        return SafeNode("constant", (), precision.round(node.detail), precision)
+    return SafeNode("narrow", (node,), None, precision)
 
 
-def widened(node: Node) -> Node:
+def widened(node: SafeNode) -> SafeNode:
     if node.op == "constant":
         return lift(node.detail)
-    return Node("widen", (node,), exact=True)
+    return SafeNode("widen", (node,), exact=True)
 
 
-def apply(op: str, *values: Operand, detail: Any = None) -> Node:
+def apply(op: str, *values: Operand, detail: Any = None) -> SafeNode:
     operands = tuple(map(lift, values))
     inexact = [operand for operand in operands if not operand.exact]
     precision = inexact[0].precision if inexact else DOUBLE
@@ -157,13 +157,13 @@ def apply(op: str, *values: Operand, detail: Any = None) -> Node:
     if (simpler := _simplify(op, operands)) is not None:
         return simpler
     is_vector = op == "spread" or (op not in REDUCTIONS and any(o.is_vector for o in operands))
-    return Node(op, operands, detail, precision, not inexact, is_vector)
+    return SafeNode(op, operands, detail, precision, not inexact, is_vector)
 
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq"}
 
 
-def compare(op: str, left: Operand, right: Operand) -> Node:
+def compare(op: str, left: Operand, right: Operand) -> SafeNode:
     """A comparison with a literal or parameter is with its float64 value, not its rounding."""
     x, bound = lift(left), lift(right)
     if x.exact and not bound.exact:
@@ -193,7 +193,7 @@ _FOLDS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _simplify(op: str, operands: tuple[Node, ...]) -> Node | None:
+def _simplify(op: str, operands: tuple[SafeNode, ...]) -> SafeNode | None:
     """Only rewrites that change no bit of any result."""
     if op == "where" and operands[0].op == "constant":
         return operands[1] if operands[0].detail else operands[2]
@@ -210,9 +210,11 @@ def _simplify(op: str, operands: tuple[Node, ...]) -> Node | None:
     return None
 
 
-def in_order(roots: Iterable[Node], sources: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
+def in_order(
+    roots: Iterable[SafeNode], sources: Callable[[SafeNode], Iterable[SafeNode]]
+) -> Iterator[SafeNode]:
     """Every node that the roots need, each after its sources. Graphs are too deep to recurse."""
-    seen: set[Node] = set()
+    seen: set[SafeNode] = set()
     stack = [(root, False) for root in roots][::-1]
     while stack:
         node, ready = stack.pop()

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradharness.safe._graph import calculus
-from gradharness.safe._graph.node import Node, Operand, Precision, apply, rounded
+from gradharness.safe._graph.node import Operand, Precision, SafeNode, apply, rounded
 
 
-def new_input(precision: Precision, is_vector: bool = False) -> Node:
-    return Node("input", precision=precision, is_vector=is_vector)
+def new_input(precision: Precision, is_vector: bool = False) -> SafeNode:
+    return SafeNode("input", precision=precision, is_vector=is_vector)
 
 
-class Program:
+class SafeProgram:
     def __init__(
         self,
         name: str,
-        inputs: Sequence[Node],
+        inputs: Sequence[SafeNode],
         outputs: Sequence[Operand | None],
         vector_outputs: Sequence[bool] | None = None,
         params: Sequence[float | str] = (),
@@ -40,7 +40,7 @@ class Program:
     def __repr__(self) -> str:
         return self.name
 
-    def forward(self, moving: tuple[int, ...]) -> Program:
+    def forward(self, moving: tuple[int, ...]) -> SafeProgram:
         """From the inputs and a tangent for each `moving` one, to the outputs' tangents."""
         key = ("forward", moving)
         if key not in self.memo:
@@ -53,7 +53,7 @@ class Program:
             self.memo[key] = self._derived("jvp", list(tangents.values()), results, self.outputs)
         return self.memo[key]
 
-    def reverse(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> Program:
+    def reverse(self, wanted: tuple[int, ...], given: tuple[int, ...]) -> SafeProgram:
         """From the inputs and a cotangent for each `given` output, to those of `wanted` inputs."""
         key = ("reverse", wanted, given)
         if key not in self.memo:
@@ -68,21 +68,25 @@ class Program:
             self.memo[key] = self._derived("vjp", cotangents, results, targets)
         return self.memo[key]
 
-    def _partials(self, index: int) -> list[Node | None]:
+    def _partials(self, index: int) -> list[SafeNode | None]:
         """Forward and reverse share these, so that they agree to the last bit."""
         key = ("partials", index)
         if key not in self.memo:
             self.memo[key] = calculus.partials(self.outputs, self.inputs[index])
         return self.memo[key]
 
-    def _like(self, node: Node) -> Node:
+    def _like(self, node: SafeNode) -> SafeNode:
         return new_input(self.precision, node.is_vector)
 
     def _derived(
-        self, how: str, changes: list[Node], results: list[Node | None], like: Sequence[Node]
-    ) -> Program:
+        self,
+        how: str,
+        changes: list[SafeNode],
+        results: list[SafeNode | None],
+        like: Sequence[SafeNode],
+    ) -> SafeProgram:
         vectors = [node.is_vector for node in like]
-        return Program(
+        return SafeProgram(
             f"{self.name}_{how}",
             [*self.inputs, *changes],
             results,
@@ -91,6 +95,6 @@ class Program:
         )
 
 
-def _combine(changes: Sequence[Node], slopes: Sequence[Node | None]) -> Node | None:
+def _combine(changes: Sequence[SafeNode], slopes: Sequence[SafeNode | None]) -> SafeNode | None:
     pairs = zip(changes, slopes, strict=True)
     return calculus.total([calculus.times(t, slope) for t, slope in pairs if slope is not None])

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from gradharness.safe._graph.node import Node, Precision, lift
-from gradharness.safe._graph.program import Program, new_input
+from gradharness.safe._graph.node import Precision, SafeNode, lift
+from gradharness.safe._graph.program import SafeProgram, new_input
 
 # What an argument is: None for a number; an int or ANY for a vector; a shape; or COMPLEX.
 ANY: Literal["any"] = "any"
@@ -26,7 +26,7 @@ Formula = TypeVar("Formula", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False)
-class Op:
+class OpDefinition:
     name: str
     formula: Callable[..., Any]
     args: Mapping[str, Length]
@@ -47,7 +47,7 @@ class Op:
         return (length,) if isinstance(length, int) else (2,) if length == COMPLEX else ()
 
 
-OPS: dict[str, Op] = {}
+OPS: dict[str, OpDefinition] = {}
 
 
 def op(
@@ -66,7 +66,7 @@ def op(
         args = {p.name: lengths.get(p.name) for p in parameters if p.kind != p.KEYWORD_ONLY}
         params = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
         name = formula.__name__.rstrip("_")
-        OPS[name] = Op(name, formula, args, params, skip, gives, most)
+        OPS[name] = OpDefinition(name, formula, args, params, skip, gives, most)
         return formula
 
     return register
@@ -74,14 +74,14 @@ def op(
 
 @lru_cache(maxsize=1024)
 def trace(
-    op: Op, precision: Precision, params: tuple[float | str, ...], size: int = 0
-) -> tuple[Program, tuple[int, ...]]:
+    op: OpDefinition, precision: Precision, params: tuple[float | str, ...], size: int = 0
+) -> tuple[SafeProgram, tuple[int, ...]]:
     """The program, and the shape that its outputs fill.
 
     Its inputs are the arguments, those of fixed length entry by entry, and then the parameters
     that come at run time.
     """
-    inputs: list[Node] = []
+    inputs: list[SafeNode] = []
     args = []
     for name, length in op.args.items():
         entries = np.empty(op.shape_of(name, size), object)
@@ -92,10 +92,12 @@ def trace(
     keywords = {}
     for name, value in zip(op.params, params, strict=True):
         if isinstance(value, str):
-            inputs.append(Node("input", exact=True) if value == FLOAT64 else new_input(precision))
+            inputs.append(
+                SafeNode("input", exact=True) if value == FLOAT64 else new_input(precision)
+            )
         keywords[name] = inputs[-1] if isinstance(value, str) else lift(value)
     result = np.array(op.formula(*args, **keywords), dtype=object)
-    return Program(
+    return SafeProgram(
         op.name,
         inputs,
         list(result.flat),

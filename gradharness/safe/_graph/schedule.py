@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from gradharness.safe._graph import xp
-from gradharness.safe._graph.node import Node, in_order
+from gradharness.safe._graph.node import SafeNode, in_order
 
 
 class Step(NamedTuple):
@@ -21,7 +21,7 @@ class Schedule(NamedTuple):
     outputs: list[int]
 
 
-def _log1p(x: Node) -> Node:
+def _log1p(x: SafeNode) -> SafeNode:
     # The second term restores what rounding the sum has lost.
     total = 1 + x
     value = xp.log(total)
@@ -29,7 +29,7 @@ def _log1p(x: Node) -> Node:
     return xp.where(total == 1, x, xp.where(xp.is_infinite(value), value, mended))
 
 
-def _expm1(x: Node) -> Node:
+def _expm1(x: SafeNode) -> SafeNode:
     def coefficient(k: int) -> float:
         return 1 / (k + 2) if k == 0 else coefficient(k - 1) / (k + 2)
 
@@ -38,7 +38,7 @@ def _expm1(x: Node) -> Node:
 
 
 # For a framework that lacks the primitive, or whose own is not accurate.
-_STAND_INS: dict[str, Callable[..., Node]] = {
+_STAND_INS: dict[str, Callable[..., SafeNode]] = {
     **dict.fromkeys(("stated", "stepwise", "steep"), lambda value, *_: value),
     "shortcut": lambda condition, quick, careful: careful,
     "times": lambda change, slope: change * xp.where(change == 0, 0, slope),
@@ -53,14 +53,14 @@ _STAND_INS: dict[str, Callable[..., Node]] = {
 }
 
 
-def conditions_of_shortcuts(outputs: Sequence[Node]) -> list[Node]:
+def conditions_of_shortcuts(outputs: Sequence[SafeNode]) -> list[SafeNode]:
     nodes = in_order(outputs, lambda node: node.operands)
     return list(dict.fromkeys(node.operands[0] for node in nodes if node.op == "shortcut"))
 
 
 def schedule(
-    inputs: Sequence[Node],
-    outputs: Sequence[Node],
+    inputs: Sequence[SafeNode],
+    outputs: Sequence[SafeNode],
     primitives: Container[str],
     quickly: bool = False,
 ) -> Schedule:
@@ -70,17 +70,17 @@ def schedule(
     """
 
     @cache
-    def stand_in(node: Node) -> Node | None:
+    def stand_in(node: SafeNode) -> SafeNode | None:
         if quickly and node.op == "shortcut":
             return node.operands[1]
         if node.op in primitives or node.op in ("input", "constant"):
             return None
         return _STAND_INS[node.op](*node.operands)
 
-    def sources(node: Node) -> Sequence[Node]:
+    def sources(node: SafeNode) -> Sequence[SafeNode]:
         return node.operands if (other := stand_in(node)) is None else (other,)
 
-    places: dict[Node, int] = {}
+    places: dict[SafeNode, int] = {}
     numbered: dict[Any, int] = {}
     steps: dict[int, Step] = {}
     for node in in_order([*inputs, *outputs], sources):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from gradharness.safe._graph.node import Node, Operand, apply, lift, rounded, widened
+from gradharness.safe._graph.node import Operand, SafeNode, apply, lift, rounded, widened
 
 where = partial(apply, "where")
 maximum = partial(apply, "maximum")  # these two pass a NaN on
@@ -52,7 +52,7 @@ position = partial(apply, "position")  # of each entry, from 0
 Slope = Operand | Callable[[], Operand]
 
 
-def with_slopes(value: Node, *slopes: tuple[Node, Slope]) -> Node:
+def with_slopes(value: SafeNode, *slopes: tuple[SafeNode, Slope]) -> SafeNode:
     """`value`, whose derivative is the sum of slope × d(node) over the pairs (node, slope).
 
     A pair's node may be any node, and where it is a vector and `value` is not, the products are
@@ -62,10 +62,10 @@ def with_slopes(value: Node, *slopes: tuple[Node, Slope]) -> Node:
     stated = [(node, cache(slope) if callable(slope) else slope) for node, slope in slopes]
     if value.op == "constant" and not stated:
         return value
-    return Node("stated", (value,), stated, value.precision, value.exact, value.is_vector)
+    return SafeNode("stated", (value,), stated, value.precision, value.exact, value.is_vector)
 
 
-def stepwise(slope: Node) -> Node:
+def stepwise(slope: SafeNode) -> SafeNode:
     """A slope that meets a change one factor at a time: (g × a) / b, where a / b might overflow.
 
     Write it with the factors that lead the same way, or else use `steep`.
@@ -73,12 +73,12 @@ def stepwise(slope: Node) -> Node:
     return apply("stepwise", slope)
 
 
-def steep(slope: Node, asymptote: Node | None = None) -> Node:
+def steep(slope: SafeNode, asymptote: SafeNode | None = None) -> SafeNode:
     """A slope that is taken `stepwise` only where it overflows, and there perhaps as another."""
     return apply("steep", slope, slope if asymptote is None else asymptote)
 
 
-def shortcut(condition: Node, quick: Node, careful: Node) -> Node:
+def shortcut(condition: SafeNode, quick: SafeNode, careful: SafeNode) -> SafeNode:
     """`careful`, for which `quick` may stand where the condition holds.
 
     Only a way of running that skips unused branches takes it. The slopes are those of `careful`.
@@ -86,43 +86,43 @@ def shortcut(condition: Node, quick: Node, careful: Node) -> Node:
     return apply("shortcut", condition, quick, careful)
 
 
-def detach(x: Node) -> Node:
+def detach(x: SafeNode) -> SafeNode:
     return with_slopes(x)
 
 
-def flat_at(condition: Node, x: Node) -> Node:
+def flat_at(condition: SafeNode, x: SafeNode) -> SafeNode:
     """x, with zero derivatives where the condition holds: a slope at its pole."""
     return where(condition, detach(x), x)
 
 
-def nan_at(condition: Node, x: Operand) -> Node:
+def nan_at(condition: SafeNode, x: Operand) -> SafeNode:
     """x, but NaN with NaN derivatives where the condition holds: outside a domain."""
     value = where(condition, math.nan, x)
     return with_slopes(value, (lift(x), where(condition, math.nan, 1)))
 
 
-def indicator(condition: Node) -> Node:
+def indicator(condition: SafeNode) -> SafeNode:
     return where(condition, 1, 0)
 
 
-def clamp(x: Operand, lo: Operand, hi: Operand) -> Node:
+def clamp(x: Operand, lo: Operand, hi: Operand) -> SafeNode:
     return minimum(maximum(x, lo), hi)
 
 
-def finite(x: Node) -> Node:
+def finite(x: SafeNode) -> SafeNode:
     """The largest finite number in place of an infinity, so that a zero factor still gives 0."""
     return clamp(x, -x.precision.largest, x.precision.largest)
 
 
-def is_infinite(x: Node) -> Node:
+def is_infinite(x: SafeNode) -> SafeNode:
     return abs(x) == math.inf
 
 
-def by_precision(x: Node, single: float, double: float) -> float:
+def by_precision(x: SafeNode, single: float, double: float) -> float:
     return single if x.precision.bits == 32 else double
 
 
-def minus(x: Node, exact: Operand) -> Node:
+def minus(x: SafeNode, exact: Operand) -> SafeNode:
     """x minus a literal or parameter, which is not rounded first."""
     nearest = rounded(exact, x.precision)
     if x.precision.bits == 64 or not lift(exact).exact:
@@ -131,7 +131,7 @@ def minus(x: Node, exact: Operand) -> Node:
     return (x - nearest) - where(abs(rest) < math.inf, rest, 0)
 
 
-def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+def polynomial(x: SafeNode, coefficients: Sequence[float]) -> SafeNode:
     """The constant term comes first."""
     total = rounded(coefficients[-1], x.precision)
     for coefficient in coefficients[-2::-1]:
@@ -139,7 +139,7 @@ def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     return total
 
 
-def series(x: Node, coefficient: Callable[[int], float], reach: float) -> Node:
+def series(x: SafeNode, coefficient: Callable[[int], float], reach: float) -> SafeNode:
     """A power series, with the terms that it and two derivatives need for |x| up to `reach`."""
     negligible = abs(coefficient(0)) * x.precision.eps / 4
     count = 3
@@ -156,7 +156,7 @@ class Fit(NamedTuple):
     single: tuple[float, ...]
     double: tuple[float, ...]
 
-    def __call__(self, x: Node) -> Node:
+    def __call__(self, x: SafeNode) -> SafeNode:
         variable = 1 - 2 * self.spread / (x + (self.spread - self.start))
         return polynomial(variable, self.single if x.precision.bits == 32 else self.double)
 
@@ -167,18 +167,18 @@ class Root(NamedTuple):
     nearest: float
     rest: float
 
-    def offset(self, x: Node) -> Node:
+    def offset(self, x: SafeNode) -> SafeNode:
         return minus(x, self.nearest) - self.rest
 
 
-def rescaling(size: Node) -> Node:
+def rescaling(size: SafeNode) -> SafeNode:
     """A power of two that brings `size` to where sums of its squares are normal numbers."""
     unit = by_precision(size, 1, 8)
     enlarging = where(size < 2.0 ** (-40 * unit), 2.0 ** (90 * unit), 1)
     return where(size > 2.0 ** (40 * unit), 2.0 ** (-80 * unit), enlarging)
 
 
-def times_exp(factor: Operand, exponent: Node) -> Node:
+def times_exp(factor: Operand, exponent: SafeNode) -> SafeNode:
     """factor × exp(exponent), right even where the exponential alone leaves the normal range.
 
     A literal factor of at most 1 cannot lift a subnormal, so it takes the short way, which
@@ -189,5 +189,5 @@ def times_exp(factor: Operand, exponent: Node) -> Node:
     limit = by_precision(exponent, 64, 512)
     bulk = clamp(exponent, -limit, limit)
     value = (factor * exp(bulk)) * exp(exponent - bulk)
-    result: Node = with_slopes(value, (lift(factor), exp(exponent)), (exponent, lambda: result))
+    result: SafeNode = with_slopes(value, (lift(factor), exp(exponent)), (exponent, lambda: result))
     return result

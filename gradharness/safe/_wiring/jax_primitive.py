@@ -12,20 +12,22 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._wiring import jax_steps
 
 safe_op = Primitive("safe_op")
 safe_op.multiple_results = True
 
 
-def _abstract(*inputs: Any, program: Program) -> list[Any]:
+def _abstract(*inputs: Any, program: SafeProgram) -> list[Any]:
     first = inputs[0]
     shapes = (jax_steps.output_shape(program, y.is_vector, first.shape) for y in program.outputs)
     return [first.update(shape=shape, weak_type=False) for shape in shapes]
 
 
-def _jvp(inputs: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> tuple[Any, Any]:
+def _jvp(
+    inputs: Sequence[Any], tangents: Sequence[Any], *, program: SafeProgram
+) -> tuple[Any, Any]:
     moving = tuple(i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero))
     changes = (tangents[i] for i in moving)
     return (
@@ -34,7 +36,7 @@ def _jvp(inputs: Sequence[Any], tangents: Sequence[Any], *, program: Program) ->
     )
 
 
-def _transpose(cotangents: Sequence[Any], *inputs: Any, program: Program) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *inputs: Any, program: SafeProgram) -> list[Any]:
     wanted = tuple(i for i, x in enumerate(inputs) if ad.is_undefined_primal(x))
     given = tuple(j for j, y in enumerate(cotangents) if not isinstance(y, ad.Zero))
     # The program is linear in the wanted inputs, so their values are never read.
@@ -45,7 +47,7 @@ def _transpose(cotangents: Sequence[Any], *inputs: Any, program: Program) -> lis
     return [by_input.get(i) for i in range(len(inputs))]
 
 
-def _batch(inputs: Sequence[Any], axes: Sequence[Any], *, program: Program) -> tuple[Any, Any]:
+def _batch(inputs: Sequence[Any], axes: Sequence[Any], *, program: SafeProgram) -> tuple[Any, Any]:
     pairs = list(zip(inputs, axes, strict=True))
     size = next(x.shape[axis] for x, axis in pairs if axis is not None)
     leading = [

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import Schedule, Step, conditions_of_shortcuts, schedule
 
 
@@ -78,7 +78,7 @@ def _is_regrouped(step: Step, operand: Step, plan: Schedule) -> bool:
     return operand.op in _REGROUPED.get(step.op, ())
 
 
-def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
+def run(*inputs: jax.Array, program: SafeProgram) -> list[jax.Array]:
     inputs = lax.platform_dependent(inputs, cpu=partial(jax.tree.map, _flushed), default=_same)
     careful = partial(_outputs, program, schedule(program.inputs, program.outputs, _PRIMITIVES))
     # A branch ends XLA's fusion, so it pays only where reductions have ended that anyway.
@@ -95,7 +95,7 @@ def run(*inputs: jax.Array, program: Program) -> list[jax.Array]:
     return lax.platform_dependent(*inputs, cpu=by_shortcuts, default=careful)
 
 
-def _outputs(program: Program, plan: Schedule, *inputs: jax.Array) -> list[jax.Array]:
+def _outputs(program: SafeProgram, plan: Schedule, *inputs: jax.Array) -> list[jax.Array]:
     shape = jnp.broadcast_shapes(*(x.shape for x in inputs))
     return [
         jnp.broadcast_to(value, output_shape(program, node.is_vector, shape))
@@ -123,5 +123,5 @@ def _values(plan: Schedule, inputs: Sequence[jax.Array]) -> list[jax.Array]:
     return [values[place] for place in plan.outputs]
 
 
-def output_shape(program: Program, is_vector: bool, shape: tuple[int, ...]) -> tuple[int, ...]:
+def output_shape(program: SafeProgram, is_vector: bool, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape[:-1], 1) if program.has_vectors and not is_vector else shape

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
-from gradharness.safe._graph.registry import COMPLEX, Op
+from gradharness.safe._graph.registry import COMPLEX, OpDefinition
 
 
-def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) -> Any:
+def define(op: OpDefinition, module: str, call: Callable[..., Any], axis: str, keep: str) -> Any:
     """A function that runs `call(name, args, params, axis, keep)`.
 
     It is compiled from text, since torch.compile takes closures that share their code for one
@@ -36,12 +36,12 @@ def define(op: Op, module: str, call: Callable[..., Any], axis: str, keep: str) 
     return function
 
 
-def check_axis(op: Op, axis: Any) -> None:
+def check_axis(op: OpDefinition, axis: Any) -> None:
     if not isinstance(axis, (int, Integral)):  # the check for Integral alone is slow
         raise TypeError(f"{op.name} works along one axis, given as an integer, not {axis!r}")
 
 
-def checked_size(op: Op, shapes: Sequence[tuple[int, ...]]) -> int:
+def checked_size(op: OpDefinition, shapes: Sequence[tuple[int, ...]]) -> int:
     """The size that N stands for in an op's shapes, or else 0."""
     size = shapes[0][-1] if op.most and shapes[0] else 0
     if op.most and not 0 < size <= op.most:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gradharness.safe._graph.node import precision_for
-from gradharness.safe._graph.registry import Op
+from gradharness.safe._graph.registry import OpDefinition
 
 # The dtypes that ops compute in.
 PRECISIONS = {torch.float32: precision_for("float32"), torch.float64: precision_for("float64")}
@@ -21,7 +21,7 @@ HALVES = {torch.float16: precision_for("float16"), torch.bfloat16: precision_for
 _ACCEPTED = (Tensor, float, int, torch.SymFloat, torch.SymInt, Real)
 
 
-def tensors_among(op: Op, args: Sequence[Any], params: Sequence[Any]) -> list[Tensor]:
+def tensors_among(op: OpDefinition, args: Sequence[Any], params: Sequence[Any]) -> list[Tensor]:
     for name, value in zip([*op.args, *op.params], [*args, *params], strict=True):
         if not isinstance(value, _ACCEPTED):
             kind = type(value).__name__

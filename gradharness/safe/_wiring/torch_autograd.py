@@ -9,7 +9,7 @@ from torch._C._functorch import unwrap_if_dead
 from torch.autograd import forward_ad
 from torch.utils.weak import TensorWeakRef
 
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._wiring import torch_operator, torch_steps
 from gradharness.safe._wiring.torch_evaluate import evaluate, plan
 from gradharness.safe._wiring.torch_recipes import derive
@@ -20,7 +20,7 @@ from gradharness.safe._wiring.torch_recording import (
 )
 
 
-def _values(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def _values(program: SafeProgram, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if is_recorded_below_autograd():
         return torch_operator.call_below_autograd(program, inputs)
     return evaluate(program, inputs)
@@ -31,7 +31,7 @@ def is_watched() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
-def _reuses_outputs(program: Program) -> bool:
+def _reuses_outputs(program: SafeProgram) -> bool:
     """Whether the gradient is quicker to compute from the outputs."""
     if "reuses" not in program.memo:
         every_output = tuple(range(len(program.outputs)))
@@ -55,7 +55,7 @@ def _present(tensors: Sequence[Any]) -> tuple[int, ...]:
 
 class SafeOp(torch.autograd.Function):
     @staticmethod
-    def forward(program: Program, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(program: SafeProgram, *inputs: Tensor) -> tuple[Tensor, ...]:
         return _values(program, inputs)
 
     @staticmethod
@@ -93,7 +93,7 @@ class SafeOp(torch.autograd.Function):
 
     @staticmethod
     def vmap(
-        _: Any, in_dims: tuple[int | None, ...], program: Program, *inputs: Tensor
+        _: Any, in_dims: tuple[int | None, ...], program: SafeProgram, *inputs: Tensor
     ) -> tuple[tuple[Tensor, ...], tuple[int, ...]]:
         """A program broadcasts, so the batch is one more axis in front of all others."""
         pairs = list(zip(inputs, in_dims[1:], strict=True))
@@ -109,7 +109,7 @@ def _batch_first(tensor: Tensor, axis: int, rank: int) -> Tensor:
     return tensor
 
 
-def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def call(program: SafeProgram, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if is_recorded_above_autograd():
         return torch_operator.call(program, inputs)
     if is_watched():

@@ -13,7 +13,7 @@ from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS
 from gradharness.safe._graph.schedule import Schedule, Step
 from gradharness.safe._wiring.torch_cpu_kernels import PRIMITIVES, WITHOUT_OUT
 from gradharness.safe._wiring.torch_cpu_ranges import (
-    Value,
+    Buffer,
     common_value,
     deciding_operand,
     known_result,
@@ -77,7 +77,7 @@ class _Run:
         laid_out: Callable[[Tensor], Tensor],
     ) -> None:
         self._plan, self._inputs, self._shape, self._laid_out = plan, inputs, shape, laid_out
-        self._values: dict[int, Value] = {}
+        self._values: dict[int, Buffer] = {}
         self._readers = Counter(i for step in plan.steps.values() for i in step.operands)
         self._readers.update(plan.outputs)
         self._spare: list[Tensor] = []  # memory that was written before is both mapped and cached
@@ -117,9 +117,9 @@ class _Run:
             value.holders += 1
         self._values[place] = value
 
-    def _known(self, step: Step) -> Value | None:
+    def _known(self, step: Step) -> Buffer | None:
         if step.op == "input":
-            return Value(self._laid_out(self._inputs[step.detail]))
+            return Buffer(self._laid_out(self._inputs[step.detail]))
         if step.op == "constant":
             return self._number(step.detail)
         if step.op == "spread":  # whatever needs all the entries spreads them itself
@@ -129,20 +129,20 @@ class _Run:
         found = known_result(step.op, [self._values[i] for i in step.operands])
         return self._number(found) if isinstance(found, float) else found
 
-    def _number(self, number: float) -> Value:
-        return Value(self._inputs[0].new_full((), number))
+    def _number(self, number: float) -> Buffer:
+        return Buffer(self._inputs[0].new_full((), number))
 
-    def _computed(self, step: Step, operands: list[Tensor]) -> Value:
+    def _computed(self, step: Step, operands: list[Tensor]) -> Buffer:
         kernel = PRIMITIVES[step.op]
         if step.op in _ALONG_VECTORS and self._plan.steps[step.operands[0]].is_vector:
             operands = [x.expand(*x.shape[:-1], self._shape[-1]) for x in operands]
         if step.op in WITHOUT_OUT:
-            return Value(kernel(*operands), is_scratch=True)
+            return Buffer(kernel(*operands), is_scratch=True)
         result = kernel(*operands, out=self._memory_for(operands))
         if step.op in CONDITIONS and (truth := common_value(result)) is not None:
             self._spare.append(result)
             return self._number(truth)
-        return Value(result, is_scratch=True)
+        return Buffer(result, is_scratch=True)
 
     def _release(self, operands: Sequence[int]) -> None:
         """One step that reads them is done. Where that was the last, they are let go."""

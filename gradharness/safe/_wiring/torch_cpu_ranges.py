@@ -20,7 +20,7 @@ _WORTH_A_GLANCE = 2**16
 
 
 @dataclass(eq=False)
-class Value:
+class Buffer:
     """A tensor of one number stands for that number in every place."""
 
     tensor: Tensor
@@ -54,7 +54,7 @@ def is_plus_zero(number: float | None) -> bool:
     return repr(number) == "0.0"
 
 
-def deciding_operand(op: str, first: Value) -> int | None:
+def deciding_operand(op: str, first: Buffer) -> int | None:
     """The operand that a step gives, if its first tells. Then no other need be computed."""
     if op in ("where", "shortcut") and first.number is not None:
         return 1 if first.number else 2
@@ -63,7 +63,7 @@ def deciding_operand(op: str, first: Value) -> int | None:
     return None
 
 
-def known_result(op: str, operands: Sequence[Value]) -> Value | float | None:
+def known_result(op: str, operands: Sequence[Buffer]) -> Buffer | float | None:
     """The operand or the number that a step gives, if that can be told without running it."""
     if op == "where":
         mask, chosen, other = operands
@@ -78,7 +78,7 @@ def known_result(op: str, operands: Sequence[Value]) -> Value | float | None:
     return None if y.number is None else _against_number(op, x, y.number)
 
 
-def _against_number(op: str, x: Value, number: float) -> Value | float | None:
+def _against_number(op: str, x: Buffer, number: float) -> Buffer | float | None:
     if op in _ORDERINGS:
         return _common_truth(op, x, number)
     if op == "eq":
@@ -93,7 +93,7 @@ def _against_number(op: str, x: Value, number: float) -> Value | float | None:
     return x if op == "sub" and is_plus_zero(number) else None
 
 
-def _common_truth(ordering: str, x: Value, bound: float) -> float | None:
+def _common_truth(ordering: str, x: Buffer, bound: float) -> float | None:
     """1 if a comparison holds for every number, and 0 if for none."""
     holds = _ORDERINGS[ordering]
     if len({holds(end, bound) for end in x.first_extremes}) > 1:

@@ -6,6 +6,6 @@ which traces the function and its backward pass into the same graphs as the call
 
 import torch
 
-from gradharness.safe._wiring.torch_call import call_dense
+from gradharness.safe._wiring.torch_dense import call_dense
 
 torch.compiler.allow_in_graph(call_dense)

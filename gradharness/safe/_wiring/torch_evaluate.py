@@ -5,8 +5,8 @@ from collections.abc import Callable, Container, Sequence
 import torch
 from torch import Tensor
 
-from gradharness.safe._graph.node import Node
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.node import SafeNode
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import Schedule, schedule
 from gradharness.safe._wiring import torch_cpu, torch_cpu_kernels, torch_steps
 
@@ -18,7 +18,7 @@ _WAYS: dict[str, tuple[Container[str], Callable[..., list[Tensor]]]] = {
 }
 
 
-def plan(program: Program, known: tuple[Node, ...], way: str) -> Schedule:
+def plan(program: SafeProgram, known: tuple[SafeNode, ...], way: str) -> Schedule:
     key = (way, bool(known))
     if key not in program.memo:
         program.memo[key] = schedule((*program.inputs, *known), program.outputs, _WAYS[way][0])
@@ -26,7 +26,7 @@ def plan(program: Program, known: tuple[Node, ...], way: str) -> Schedule:
 
 
 def evaluate(
-    program: Program, inputs: Sequence[Tensor], known: tuple[Node, ...] = ()
+    program: SafeProgram, inputs: Sequence[Tensor], known: tuple[SafeNode, ...] = ()
 ) -> tuple[Tensor, ...]:
     """After the program's own inputs come the values of the `known` nodes."""
     if torch_steps.is_traced():
@@ -59,7 +59,7 @@ def _laid_out_as_an_input(result: Tensor, inputs: Sequence[Tensor]) -> Tensor:
     return result if laid_out.stride() == result.stride() else laid_out.copy_(result)
 
 
-def output_shape(program: Program, output: Node, shape: tuple[int, ...]) -> tuple[int, ...]:
+def output_shape(program: SafeProgram, output: SafeNode, shape: tuple[int, ...]) -> tuple[int, ...]:
     """`shape` is that of the inputs, broadcast."""
     return (*shape[:-1], 1) if program.has_vectors and not output.is_vector else shape
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.registry import ARRAY, OPS
 from gradharness.safe._wiring.torch_arguments import (
     PRECISIONS,
@@ -20,7 +20,7 @@ from gradharness.safe._wiring.torch_evaluate import evaluate, output_shape
 from gradharness.safe._wiring.torch_recipes import program_of, recipe_of
 from gradharness.safe._wiring.torch_recording import is_exporting
 
-Runner = Callable[[Program, Sequence[Tensor]], Sequence[Tensor]]
+Runner = Callable[[SafeProgram, Sequence[Tensor]], Sequence[Tensor]]
 
 _LIBRARY = torch.library.Library("gradharness", "FRAGMENT")
 _LIBRARY.define(
@@ -29,11 +29,11 @@ _LIBRARY.define(
 _SAFE_OP = torch.ops.gradharness.safe_op.default
 
 
-def call(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def call(program: SafeProgram, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return tuple(_SAFE_OP(recipe_of(program), list(inputs)))
 
 
-def call_below_autograd(program: Program, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def call_below_autograd(program: SafeProgram, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     with torch._C._AutoDispatchBelowAutograd():
         return call(program, inputs)
 
@@ -59,7 +59,7 @@ def _as(dtype: torch.dtype, tensor: Tensor) -> Tensor:
     return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
-def _check_parameters(program: Program, inputs: Sequence[Tensor]) -> None:
+def _check_parameters(program: SafeProgram, inputs: Sequence[Tensor]) -> None:
     if ARRAY in program.params:
         params = zip(OPS[program.name].params, program.params, strict=True)
         names = [name for name, value in params if value == ARRAY]
@@ -67,7 +67,7 @@ def _check_parameters(program: Program, inputs: Sequence[Tensor]) -> None:
             check_parameter(program.name, name, tensor)
 
 
-def _empty_outputs(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:
+def _empty_outputs(program: SafeProgram, inputs: Sequence[Tensor]) -> list[Tensor]:
     shape = torch.broadcast_shapes(*(tensor.shape for tensor in inputs))
     return [inputs[0].new_empty(output_shape(program, node, shape)) for node in program.outputs]
 

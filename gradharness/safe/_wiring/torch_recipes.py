@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 from gradharness.safe._graph.node import Precision
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.registry import OPS, trace
 
 
-def derive(program: Program, mode: str, *places: tuple[int, ...]) -> Program:
+def derive(program: SafeProgram, mode: str, *places: tuple[int, ...]) -> SafeProgram:
     """`program.forward(*places)` or `program.reverse(*places)`, which then has a recipe too."""
     derived = program.forward(*places) if mode == "forward" else program.reverse(*places)
     if "recipe" not in derived.memo:
@@ -22,17 +22,17 @@ def derive(program: Program, mode: str, *places: tuple[int, ...]) -> Program:
     return derived
 
 
-def recipe_of(program: Program) -> str:
+def recipe_of(program: SafeProgram) -> str:
     return json.dumps({key: value for key, value in _recipe(program).items() if value})
 
 
-def _recipe(program: Program) -> dict[str, Any]:
+def _recipe(program: SafeProgram) -> dict[str, Any]:
     of_op = {"op": program.name, "params": program.params, "size": program.size}
     return program.memo.get("recipe", of_op)
 
 
 @lru_cache(maxsize=1024)
-def program_of(line: str, precision: Precision) -> Program:
+def program_of(line: str, precision: Precision) -> SafeProgram:
     recipe = json.loads(line)
     if recipe["op"] not in OPS:
         raise ValueError(f"this version of gradharness has no safe op {recipe['op']!r}")

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import warp as wp
 
 from gradharness.safe._graph.node import precision_for
-from gradharness.safe._graph.registry import ANY, FLOAT64, Op, trace
+from gradharness.safe._graph.registry import ANY, FLOAT64, OpDefinition, trace
 from gradharness.safe._wiring.signatures import checked_size
 from gradharness.safe._wiring.warp_snippets import snippets
 from gradharness.safe._wiring.warp_types import Layout, layout_of
@@ -53,7 +53,7 @@ def _define(name: str, source: str, scope: dict[str, Any]) -> Any:
 
 
 class SafeFunction(wp.Function):
-    def __init__(self, op: Op) -> None:
+    def __init__(self, op: OpDefinition) -> None:
         self.op = op
         self.written: dict[tuple[tuple[str, Any], ...], wp.Function] = {}
         names = [f"{name}: Any" for name in op.args]
@@ -85,7 +85,7 @@ def _is_open(kind: Any) -> bool:
     return entry is Any or isinstance(entry, TypeVar) or 0 in getattr(kind, "_shape_", ())
 
 
-def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
+def _overload(op: OpDefinition, name: str, types: Mapping[str, Any]) -> wp.Function:
     args = {arg: _layout(op, arg, types[arg]) for arg in op.args}
     leading = max(args.values(), key=lambda layout: layout.order)
     space = leading.order, leading.width
@@ -115,7 +115,7 @@ def _overload(op: Op, name: str, types: Mapping[str, Any]) -> wp.Function:
     return _define(name, template.format(name=name, typed=signature, args=", ".join(types)), scope)
 
 
-def _layout(op: Op, name: str, kind: Any) -> Layout:
+def _layout(op: OpDefinition, name: str, kind: Any) -> Layout:
     layout, length = layout_of(kind), op.args[name]
     if length is None:
         fits, wanted = layout and not layout.shape, "a float"
@@ -131,7 +131,7 @@ def _layout(op: Op, name: str, kind: Any) -> Layout:
     return layout
 
 
-def _check_parameter(op: Op, name: str, kind: Any, leading: Layout) -> None:
+def _check_parameter(op: OpDefinition, name: str, kind: Any, leading: Layout) -> None:
     layout = layout_of(kind)
     if kind is int or wp.types.type_is_int(kind) or layout == Layout(wp.float64):
         return

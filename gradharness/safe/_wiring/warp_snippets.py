@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._wiring.warp_steps import statements
 from gradharness.safe._wiring.warp_types import Layout
 
@@ -13,14 +13,14 @@ Entries = list[list[str]]
 class Pass(NamedTuple):
     """A program that fills one part of the result: the values, or one order of derivatives."""
 
-    program: Program
+    program: SafeProgram
     loops: str  # the directions to loop over
     inputs: Entries
     outputs: Entries
 
 
 def _passes(
-    program: Program, args: Mapping[str, Layout], params: Sequence[str], result: Layout
+    program: SafeProgram, args: Mapping[str, Layout], params: Sequence[str], result: Layout
 ) -> Iterator[Pass]:
     def grouped(entries: list[str]) -> Entries:
         return [entries] if program.has_vectors else [[entry] for entry in entries]
@@ -65,7 +65,7 @@ def _adjoint(step: Pass, params: Sequence[str]) -> Pass:
 
 
 def snippets(
-    program: Program, args: Mapping[str, Layout], params: Sequence[str], result: Layout
+    program: SafeProgram, args: Mapping[str, Layout], params: Sequence[str], result: Layout
 ) -> tuple[str, str]:
     working = "float" if program.precision.bits == 32 else "double"
     passes = list(_passes(program, args, params, result))

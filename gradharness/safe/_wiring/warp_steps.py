@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS, Precision
-from gradharness.safe._graph.program import Program
+from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import Step, schedule
 
 _LIBRARY = (
@@ -76,7 +76,7 @@ def _helper(op: str, precision: Precision) -> str:
 
 
 def statements(
-    program: Program, inputs: Sequence[Sequence[str]]
+    program: SafeProgram, inputs: Sequence[Sequence[str]]
 ) -> tuple[list[str], list[list[str]]]:
     """The statements and the outputs' names. Each input and output is a list of its entries."""
     plan = schedule(program.inputs, program.outputs, _TEMPLATES)

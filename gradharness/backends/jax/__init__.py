@@ -1,1 +1,0 @@
-"""The JAX backend. Importing this package alone does not import the framework."""

@@ -1,1 +1,0 @@
-"""The PyTorch backend. Importing this package alone does not import the framework."""

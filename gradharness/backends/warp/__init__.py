@@ -1,1 +1,0 @@
-"""The Warp backend. Importing this package alone does not import the framework."""

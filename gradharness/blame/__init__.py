@@ -1,0 +1,1 @@
+"""The op of a record that is at fault."""

@@ -1,1 +1,0 @@
-"""Watching and recording a step of JAX."""

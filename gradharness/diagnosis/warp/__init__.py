@@ -1,1 +1,0 @@
-"""Recording the launches of a Warp function."""

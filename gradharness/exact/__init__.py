@@ -1,0 +1,1 @@
+"""The mathematics: formulas, arithmetic, programs, spaces, specs, and the oracle over them."""

@@ -1,0 +1,1 @@
+"""A folder for each framework, with all that knows it."""

@@ -1,0 +1,1 @@
+"""Running a batch of points in JAX, in each mode."""

@@ -1,0 +1,1 @@
+"""A function of JAX, run once, to a record."""

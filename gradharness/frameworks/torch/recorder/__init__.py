@@ -1,0 +1,1 @@
+"""A function of torch, run once, to a record."""

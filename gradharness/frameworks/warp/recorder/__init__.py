@@ -1,0 +1,1 @@
+"""A function of Warp, run once, to a record."""

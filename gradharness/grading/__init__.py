@@ -1,1 +1,0 @@
-"""The judge and the oracle together."""

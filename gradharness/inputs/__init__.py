@@ -1,0 +1,1 @@
+"""What is tried: the grid, the search, an example, and the cotangents."""

@@ -1,0 +1,83 @@
+"""Failures that are not worth acting on in a function that nobody wrote a spec for."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from gradharness.exact.arithmetic.bounded import NoValue
+from gradharness.exact.arithmetic.exact import escalate, exact_point
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.program.masks import is_all_masked
+from gradharness.exact.program.model import Program
+from gradharness.exact.program.rounding import RoundingErrors
+from gradharness.exact.truth import Claim
+from gradharness.floats import Floats, Format
+from gradharness.judge.comparison import Question, Verdicts
+from gradharness.judge.rule import Indices, Mask
+from gradharness.vocabulary import Outcome
+
+_LARGEST_SHARE = 0.01
+# The bound gives each operation one eps, and a library's special functions may err by a few.
+_BOUNDS = 4
+
+
+def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: Verdicts) -> None:
+    """A small error that rounding explains, in any of these ways to compute it, is `imprecise`."""
+    args, fmt, order = question.terms.args, question.terms.fmt, question.order
+    for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG):
+        point, got, truth = question.points[index], verdicts.got[index], verdicts.expected[index]
+        if order == 1 and args.curved:
+            got = args.along_tangents(point[None], got[None], None)[0]
+        with np.errstate(all="ignore"):
+            errors = np.abs(got - truth)
+        # Each result's gradient has its own size; the value has one.
+        sizes = np.abs(truth).max(axis=tuple(range(1, order + 1)) or None, keepdims=True)
+        if not (np.isfinite(errors) & (errors <= _LARGEST_SHARE * sizes)).all():
+            continue
+        entries = np.flatnonzero(errors > fmt.eps**0.5 * np.abs(truth))
+        bounds = np.fmax.reduce([_bounds(x, fmt, point, order, entries) for x in programs])
+        noise = np.broadcast_to(fmt.eps * sizes, errors.shape).ravel()[entries]
+        if len(entries) and (errors.ravel()[entries] <= _BOUNDS * (bounds + noise)).all():
+            verdicts.outcomes[index] = Outcome.IMPRECISE
+
+
+def _bounds(program: Program, fmt: Format, point: Floats, order: int, entries: Indices) -> Floats:
+    """How far a plain evaluation of each entry may err; NaN where that cannot be said."""
+    nodes = program.formulas.nodes(order)
+
+    def attempt(run: Interpreter) -> Floats:
+        errors = RoundingErrors.at_point(run, fmt)
+        return np.array([errors(nodes[entry]) for entry in entries], np.float64)
+
+    with np.errstate(all="ignore"), suppress(NoValue):
+        bounds = escalate(exact_point(point.tolist()), attempt)
+        return np.where(np.isfinite(bounds), bounds, np.nan)
+    return np.full(len(entries), np.nan)
+
+
+def has_no_value(oracle: Oracle, points: Floats) -> Mask:
+    """Outside the domain, or where everything is masked out and no finite value is left."""
+    truth = oracle.truth(points, 0)
+    is_void = (truth.claims == Claim.UNDEFINED) | ~np.isfinite(truth.numbers)
+    is_outside = (truth.claims == Claim.OUTSIDE).any(axis=1)
+    return np.asarray(is_outside | (is_all_masked(oracle.program, points) & is_void.any(axis=1)))
+
+
+def judge_without_value(oracle: Oracle, question: Question, verdicts: Verdicts) -> None:
+    """Such a point lies outside the domain, unless the function finds a finite value there.
+
+    But the example is a point at which the function is meant to work.
+    """
+    points, answers, outcomes = question.points, question.answers, verdicts.outcomes
+    values = answers.values if question.order else answers.numbers
+    if values is None or oracle.program.example is None:
+        return
+    is_example = (points == oracle.fmt.round(oracle.program.example)).all(axis=1)
+    is_meant = is_example | np.isfinite(values).all(axis=1)
+    is_finite = np.isfinite(answers.numbers).reshape(len(points), -1).all(axis=1)
+    is_void = has_no_value(oracle, points)
+    outcomes[is_void & is_meant & ~is_finite & (outcomes < Outcome.HAZARD)] = Outcome.HAZARD
+    is_hazard = np.isin(outcomes, (Outcome.HAZARD, Outcome.NONFINITE))
+    outcomes[is_void & ~is_meant & is_hazard] = Outcome.PASS

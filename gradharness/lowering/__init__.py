@@ -1,0 +1,1 @@
+"""A record to a program of scalars."""

@@ -1,1 +1,0 @@
-"""Samples: the points at which every backend is judged."""

@@ -1,1 +1,0 @@
-"""A function of any framework, run on one example, to a program."""

@@ -1,1 +1,0 @@
-"""Tracing JAX, through its jaxprs."""

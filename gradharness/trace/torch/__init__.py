@@ -1,1 +1,0 @@
-"""Tracing torch, at the level of its ATen ops."""
