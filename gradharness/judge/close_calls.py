@@ -95,7 +95,7 @@ class CloseCalls:
             return False
         between = AdmissibleSet(tuple(range(self._program.n)), corners)
         got = one.answers.numbers.reshape(-1, self._program.n)
-        return admits(between, one.points[0], got, one.terms.relative_slack(got[None])[0])
+        return admits(between, one.points[0], got, one.criteria.relative_slack(got[None])[0])
 
     def _sides_at(self, point: Floats) -> Sides:
         if (key := point.tobytes()) not in self._sides:

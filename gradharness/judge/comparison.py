@@ -15,14 +15,15 @@ from gradharness.exact.spaces.arguments import Arguments
 from gradharness.exact.spaces.space import Space
 from gradharness.exact.truth import Claim, Truth
 from gradharness.floats import Floats, Format
-from gradharness.judge import rule, scales
+from gradharness.judge import rule
+from gradharness.judge import sizes as sizes
 from gradharness.judge.rule import EXACT, Indices, Mask, Outcomes, Tolerance
 from gradharness.vocabulary import Outcome
 
 _STRAINS_KEPT = 8  # twice the points from which a search climbs
 
 
-class Terms(NamedTuple):
+class Criteria(NamedTuple):
     """What the judge knows of a function, and of what is asked of it."""
 
     args: Arguments
@@ -69,7 +70,7 @@ class Answers:
 class Question:
     """Answers of one order at some points."""
 
-    terms: Terms
+    criteria: Criteria
     points: Floats
     order: int
     answers: Answers
@@ -83,7 +84,7 @@ class Evidence(NamedTuple):
     """A row for each point that `Comparison` names as in need of it."""
 
     envelopes: tuple[Floats, Floats]  # the least and greatest truth within 2 ULP
-    usual: Floats  # the size that each number's rounding noise is measured against
+    scale: Floats  # the size that each number's rounding noise is measured against
     admitted: Mask  # the columns of the gradient that lie in an edge's admissible set
     breaks_invariant: Mask
 
@@ -120,33 +121,35 @@ class Verdicts:
 
 class Comparison:
     def __init__(self, question: Question, truths: Mapping[int, Truth]) -> None:
-        """The truths are those of `Terms.orders_needed`."""
-        terms, points, answers = question.terms, question.points, question.answers
-        self._terms, self._answers, self._order = terms, answers, question.order
-        self._flushed, fmt = question.flushed, terms.fmt
+        """The truths are those of `Criteria.orders_needed`."""
+        criteria, points, answers = question.criteria, question.points, question.answers
+        self._criteria, self._answers, self._order = criteria, answers, question.order
+        self._flushed, fmt = question.flushed, criteria.fmt
         self._truth = truth = truths[self._order]
-        self._spilled = _spilled(terms.depends, answers.numbers, self._order)
+        self._spilled = _spilled(criteria.depends, answers.numbers, self._order)
         if self._spilled is not None:
             answers = replace(answers, numbers=np.where(self._spilled, 0.0, answers.numbers))
-        got, numbers, self._signs = _comparable(terms, points, truths, answers)
-        self._scale = scales.error_scales(terms.args, terms.result, self._order, truth, numbers)
+        got, numbers, self._signs = _comparable(criteria, points, truths, answers)
+        self._largest = sizes.largest_in_blocks(
+            criteria.args, criteria.result, self._order, truth, numbers
+        )
         self.got, self._numbers = (
             map(fmt.flush, (got, numbers)) if self._flushed else (got, numbers)
         )
         self._numbered = numbered = truth.claims <= Claim.SET
-        ulps = rule.ulp_errors(fmt, self.got, self._numbers, self._scale)
+        ulps = rule.ulp_errors(fmt, self.got, self._numbers, self._largest)
         self._ulps = np.where(numbered, np.where(np.isnan(got), np.inf, ulps), np.nan)
 
         self._off = off = np.flatnonzero(_per_point(self._ulps > rule.ULPS).any(axis=1))
         claims, finite = _per_point(truth.claims[off]), _per_point(np.isfinite(got[off]))
-        scale = None if self._scale is None else self._scale[off]
-        misses = self.got[off], self._numbers[off], scale
-        self.needs_envelope = off[_envelope_matters(terms, claims == Claim.SMOOTH, *misses)]
-        self.needs_usual = off[_per_point(rule.may_be_noise(fmt, *misses)).any(axis=1)]
+        largest = None if self._largest is None else self._largest[off]
+        misses = self.got[off], self._numbers[off], largest
+        self.needs_envelope = off[_envelope_matters(criteria, claims == Claim.SMOOTH, *misses)]
+        self.needs_scale = off[_per_point(rule.may_be_noise(fmt, *misses)).any(axis=1)]
         is_gradient = self._order == 1
         self.needs_admission = off[(claims == Claim.SET).any(axis=1) & is_gradient]
         is_sound = ((claims <= Claim.SET) & finite).all(axis=1)
-        tolerated = _per_point(terms.tolerance.holds(*misses)).all(axis=1)
+        tolerated = _per_point(criteria.tolerance.holds(*misses)).all(axis=1)
         self.needs_invariants = off[is_sound & is_gradient & ~tolerated]
 
     def verdicts(self, evidence: Evidence) -> Verdicts:
@@ -177,42 +180,43 @@ class Comparison:
 
     def _judge_misses(self, evidence: Evidence) -> tuple[Outcomes, Floats]:
         """The outcomes and strains of the points that are more than 4 ULP off."""
-        terms, off = self._terms, self._off
+        criteria, off = self._criteria, self._off
         got, numbers = self.got[off], self._numbers[off]
         low, high = (self._envelope_end(end)[off] for end in evidence.envelopes)
-        scale = None if self._scale is None else self._scale[off]
-        usual = np.ones(got.shape) if scale is None else np.where(np.isnan(scale), 1.0, 0.0)
-        usual[np.isin(off, self.needs_usual)] = evidence.usual
+        largest = None if self._largest is None else self._largest[off]
+        scale = np.ones(got.shape) if largest is None else np.where(np.isnan(largest), 1.0, 0.0)
+        scale[np.isin(off, self.needs_scale)] = evidence.scale
         outcomes = rule.judge_numbers(
-            terms.fmt, got, numbers, (low, high), scale, terms.tolerance, usual
+            criteria.fmt, got, numbers, (low, high), largest, criteria.tolerance, scale
         )
-        if scale is not None:
-            unmeasured = scales.is_beside_overflow(scale, got, numbers)
-            if self._order == 2 and not terms.args.entrywise:
-                unmeasured |= scales.is_ill_conditioned(scale, usual, got, low, high)
-            outcomes[unmeasured & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
-        strain = rule.strain(terms.fmt, got, numbers, (low, high), scale, usual)
+        is_undecided = np.zeros(got.shape, bool)
+        if largest is not None:
+            is_undecided |= sizes.is_beside_overflow(largest, got, numbers)
+        if not criteria.args.entrywise:  # for lone numbers, the envelope is whole
+            is_undecided |= sizes.is_ill_conditioned(scale, got, numbers, low, high)
+        outcomes[is_undecided & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
+        strain = rule.strain(criteria.fmt, got, numbers, (low, high), largest, scale)
         is_enveloped = np.isin(off, self.needs_envelope)
         return outcomes, np.where(is_enveloped, _per_point(strain).max(axis=1), 0)
 
     def _envelope_end(self, end: Floats) -> Floats:
         """For all points and numbers. Where there is no envelope, the truth stands for it."""
         whole, chosen = self._numbers.copy(), self.needs_envelope
-        if self._order and self._terms.args.curved:
+        if self._order and self._criteria.args.curved:
             end = end + (whole[chosen] - self._truth.numbers[chosen])
         whole[chosen] = np.where(self._truth.claims[chosen] == Claim.SMOOTH, end, whole[chosen])
-        return self._terms.fmt.flush(whole) if self._flushed else whole
+        return self._criteria.fmt.flush(whole) if self._flushed else whole
 
 
 def _envelope_matters(
-    terms: Terms, is_smooth: Mask, got: Floats, truth: Floats, scale: Floats | None
+    criteria: Criteria, is_smooth: Mask, got: Floats, truth: Floats, largest: Floats | None
 ) -> Mask:
     """The points whose outcome it may change, and those nearest to failing, for their strain."""
     best, worst, share = (
-        x.reshape(is_smooth.shape) for x in rule.outcome_bounds(terms.fmt, got, truth, scale)
+        x.reshape(is_smooth.shape) for x in rule.outcome_bounds(criteria.fmt, got, truth, largest)
     )
-    if terms.tolerance != EXACT:
-        best = np.where(_per_point(terms.tolerance.holds(got, truth, scale)), 0, best)
+    if criteria.tolerance != EXACT:
+        best = np.where(_per_point(criteria.tolerance.holds(got, truth, largest)), 0, best)
     at_best = np.where(is_smooth, best, 0).max(axis=1, initial=0)
     matters = np.where(is_smooth, worst, 0).max(axis=1, initial=0) > at_best
     nearness = np.where(is_smooth, share, 0).max(axis=1, initial=0)
@@ -235,14 +239,14 @@ def _spilled(depends: Mask, got: Floats, order: int) -> Mask | None:
 
 
 def _comparable(
-    terms: Terms, points: Floats, truths: Mapping[int, Truth], answers: Answers
+    criteria: Criteria, points: Floats, truths: Mapping[int, Truth], answers: Answers
 ) -> tuple[Floats, Floats, Floats]:
     """The answers and the truth, less the freedom that the spaces leave, and the signs used."""
     order = max(truths)
     got, numbers, gradients = answers.numbers, truths[order].numbers, answers.gradients
     signs = np.ones((len(points), *(1,) * (order + 1)))
     values = answers.values if order else got
-    if terms.result.either_sign and values is not None:
+    if criteria.result.either_sign and values is not None:
         with np.errstate(all="ignore"):
             opposed = truths[0].either_sign & ((truths[0].numbers * values).sum(axis=1) < 0)
         if order:  # at a jump the other sign is the other side, which is admissible as it is
@@ -250,10 +254,10 @@ def _comparable(
         signs[opposed] = -1
         got = got * signs
         gradients = None if gradients is None else gradients * signs.reshape(-1, 1, 1)
-    if order and terms.args.curved:
+    if order and criteria.args.curved:
         own, true = (gradients, truths[1].numbers) if order == 2 else (None, None)
-        got = terms.args.along_tangents(points, got, own)
-        numbers = terms.args.along_tangents(points, numbers, true)
+        got = criteria.args.along_tangents(points, got, own)
+        numbers = criteria.args.along_tangents(points, numbers, true)
     return got, numbers, signs
 
 

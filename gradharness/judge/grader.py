@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gradharness.exact.oracle.close_calls import is_at_end_of_domain, may_jump
+from gradharness.exact.oracle.singular import is_as_large_as_beside, is_beside_singularity
 from gradharness.exact.oracle.table import Oracle
 from gradharness.exact.program.masks import is_masked
 from gradharness.exact.program.model import Program
@@ -15,8 +16,7 @@ from gradharness.exact.spaces.space import Space
 from gradharness.exact.truth import Claim
 from gradharness.floats import Floats, Format
 from gradharness.judge.close_calls import CloseCalls
-from gradharness.judge.comparison import Answers, Comparison, Evidence, Question, Terms, Verdicts
-from gradharness.judge.conditioning import excuse_ill_conditioning, is_nearly_singular
+from gradharness.judge.comparison import Answers, Comparison, Criteria, Evidence, Question, Verdicts
 from gradharness.judge.retries import Edges, Interpretation, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
 from gradharness.judge.without_a_spec import excuse_rounding, judge_without_value
@@ -28,7 +28,7 @@ class Grader:
         self, program: Program, fmt: Format, tolerance: Tolerance = EXACT, persistent: bool = True
     ) -> None:
         self.program, self.fmt = program, fmt
-        self.terms = Terms(program.args, program.result, program.depends, fmt, tolerance)
+        self.criteria = Criteria(program.args, program.result, program.depends, fmt, tolerance)
         self.oracle = Oracle(program, fmt, persistent)
         self.persistent = persistent
         self.computed_as = [program]  # and the function's own trace, if another one is its spec
@@ -52,7 +52,7 @@ class Grader:
     def of_related(self, key: Hashable, derive: Callable[[Program], Program]) -> "Grader":
         """The grader of a program that is derived from this one. It is saved with this one."""
         if key not in self._related:
-            program, tolerance = derive(self.program), self.terms.tolerance
+            program, tolerance = derive(self.program), self.criteria.tolerance
             self._related[key] = Grader(program, self.fmt, tolerance, self.persistent)
         return self._related[key]
 
@@ -78,20 +78,21 @@ class Grader:
         if mode == "masked":
             locations = self.oracle.truth(points, 1).locations
             return Verdicts.masked(self.is_input(points), answers.numbers, locations)
-        terms = self.terms._replace(
+        criteria = self.criteria._replace(
             result=result or self.program.result, fmt=answer_format or self.fmt
         )
-        question = Question(terms, points, ORDER[mode], answers)
+        question = Question(criteria, points, ORDER[mode], answers)
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if self.program.example is not None:
             excuse_rounding(self.computed_as, question, verdicts)
         if flushes:
             self._excuse_flushed_to_no_claim(verdicts, question)
-        has_sides = may_jump(self.program) and not terms.result.either_sign
+        has_sides = may_jump(self.program) and not criteria.result.either_sign
         if question.order and answers.values is not None and has_sides:
             self._close_calls.hold_to_the_side_taken(verdicts, question, flushes)
-        excuse_ill_conditioning(self.program, self.fmt, points, question.order, verdicts)
+        if not self.program.args.entrywise:
+            self._leave_singular_undecided(verdicts, question)
         if self.program.example is not None:
             judge_without_value(self.oracle, question, verdicts)
         return verdicts
@@ -104,6 +105,17 @@ class Grader:
             there = self.under(Interpretation(flushed=True), question.at(chosen))
             verdicts.outcomes[chosen[there == Outcome.UNSPECIFIED]] = Outcome.UNSPECIFIED
 
+    def _leave_singular_undecided(self, verdicts: Verdicts, question: Question) -> None:
+        """Within 2 ULP of a singularity, the truths spread over all numbers and beyond."""
+        faults = (Outcome.HAZARD, Outcome.NONFINITE, Outcome.WRONG)
+        for index in np.flatnonzero(np.isin(verdicts.outcomes, faults)):
+            point, got = question.points[index], np.abs(verdicts.got[index]).max()
+            is_at_pole = np.isinf(verdicts.expected[index]).any() and np.isfinite(got)
+            if is_beside_singularity(self.oracle, point) or (
+                is_at_pole and is_as_large_as_beside(self.oracle, point, question.order, got)
+            ):
+                verdicts.outcomes[index] = Outcome.UNSPECIFIED
+
     def is_input(self, points: Floats) -> np.ndarray:
         """The points that are finite but for masks. At the others a spec states a mere limit."""
         return np.asarray(np.isfinite(points).all(axis=1) | is_masked(self.program, points))
@@ -114,8 +126,7 @@ class Grader:
         is_void = (claims == Claim.UNDEFINED) & is_masked(self.program, points)
         allowed = np.asarray((claims == Claim.OUTSIDE) | is_void)
         for index in np.flatnonzero(~allowed):
-            tests = is_at_end_of_domain, is_nearly_singular
-            allowed[index] = any(test(self.program, self.fmt, points[index]) for test in tests)
+            allowed[index] = is_at_end_of_domain(self.program, self.fmt, points[index])
         return allowed
 
     def under(self, interpretation: Interpretation, question: Question) -> Outcomes:
@@ -130,8 +141,8 @@ class Grader:
         )
 
     def _compare(self, oracle: Oracle, question: Question) -> Verdicts:
-        terms, points, order = question.terms, question.points, question.order
-        truths = {needed: oracle.truth(points, needed) for needed in terms.orders_needed(order)}
+        criteria, points, order = question.criteria, question.points, question.order
+        truths = {needed: oracle.truth(points, needed) for needed in criteria.orders_needed(order)}
         comparison = Comparison(question, truths)
         at_edges, sound, got = (
             comparison.needs_admission,
@@ -140,8 +151,10 @@ class Grader:
         )
         evidence = Evidence(
             oracle.envelopes(points[comparison.needs_envelope], order),
-            self.oracle.usual(points[comparison.needs_usual], order, terms.result),
-            oracle.admitted(points[at_edges], got[at_edges], terms.relative_slack(got[at_edges])),
-            oracle.breaks_invariant(points[sound], got[sound], terms.invariant_slack),
+            self.oracle.scale(points[comparison.needs_scale], order, criteria.result),
+            oracle.admitted(
+                points[at_edges], got[at_edges], criteria.relative_slack(got[at_edges])
+            ),
+            oracle.breaks_invariant(points[sound], got[sound], criteria.invariant_slack),
         )
         return comparison.verdicts(evidence)

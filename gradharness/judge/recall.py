@@ -26,8 +26,14 @@ class Recall:
         """What `decide` says of each chosen point alone. Its name is part of the key."""
         if not len(chosen):  # which spares reading the cache
             return np.empty(0)
-        terms = question.terms
-        setting = (terms.result, terms.fmt, terms.tolerance, question.order, question.flushed)
+        criteria = question.criteria
+        setting = (
+            criteria.result,
+            criteria.fmt,
+            criteria.tolerance,
+            question.order,
+            question.flushed,
+        )
         start = repr((decide.__name__, setting)).encode()
         singles = [question.at(slice(i, i + 1)) for i in chosen]
         keys = np.array([_key(start, one) for one in singles])

@@ -37,20 +37,20 @@ class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
 
-    def holds(self, got: Floats, truth: Floats, scale: Floats | None) -> Mask:
+    def holds(self, got: Floats, truth: Floats, largest: Floats | None) -> Mask:
         with np.errstate(all="ignore"):
             error = np.abs(got - truth)
-            return np.isfinite(error) & (error <= self.atol + self.rtol * _size(truth, scale))
+            return np.isfinite(error) & (error <= self.atol + self.rtol * _size(truth, largest))
 
 
 EXACT = Tolerance()
 
 
-def ulp_errors(fmt: Format, got: Floats, truth: Floats, scale: Floats | None = None) -> Floats:
+def ulp_errors(fmt: Format, got: Floats, truth: Floats, largest: Floats | None = None) -> Floats:
     """The distance to the rounded truth. Infinity counts as the number after the largest."""
     expected = fmt.round(truth)
     with np.errstate(all="ignore"):
-        spacing = fmt.ulp(_size(expected, scale))
+        spacing = fmt.ulp(_size(expected, largest))
         errors = np.abs(got - expected) / spacing
         overflowed = np.isinf(got)
         if overflowed.any():
@@ -60,35 +60,39 @@ def ulp_errors(fmt: Format, got: Floats, truth: Floats, scale: Floats | None = N
         return np.where(np.isinf(expected) & ~overflowed, np.inf, errors)
 
 
-def _size(numbers: Floats, scale: Floats | None) -> Floats:
+def _size(numbers: Floats, largest: Floats | None) -> Floats:
     """What ULPs and relative errors are taken of."""
-    return np.abs(numbers) if scale is None else np.where(np.isnan(scale), np.abs(numbers), scale)
+    return (
+        np.abs(numbers)
+        if largest is None
+        else np.where(np.isnan(largest), np.abs(numbers), largest)
+    )
 
 
-def _eps(fmt: Format, scale: Floats | None) -> Floats | float:
-    return fmt.eps if scale is None else fmt.eps * np.where(np.isnan(scale), 1.0, scale)
+def _eps(fmt: Format, largest: Floats | None) -> Floats | float:
+    return fmt.eps if largest is None else fmt.eps * np.where(np.isnan(largest), 1.0, largest)
 
 
-def _noise(fmt: Format, scale: Floats | None, usual: Floats | float) -> Floats | float:
-    return fmt.eps * (usual if scale is None else np.fmax(scale, usual))
+def _noise(fmt: Format, largest: Floats | None, scale: Floats | float) -> Floats | float:
+    return fmt.eps * (scale if largest is None else np.fmax(largest, scale))
 
 
-def may_be_noise(fmt: Format, got: Floats, truth: Floats, scale: Floats | None) -> Mask:
-    """The numbers whose outcome may depend on the usual size."""
+def may_be_noise(fmt: Format, got: Floats, truth: Floats, largest: Floats | None) -> Mask:
+    """The numbers whose outcome may depend on the scale."""
     with np.errstate(all="ignore"):
         error = np.abs(got - truth)
-        return np.isfinite(error) & (error > fmt.eps**0.5 * _size(truth, scale))
+        return np.isfinite(error) & (error > fmt.eps**0.5 * _size(truth, largest))
 
 
 def outcome_bounds(
-    fmt: Format, got: Floats, truth: Floats, scale: Floats | None
+    fmt: Format, got: Floats, truth: Floats, largest: Floats | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best and the worst that a number can earn by any envelope, and its share of √eps."""
     with np.errstate(all="ignore"):
-        size, error = _size(truth, scale), np.abs(got - truth)
+        size, error = _size(truth, largest), np.abs(got - truth)
         share = np.where(np.isfinite(error), error / (fmt.eps**0.5 * size), np.inf)
-        is_off = ulp_errors(fmt, got, truth, scale) > ULPS
-        may_pass = ~is_off | (error <= ULPS * (fmt.ulp(size) + _eps(fmt, scale)))
+        is_off = ulp_errors(fmt, got, truth, largest) > ULPS
+        may_pass = ~is_off | (error <= ULPS * (fmt.ulp(size) + _eps(fmt, largest)))
     best = np.select([np.isnan(got), may_pass], [Outcome.NONFINITE, _P], Outcome.IMPRECISE)
     rows = [np.isnan(got), ~is_off, share <= 1]
     worst = np.select(rows, [Outcome.NONFINITE, _P, Outcome.IMPRECISE], Outcome.WRONG)
@@ -100,29 +104,29 @@ def judge_numbers(
     got: Floats,
     truth: Floats,
     envelope: tuple[Floats, Floats] | None = None,
-    scale: Floats | None = None,
+    largest: Floats | None = None,
     tolerance: Tolerance = EXACT,
-    usual: Floats | float = 1.0,
+    scale: Floats | float = 1.0,
 ) -> Outcomes:
-    """Where one number is right. `scale` is NaN for a number that stands alone.
+    """Where one number is right. `largest` is NaN for a number that stands alone.
 
-    `usual` is the size that rounding noise is measured against, which earns no `pass`.
+    `scale` is the size that rounding noise is measured against, which earns no `pass`.
     An envelope can only improve an outcome, so it may be left out where it would change nothing.
     """
     low, high = envelope or (truth, truth)
     with np.errstate(all="ignore"):
-        size = _size(truth, scale)
-        eps = _eps(fmt, scale)
+        size = _size(truth, largest)
+        eps = _eps(fmt, largest)
         error = np.abs(got - truth)
-        low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(low, scale)))
-        high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(high, scale)))
+        low = fmt.round(fmt.round(low) - ULPS * fmt.ulp(_size(low, largest)))
+        high = fmt.round(fmt.round(high) + ULPS * fmt.ulp(_size(high, largest)))
         in_envelope = (low <= got) & (got <= high)
         finite = np.isfinite(error)
-        passes = ulp_errors(fmt, got, truth, scale) <= ULPS
+        passes = ulp_errors(fmt, got, truth, largest) <= ULPS
         passes |= in_envelope & finite & (error <= ULPS * (fmt.ulp(size) + eps))
         if tolerance != EXACT:
-            passes |= tolerance.holds(got, truth, scale)
-        noise = _noise(fmt, scale, usual)
+            passes |= tolerance.holds(got, truth, largest)
+        noise = _noise(fmt, largest, scale)
         flipped = (np.sign(got) * np.sign(truth) < 0) & (np.abs(truth) >= 2 * noise)
         rows = {
             Outcome.PASS: passes,
@@ -138,17 +142,17 @@ def strain(
     got: Floats,
     truth: Floats,
     envelope: tuple[Floats, Floats],
-    scale: Floats | None,
-    usual: Floats,
+    largest: Floats | None,
+    scale: Floats,
 ) -> Floats:
     """How near each error is to failing: what rounding does not explain, over what is allowed.
 
     It decides no outcome, and only steers the search.
     """
     with np.errstate(all="ignore"):
-        size, eps = _size(truth, scale), _eps(fmt, scale)
+        size, eps = _size(truth, largest), _eps(fmt, largest)
         excess = np.fmax(envelope[0] - got, got - envelope[1]) - ULPS * (fmt.ulp(size) + eps)
-        share = excess / np.maximum(fmt.eps**0.5 * size, 8 * _noise(fmt, scale, usual))
+        share = excess / np.maximum(fmt.eps**0.5 * size, 8 * _noise(fmt, largest, scale))
     return np.where(np.isfinite(share) & (share > 0), share, 0.0)
 
 

@@ -25,7 +25,7 @@ _BOUNDS = 4
 
 def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: Verdicts) -> None:
     """A small error that rounding explains, in any of these ways to compute it, is `imprecise`."""
-    args, fmt, order = question.terms.args, question.terms.fmt, question.order
+    args, fmt, order = question.criteria.args, question.criteria.fmt, question.order
     for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG):
         point, got, truth = question.points[index], verdicts.got[index], verdicts.expected[index]
         if order == 1 and args.curved:

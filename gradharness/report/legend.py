@@ -19,7 +19,7 @@ OUTCOME_MEANINGS = {
     "pass": "Within 4 ULP of the truth, or the canonical choice at an edge.",
     "flushed": "Right once subnormals are flushed to zero, as this backend does.",
     "imprecise": "Further off, but by no more than a tiny change of input or √eps explains.",
-    "lost": "The digits are gone, but the error is at most 8 eps of the usual size.",
+    "lost": "The digits are gone, but the error is at most 8 eps of the size at random inputs.",
     "convention": "An admissible answer within rounding of an edge, but not the canonical one.",
     "hazard": "NaN or infinity where mathematics does not forbid it.",
     "nonfinite": "NaN or infinity where a finite answer exists.",

@@ -36,7 +36,7 @@ def hunted_points(trial: Trial, sample: Sample, judged: Judged, fixed: int) -> F
         return judged.points[:0]
     # Equal answers lead to an equal hunt, so a warm run need not repeat it.
     seen = hashlib.sha256(judged.points.tobytes() + judged.verdicts.got.tobytes()).hexdigest()
-    settings = (sample.seed, sample.examples, trial.key.mode, trial.grader.terms.tolerance, seen)
+    settings = (sample.seed, sample.examples, trial.key.mode, trial.grader.criteria.tolerance, seen)
     slot = slot_for(sample.program, sample.fmt, sample.where, *settings)
     return slot.get(partial(_hunt, trial, sample, judged, starts, witnesses))
 
@@ -79,7 +79,12 @@ def _hunt(
         # Modes of one order often err alike, and then one climb serves them all.
         strain = _strain(judged)
         errors = hashlib.sha256(np.column_stack([judged.points, strain])[strain > 0].tobytes())
-        settings = (sample.seed, sample.examples, trial.grader.terms.tolerance, errors.hexdigest())
+        settings = (
+            sample.seed,
+            sample.examples,
+            trial.grader.criteria.tolerance,
+            errors.hexdigest(),
+        )
         slot = slot_for(sample.program, sample.fmt, sample.where, ORDER[trial.key.mode], *settings)
         found.append(climbed := slot.get(partial(_climb, trial, sample, judged, starts)))
         with suppress(Stop):

@@ -77,25 +77,25 @@ class Bounds(NamedTuple):
 
 
 def outcome_bounds(
-    fmt: Format, got: Range, truth: Range, envelope: Envelope, flushed: bool, usual: float
+    fmt: Format, got: Range, truth: Range, envelope: Envelope, flushed: bool, scale: float
 ) -> Bounds:
     """With no retry. `flushed` is for normal inputs only, which flushing leaves where they are."""
     if flushed:
         got, truth, low, high = (part.flushed(fmt) for part in (got, truth, *envelope))
         envelope = Envelope(low, high)
     with np.errstate(all="ignore"):
-        return _bounds(fmt, got, truth, envelope, usual)
+        return _bounds(fmt, got, truth, envelope, scale)
 
 
 def meets_subnormals(fmt: Format, numbers: Range) -> rule.Mask:
     return (numbers.low < fmt.smallest_normal) & (numbers.high > -fmt.smallest_normal)
 
 
-def _bounds(fmt: Format, got: Range, truth: Range, envelope: Envelope, usual: float) -> Bounds:
+def _bounds(fmt: Format, got: Range, truth: Range, envelope: Envelope, scale: float) -> Bounds:
     outer_low, inner_low = _extremes(fmt, envelope.low, -1)
     outer_high, inner_high = _extremes(fmt, envelope.high, 1)
     inner, outer = Range(inner_low, inner_high), Range(outer_low, outer_high)
-    bounds = _corners(fmt, got, truth, inner, outer, usual)
+    bounds = _corners(fmt, got, truth, inner, outer, scale)
     least, most = _spacings(fmt, truth)
     if len(chosen := np.flatnonzero(least != most)):
         got, truth, inner, outer = (part.at(chosen) for part in (got, truth, inner, outer))
@@ -106,7 +106,7 @@ def _bounds(fmt: Format, got: Range, truth: Range, envelope: Envelope, usual: fl
         cuts = np.array([truth.low, *cuts.clip(*truth), truth.high])
         got, inner, outer = (Range(*np.tile(part, 3)) for part in (got, inner, outer))
         parts = _corners(
-            fmt, got, Range(cuts[::2].ravel(), cuts[1::2].ravel()), inner, outer, usual
+            fmt, got, Range(cuts[::2].ravel(), cuts[1::2].ravel()), inner, outer, scale
         )
         best, worst = parts.best.reshape(3, -1).min(axis=0), parts.worst.reshape(3, -1).max(axis=0)
         simple = (most[chosen] == 2 * least[chosen]) & (truth.low * truth.high > 0)
@@ -139,9 +139,9 @@ def _extremes(fmt: Format, end: Range, side: int) -> tuple[Floats, Floats]:
 
 
 def _corners(
-    fmt: Format, got: Range, truth: Range, inner: Range, outer: Range, usual: float
+    fmt: Format, got: Range, truth: Range, inner: Range, outer: Range, scale: float
 ) -> Bounds:
-    judge = partial(rule.judge_numbers, fmt, usual=usual)
+    judge = partial(rule.judge_numbers, fmt, scale=scale)
     near_truth = np.fmax(np.fmin(got.low, truth.high), truth.low)
     near_got = near_truth.clip(*got) if got.low is not got.high else got.low
     best = judge(near_got, near_truth, outer)

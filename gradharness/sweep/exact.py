@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradharness.exact.oracle.usual import usual_sizes
+from gradharness.exact.oracle.scale import scales_of
 from gradharness.exact.program.model import Program
 from gradharness.exact.program.pieces import with_rounded_thresholds
 from gradharness.floats import Floats, Format
@@ -25,7 +25,7 @@ class ExactPath:
         self._grader, self._asked = Grader(program, fmt, persistent=False), 0
         self.locations = self._grader.oracle.locations
         self.rounded = with_rounded_thresholds(program, fmt)
-        self.usual = float(usual_sizes(program, program.result, self.order).unit[0])
+        self.scale = float(scales_of(program, program.result, self.order).near_one[0])
         # The implementation's values, by which a derivative at a jump is judged.
         self.values_at: Callable[[Floats], Floats] | None = None
 
@@ -48,7 +48,7 @@ class ExactPath:
         """The second estimate that a flushing backend gets at the subnormals of x's sign."""
         answers, which = _distinct(self.fmt.flush(got))
         zeros = np.full((len(answers), 1), np.copysign(0.0, x))
-        question = Question(self._grader.terms, zeros, self.order, self.answers(answers))
+        question = Question(self._grader.criteria, zeros, self.order, self.answers(answers))
         return self._grader.under(Interpretation(flushed=True), question)[which]
 
     def answers(self, got: Floats) -> Answers:

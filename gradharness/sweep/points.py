@@ -62,7 +62,7 @@ class PiecePath:
 
     @cached_property
     def screen(self) -> Screen:
-        return Screen(self._fmt, self.piece, self._neighbours, self._exact.usual)
+        return Screen(self._fmt, self.piece, self._neighbours, self._exact.scale)
 
     def locate(self, patterns: Indices) -> tuple[Sites, Range]:
         """Where each input lies, and its truth if that is on a smooth piece."""
@@ -193,7 +193,7 @@ class PiecePath:
                     envelope.at(left) if envelope else neighbours.envelope(x[left], own, thorough)
                 )
                 best, last = outcome_bounds(
-                    fmt, Range.exactly(got[left]), own, ends, flushed, self._exact.usual
+                    fmt, Range.exactly(got[left]), own, ends, flushed, self._exact.scale
                 )
                 bounds.best[left], bounds.worst[left] = best, last
                 left = left[best != last]

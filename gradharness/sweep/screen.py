@@ -25,10 +25,10 @@ IN_CACHE = 1 << 14  # inputs whose float64 temporaries stay in the processor's c
 
 
 class Screen:
-    def __init__(self, fmt: Format, piece: Piece, neighbours: Neighbours, usual: float) -> None:
+    def __init__(self, fmt: Format, piece: Piece, neighbours: Neighbours, scale: float) -> None:
         assert piece.curve
         self._fmt, self._span, self._neighbours = fmt, piece.span, neighbours
-        self._usual = usual
+        self._scale = scale
         self.width = min(_WIDEST_TILE, binade_size(fmt) // 16, piece.span.size)
         self.tiles = Tiles(fmt, piece.curve, piece.span.size, self.width)
         low, high = self._rounded = Range(*map(fmt.round, self.tiles.range))
@@ -161,10 +161,10 @@ class Screen:
             if interpretation.edges is not Edges.EXACT:  # `sift` leaves such inputs open
                 return Bounds.no_claim(len(chosen))
             return outcome_bounds(
-                fmt, answers.at(chosen), truth.at(chosen), envelope.at(chosen), True, self._usual
+                fmt, answers.at(chosen), truth.at(chosen), envelope.at(chosen), True, self._scale
             )
 
-        best, worst = outcome_bounds(fmt, answers, truth, envelope, False, self._usual).retried(
+        best, worst = outcome_bounds(fmt, answers, truth, envelope, False, self._scale).retried(
             again, flushes
         )
         return answers, np.where(best == worst, best, np.uint8(Outcome.ERROR))

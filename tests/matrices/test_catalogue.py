@@ -85,7 +85,7 @@ def test_another_choice_of_signs_and_order_changes_no_verdict():
 
 def test_ill_conditioning_is_no_fault():
     nearly_singular = [1, 1, 1, 1 + 2**-23]
-    assert verdict_of_inverse(nearly_singular, [math.inf] * 4) == "imprecise"
+    assert verdict_of_inverse(nearly_singular, [math.inf] * 4) == "unspecified"
     assert verdict_of_inverse([1, 1, 1, 1.001], [math.inf] * 4) == "nonfinite"
 
 

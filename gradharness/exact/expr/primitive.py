@@ -56,6 +56,7 @@ class Function:
     limits: tuple[float, float] = (math.nan, math.nan)  # at -inf and +inf; NaN if there is none
     float64: Callable[[Any], Any] | None = None  # on arrays, right to 4 ULP
     polygamma: int | None = None  # its order, from -1 for lgamma
+    saturates: bool = False  # it, or what is made of it, levels off exponentially fast
     any_size: bool = False  # whether a huge argument costs no more than another
 
     def value(self, run: Any, node: Node) -> Any:

@@ -28,7 +28,6 @@ COARSE = 2**-5
 WINDOW = 3.3  # half of a stretch that holds a whole period of sin(x)
 INSIDE = 13
 REFINEMENTS = 3
-SCATTERED = 24
 
 
 @lru_cache(maxsize=256)
@@ -36,19 +35,11 @@ def is_periodic(program: Program) -> bool:
     return bool(calls(program.formulas.nodes(0), Course.PERIODIC, Course.POLES))
 
 
-def _is_abrupt(centre: Floats, ends: list[Floats]) -> bool:
-    """Whether an end differs from the centre by a good part of the centre's size."""
-    size = np.fmax.reduce(np.abs(centre))
-    with np.errstate(all="ignore"):
-        return any(((end != centre) & (np.abs(end - centre) >= size / 4)).any() for end in ends)
-
-
 class Neighbourhood:
     def __init__(self, program: Program, fmt: Format, coordinates: Floats, order: int) -> None:
         self._program, self._order, self._accuracy = program, order, Accuracy.of(fmt)
         self._centre = exact_point(coordinates.tolist())
         self._ulps: list[float] = np.where(np.isinf(coordinates), 0, fmt.ulp(coordinates)).tolist()
-        self._coarse = fmt.ulp(coordinates).max() >= COARSE
         self._crossings = None
         self._met: set[Node] = set()  # the tests that have cut a move short
         self._ignored: set[Node] = set()
@@ -74,42 +65,18 @@ class Neighbourhood:
     def _range(self, centre: Floats) -> tuple[Floats, Floats]:
         n = self._program.n
         reaches = [[self._reach(axis, side) for side in (-1, 1)] for axis in range(n)]
-        along = [
-            np.array([centre, *self._along(axis, centre, *reaches[axis])]) for axis in range(n)
-        ]
+        along = [np.array([centre, *self._along(axis, *reaches[axis])]) for axis in range(n)]
         if n == 2:
             corners = [self._corner(dict(enumerate(ends))) for ends in itertools.product(*reaches)]
             along.append(np.array(corners))
         every = np.concatenate(along)
-        if n > 2 and self._is_beside_pole(centre, every):
-            every = np.array([*every, *self._scattered(reaches)])
         low, high = np.fmin.reduce(every), np.fmax.reduce(every)
         if n > 2:
             # There are too many corners to visit; the axes' effects add up.
             with np.errstate(all="ignore"):
                 low = np.fmin(low, centre + sum(np.fmin.reduce(rows) - centre for rows in along))
                 high = np.fmax(high, centre + sum(np.fmax.reduce(rows) - centre for rows in along))
-        return self._with_peaks(low, high)
-
-    def _is_beside_pole(self, centre: Floats, rows: Floats) -> bool:
-        """Of the gradient, as at gimbal lock. No axis need lead to the largest numbers there."""
-        is_steep = np.fmax.reduce(np.abs(centre)) >= COARSE / (max(self._ulps) or 1)
-        return self._order == 1 and bool(is_steep) and _is_abrupt(centre, list(rows))
-
-    def _scattered(self, reaches: list[list[float]]) -> list[Floats]:
-        down, up = np.transpose(reaches)
-        draws = np.random.RandomState(0).uniform(down, up, (SCATTERED, len(reaches)))
-        moves = (dict(enumerate(row.tolist())) for row in (*draws, *draws / 3))
-        return [self._at(move) for move in moves if self._is_on_piece(move)]
-
-    def _with_peaks(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        """Where a ULP spans much of a turn, the samples of many numbers miss their peaks."""
-        program = self._program
-        if low.size == 1 or program.args.entrywise or not is_periodic(program) or not self._coarse:
-            return low, high
-        with np.errstate(all="ignore"):
-            margin = np.nan_to_num((high - low) * (1 - np.cos(WINDOW / (INSIDE - 1))), posinf=0)
-            return low - margin, high + margin
+        return low, high
 
     def _moved(self, moves: Mapping[int, float]) -> list[Number]:
         """Each move is counted in ULPs."""
@@ -122,11 +89,8 @@ class Neighbourhood:
 
     def _is_clear(self, moves: Mapping[int, float]) -> bool:
         further = {axis: c + math.copysign(CLEARANCE, c) for axis, c in moves.items() if c}
-        return self._is_on_piece(further)
-
-    def _is_on_piece(self, moves: Mapping[int, float]) -> bool:
         try:
-            crossed = self._crossings(self._moved(moves)) if self._crossings else set()
+            crossed = self._crossings(self._moved(further)) if self._crossings else set()
         except NoValue:
             return False
         self._met |= crossed
@@ -152,12 +116,8 @@ class Neighbourhood:
                 return self._at(nearer)
         return np.full(math.prod(self._program.shape(self._order)), np.nan)
 
-    def _along(self, axis: int, centre: Floats, down: float, up: float) -> list[Floats]:
+    def _along(self, axis: int, down: float, up: float) -> list[Floats]:
         rows = [self._at({axis: count}) for count in (down, up) if count]
-        # Beside the tip of a cone the truth turns within a ULP, so the ends do not bound it.
-        if not self._program.args.entrywise and _is_abrupt(centre, rows):
-            steps = ({axis: count} for count in (-1.0, 1.0) if down < count < up)
-            rows += [self._at(step) for step in steps if self._is_on_piece(step)]
         ulp = self._ulps[axis]
         # Whatever is even in a coordinate turns where that crosses 0.
         to_zero = -to_float(self._centre[axis][0]) / ulp if rows else 0.0

@@ -13,7 +13,7 @@ from gradharness.exact.oracle.admissible import AdmissibleSet, admits, satisfies
 from gradharness.exact.oracle.claims import Accuracy
 from gradharness.exact.oracle.envelope import Neighbourhood
 from gradharness.exact.oracle.point import PointTruth, locations, truth_at
-from gradharness.exact.oracle.usual import usual_sizes
+from gradharness.exact.oracle.scale import scales_of
 from gradharness.exact.program.model import Program
 from gradharness.exact.spaces.space import Space
 from gradharness.exact.truth import OUTSIDE, Claim, Truth
@@ -49,20 +49,20 @@ class Oracle:
         claims = np.broadcast_to(claims, shape)
         return Truth(numbers, claims, rest[:, 0].astype(np.intp), rest[:, 1], rest[:, 2] != 0)
 
-    def usual(self, points: Floats, order: int, result: Space) -> Floats:
+    def scale(self, points: Floats, order: int, result: Space) -> Floats:
         """For each number, the size that its rounding noise is measured against."""
-        usual = np.empty((len(points), *self.program.shape(order)))
+        scale = np.empty((len(points), *self.program.shape(order)))
         if not len(points):
-            return usual
-        sizes = usual_sizes(self.program, result, order)
+            return scale
+        scales = scales_of(self.program, result, order)
         if self.program.n == 1 and not self.program.scales:  # then it is the same everywhere
-            rows = sizes.unit[None]
+            rows = scales.near_one[None]
         else:
-            what, width = f"usual size for {[m.size for m in result.members]}", len(sizes.blocks)
-            rows = self._rows(what, order, width, points, lambda i: sizes.at(points[i]).tolist())
-        for block, column in zip(sizes.blocks, rows.T, strict=True):
-            usual[:, *block.slices] = column.reshape(-1, *(1,) * (order + 1))
-        return usual
+            what, width = f"scale for {[m.size for m in result.members]}", len(scales.blocks)
+            rows = self._rows(what, order, width, points, lambda i: scales.at(points[i]).tolist())
+        for block, column in zip(scales.blocks, rows.T, strict=True):
+            scale[:, *block.slices] = column.reshape(-1, *(1,) * (order + 1))
+        return scale
 
     def envelopes(self, points: Floats, order: int) -> tuple[Floats, Floats]:
         """The least and greatest truth within 2 ULP of each point."""

@@ -76,10 +76,9 @@ class Program:
     formulas: Formulas
     domain: Node = g.TRUE
     edges: Sequence[Edge] = ()  # the oracle derives those that are left out
-    kinks: Node = g.FALSE  # where a spec says that the oracle will derive one
     invariant: Node | None = None  # over a point followed by a gradient
     negative_zero: Node | None = None  # where a zero value must be -0
-    scales: Mapping[str, Node] = field(default_factory=dict)  # the least usual size, by argument
+    scales: Mapping[str, Node] = field(default_factory=dict)  # the least scale, by argument
     names: Mapping[str, Array] = field(default_factory=dict)  # for `--where`, beside the arguments
     example: Floats | None = None  # an ordinary point, from which the samples set out
     # For one of a family of programs: which one it is, and how much sparser its grid may be.

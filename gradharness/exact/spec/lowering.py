@@ -33,11 +33,9 @@ def make_program(
 
     with within(spec.origin):
         lowering = _Lowering(spec, params, length)
-        derived = {
-            e.kind: lowering.condition(f"edge {e.name!r}: at", e.at)
-            for e in spec.edges
-            if e.derived
-        }
+        for edge in spec.edges:
+            if edge.derived:  # it changes no truth, but a mistake in it must still be reported
+                lowering.condition(f"edge {edge.name!r}: at", edge.at)
         program = Program(
             spec.name,
             lowering.args,
@@ -51,7 +49,6 @@ def make_program(
             },
             invariant=lowering.constraint("invariants", spec.invariants),
             edges=[lowering.edge(edge) for edge in spec.edges if not edge.derived],
-            kinks=derived.get("kink") or g.FALSE,
             names=lowering.scope.names,
             params=dict(params),
             length=length,
