@@ -194,7 +194,10 @@ class Comparison:
             is_undecided |= sizes.is_beside_overflow(largest, got, numbers)
         if not criteria.args.entrywise:  # for lone numbers, the envelope is whole
             is_undecided |= sizes.is_ill_conditioned(scale, got, numbers, low, high)
-        outcomes[is_undecided & (outcomes == Outcome.WRONG)] = Outcome.UNSPECIFIED
+        is_undecided &= outcomes == Outcome.WRONG
+        # Or a number that is merely imprecise would speak for a point that was not judged.
+        is_beside = is_undecided.any(axis=tuple(range(1, got.ndim)), keepdims=True)
+        outcomes[is_undecided | (is_beside & (outcomes <= Outcome.LOST))] = Outcome.UNSPECIFIED
         strain = rule.strain(criteria.fmt, got, numbers, (low, high), largest, scale)
         is_enveloped = np.isin(off, self.needs_envelope)
         return outcomes, np.where(is_enveloped, _per_point(strain).max(axis=1), 0)

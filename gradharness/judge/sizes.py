@@ -8,7 +8,7 @@ from gradharness.exact.truth import Claim, Truth
 from gradharness.floats import Floats
 from gradharness.judge.rule import Mask
 
-_SPREADS = 16
+_SPREADS = 4
 _LARGEST = np.finfo(np.float64).max
 
 
@@ -38,11 +38,14 @@ def is_beside_overflow(largest: Floats, got: Floats, numbers: Floats) -> Mask:
 def is_ill_conditioned(
     scale: Floats, got: Floats, truth: Floats, low: Floats, high: Floats
 ) -> Mask:
-    """The points whose truths within 2 ULP spread wider than their scale.
+    """The numbers whose truths within 2 ULP spread wider than their scale, and may explain them.
 
-    Those truths are only sampled, so they acquit an answer that lies a few spreads beyond them.
+    Those truths are only sampled, so an answer may lie a few spreads beyond them. Beside a pole,
+    where they spread wider than the truth itself, it may lie anywhere.
     """
     axes = tuple(range(1, got.ndim))
     with np.errstate(all="ignore"):
-        widest = np.where(high - low > scale, high - low, 0).max(axis=axes, keepdims=True)
-        return np.asarray(np.abs(got - truth) <= _SPREADS * widest) & (widest > 0)
+        spread = np.where((high - low > scale) & np.isfinite(high - low), high - low, 0)
+        size = np.fmax(np.abs(truth), _SPREADS * scale).max(axis=axes, keepdims=True)
+        is_unbounded = spread.max(axis=axes, keepdims=True) > size
+        return np.asarray(is_unbounded | (np.abs(got - truth) < _SPREADS * spread))

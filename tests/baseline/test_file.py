@@ -49,8 +49,8 @@ def test_each_part_of_a_line_is_read():
     assert float(sinc.witness.inputs["x"]) == struct.unpack("f", struct.pack("f", 0.1))[0]
 
 
-def test_a_file_in_order_is_written_back_unchanged():
-    assert render(parse(TEXT)) == TEXT
+def test_a_file_in_order_is_written_back_unchanged_but_for_its_format():
+    assert render(parse(TEXT)) == TEXT.replace("baseline 1", "baseline 3")
 
 
 def test_entries_are_sorted_and_take_their_comments_along():

@@ -3,7 +3,6 @@ import json
 import mpmath
 import pytest
 
-from gradharness.backends import registry
 from gradharness.cli.app import run_app
 
 
@@ -18,7 +17,7 @@ def command(capsys):
 
 @pytest.fixture
 def _no_frameworks(monkeypatch):
-    monkeypatch.setattr(registry, "installed", lambda name: False)
+    monkeypatch.setattr("gradharness.plugins.installed", lambda name: False)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,9 @@ def test_the_guide_to_adding_a_backend(folder):
     # pip reads a 0 here as --no-build-isolation.
     offline = {"PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_DEPS": "1", "PIP_NO_INDEX": "1"}
     folder.env |= offline | {"PIP_TARGET": str(folder.site)}
-    assert len(follow("adding-a-backend.md", folder)) == 2
+    _, _, checked, watched = follow("adding-a-backend.md", folder)
+    assert "sqrt at fit.py:8," in checked
+    assert "step 2: sqrt at fit.py:8" in watched
     (entry_point,) = (
         text for language, text in blocks("adding-a-backend.md") if language == "toml"
     )

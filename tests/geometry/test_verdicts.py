@@ -125,8 +125,9 @@ def test_the_envelope_sees_a_turn_one_ulp_away():
     assert judge("std", [64 * tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "wrong"
 
 
-def test_the_envelope_stops_short_of_the_tip_of_a_cone():
-    assert judge("std", [2**23 + 1, 2**23, 2**23], [0], "value") == "wrong"
+def test_a_value_that_cancels_is_a_fault_unless_rounding_reaches_the_tip_of_its_cone():
+    assert judge("std", [2**23 + 1, 2**23, 2**23], [0], "value") == "unspecified"
+    assert judge("std", [2**23 + 32, 2**23, 2**23], [0], "value") == "wrong"
 
 
 def test_an_error_may_be_small_beside_an_entry_that_overflows_float64():
@@ -138,11 +139,12 @@ def test_an_error_may_be_small_beside_an_entry_that_overflows_float64():
 
 
 @pytest.mark.parametrize("angle", np.linspace(0, 2 * PI, 8, endpoint=False))
-def test_where_a_ulp_spans_many_turns_every_angle_is_in_the_envelope(angle):
+def test_where_a_ulp_spans_many_turns_no_angle_is_a_fault(angle):
     c, s = math.cos(angle), math.sin(angle)
     matrix = [[1, 0, 0], [0, c, -s], [0, s, c]]
-    assert judge("rotvec_to_matrix", [1e20, 1, 0], matrix, "value") in ("pass", "imprecise")
+    outcome = judge("rotvec_to_matrix", [1e20, 1, 0], matrix, "value")
+    assert outcome in ("pass", "imprecise", "unspecified")
 
 
-def test_but_no_other_axis_is():
+def test_but_another_axis_is():
     assert judge("rotvec_to_matrix", [1e20, 1, 0], np.diag([-1, 1, -1]), "value") == "wrong"

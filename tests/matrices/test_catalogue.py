@@ -12,7 +12,6 @@ import torch
 from mpmath.libmp import NoConvergence
 
 import gradharness
-from gradharness.backends.adapters import adapted
 from gradharness.backends.base import Implementation
 from gradharness.errors import UsageError
 from gradharness.exact.expr.incomplete import Tail, evaluate
@@ -20,6 +19,7 @@ from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.exact.spec.load import parse_spec
 from gradharness.exact.spec.variants import one_program
 from gradharness.floats import FORMATS
+from gradharness.frameworks.torch.backend import TorchBackend
 from gradharness.judge.comparison import Answers
 from gradharness.judge.grader import Grader
 from gradharness.safe import jax as safe_jax
@@ -219,7 +219,7 @@ def test_flushing_onto_a_point_with_no_claim_is_no_fault(verdict, flushes, word)
 
 
 def test_torch_compiles_an_op_that_takes_complex_numbers():
-    native = adapted(Implementation("complex_abs", torch.abs), "complex", "torch").function
+    native = TorchBackend().adapted(Implementation("complex_abs", torch.abs), "complex").function
     compiled = torch.compile(lambda z: native(z), backend="eager")
     assert compiled(torch.tensor([[3.0, 4.0]])).tolist() == [5]
 

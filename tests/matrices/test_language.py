@@ -57,9 +57,9 @@ def test_the_gradient_of_det_at_a_singular_matrix_is_its_cofactors(spec):
 
 def test_arb_reads_matrices_too(spec):
     pytest.importorskip("flint")
-    from gradharness.verify.arb import Site
+    from gradharness.verify.arb import OpAtPoint
 
-    site = Site(load_spec(spec("[det(A) + trace(A.T @ A), diag(A)]", "A[3,3]")), {"A": A}, {})
+    site = OpAtPoint(load_spec(spec("[det(A) + trace(A.T @ A), diag(A)]", "A[3,3]")), {"A": A}, {})
     assert site.value() == pytest.approx([np.linalg.det(A) + (A**2).sum(), *A.diagonal()])
     slope = np.linalg.det(A) * np.linalg.inv(A).T + 2 * A
     assert site.gradient()[0] == pytest.approx(slope.ravel())

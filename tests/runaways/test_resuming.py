@@ -97,7 +97,7 @@ def test_a_dask_worker_takes_up_the_edit(python, write, tmp_path):
         client.run(os.chdir, tmp_path)
         client.run(exec, f"import sys; sys.path.append({str(tmp_path / 'site')!r})", {})
         # Python itself would take the old bytecode for a file of the same size and time.
-        client.run(exec, "import sys; sys.dont_write_bytecode = True", {})
+        client.run(exec, "import os; os.environ['PYTHONDONTWRITEBYTECODE'] = '1'", {})
         python(f"stop.py package.ops:f {cluster.scheduler_address}", status=9)
         mend(tmp_path / "helper.py")
         done = python(f"{SWEEP} package.ops:f --scheduler {cluster.scheduler_address}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gradharness.backends.registry import OLDEST
+from gradharness.plugins import plugins
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -17,7 +17,8 @@ def test_the_floors_are_what_tox_installs_and_the_backends_demand():
     lowest = (ROOT / "tox.ini").read_text().partition("[testenv:lowest]")[2].partition("\n[")[0]
     assert {x.replace(">=", "==") for x in PROJECT["dependencies"]} <= set(lowest.split())
     extras = PROJECT["optional-dependencies"]
-    assert {name: extras[name][0].partition(">=")[2] for name in OLDEST} == OLDEST
+    oldest = {name: plugin.oldest for name, plugin in plugins().items() if plugin.is_ours}
+    assert {name: extras[name][0].partition(">=")[2] for name in oldest} == oldest
 
 
 def test_every_command_does_its_work(python, write, tmp_path):

@@ -31,7 +31,16 @@ def compared_strings(path):
 
 
 @pytest.mark.parametrize(
-    "stage", ["spaces", "program", "samples", "oracle", "judge", "faults", "report"]
+    "stage",
+    [
+        "exact/spaces",
+        "exact/program",
+        "inputs",
+        "exact/oracle",
+        "judge",
+        "results/faults",
+        "report",
+    ],
 )
 def test_no_stage_tests_for_the_name_of_an_op(stage):
     # Some ops share their name with a function of the spec language, which stages may know.

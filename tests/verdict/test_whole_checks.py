@@ -25,7 +25,10 @@ def test_the_tip_of_a_cone_is_found(checked):
 
     cell = checked(kernel, "exp(-sqrt(sum((a - b)**2)))", *AB)
     assert outcomes(cell, "edge:kink") == {"nonfinite"}
-    assert "unspecified" not in cell.counts
+    # Only beside the tip, where 2 ULP turn the gradient round, may a point stay undecided.
+    for finding in (x for x in cell.findings if x.outcome == "unspecified"):
+        a, b = (np.array(finding.inputs[name], float) for name in "ab")
+        assert 0 < np.abs(a - b).max() <= 2**-21 * np.abs(a).max()
 
 
 def test_roots_of_clamps_leave_no_point_undecided(checked):

@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 
 from gradharness import plugins
-from gradharness.backends import registry
 from gradharness.cli.app import run_app
 from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import FORMATS
@@ -132,7 +131,7 @@ def test_each_script_is_judged_by_what_it_prints_and_none_harms_the_next():
 @pytest.fixture
 def confirm(tmp_path, capsys, monkeypatch):
     """The command, on one finding about `square`. Its scripts need no framework."""
-    monkeypatch.setattr(registry, "installed", lambda name: True)
+    monkeypatch.setattr("gradharness.plugins.installed", lambda name: True)
 
     def command(witness, *options, backend="torch", kind="native"):
         cell = Cell("square", backend, kind, "cpu", "float32", "reverse", False, "failing")

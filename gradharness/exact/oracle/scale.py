@@ -70,6 +70,11 @@ class Scales:
         is_about_one = (terms > 1 / _ALIKE).any(axis=0) | ~terms.any(axis=0)
         return np.maximum(_median(terms), is_about_one)
 
+    @cached_property
+    def _mixes_inputs(self) -> bool:
+        """If not, each number is a function of one input, however many stand side by side."""
+        return any(x.variables.bit_count() > 1 for x in self._program.formulas.nodes(self._order))
+
     def at(self, point: Floats) -> Floats:
         scale = self.near_one if self._program.n == 1 else self._of_several(point)
         return np.fmax(scale, self._stated(point))
@@ -81,7 +86,7 @@ class Scales:
         # Small inputs keep the noise of inputs near 1, and so does a lone number of any size.
         raised = tuple(max(x, 0) * (n > 1) for x, n in zip(own, self._counts, strict=True))
         at_one, there = (_median(self._at_magnitude(x).of_terms) for x in ((0,) * len(own), raised))
-        shrinks = (there > 0) & (_ALIKE * there < at_one)
+        shrinks = (there > 0) & (_ALIKE * there < at_one) & self._mixes_inputs
         share = np.divide(_ALIKE * there, at_one, out=np.ones_like(there), where=shrinks)
         least = self.near_one * share
         # It grows with the inputs only as far as the point's own terms do.

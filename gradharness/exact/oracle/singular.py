@@ -18,7 +18,7 @@ def is_beside_singularity(oracle: Oracle, point: Floats) -> bool:
     program, fmt, truth = oracle.program, oracle.fmt, oracle.truth(point[None], 1)
     if (truth.claims != Claim.SMOOTH).any() or not np.isfinite(point).all():
         return False
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         steep = np.abs(truth.numbers) * _ULPS * fmt.eps > oracle.scale(
             point[None], 1, program.result
         )
