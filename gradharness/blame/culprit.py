@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from gradharness.blame.edges import Edges
+from gradharness.blame.edges import EdgeFinder
 from gradharness.blame.element import Element, element_of
 from gradharness.blame.model import Position, Suspect, Symptom
 from gradharness.blame.names import shown_inputs
@@ -69,7 +69,7 @@ def blame_finding(record: Record, symptom: Symptom) -> Blame | None:
     if not is_finite and (origin := origin_in(step)):
         return blame_origin(step, origin, "result")
     twins = Twins(record, step)
-    edges = Edges(record, step, twins, symptom)
+    edges = EdgeFinder(record, step, twins, symptom)
 
     def if_rounding(*searches: Iterator[Suspect]) -> Iterator[Suspect]:
         """A formula that is not its spec's is wrong with or without rounding."""

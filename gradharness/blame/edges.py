@@ -16,7 +16,7 @@ _TIED_TEST = "its test is tied there, and the branch taken has another slope"
 _MAGNIFIED = 16
 
 
-class Edges:
+class EdgeFinder:
     def __init__(self, record: Record, step: Record, twins: Twins, symptom: Symptom) -> None:
         self._record, self._step, self._twins, self._symptom = record, step, twins, symptom
 

@@ -151,3 +151,54 @@ def test_noise_that_passes_a_guard_may_give_any_subgradient(guard, share, outcom
         np.hstack([u, u])[None], "reverse", answers
     )
     assert OUTCOMES[verdicts.outcomes[0]] == outcome
+
+
+def layer_norm(x):
+    return torch.nn.functional.layer_norm(x, (2,))
+
+
+def test_the_noise_of_a_gradient_that_always_cancels_is_no_fault():
+    def formula(x):
+        return (x - x.mean()) / torch.sqrt(x.var(unbiased=False) + 1e-5)
+
+    example = (tensor([0.7890278, 0.9920184]),)
+    gradharness.assert_conforms(layer_norm, formula, like=example, **QUICK)
+    for point in (example[0].tolist(), [8.918386, 11.21279]):
+        assert outcomes_at(layer_norm, example, point)[1] in ("pass", "imprecise", "lost")
+
+
+def test_but_a_layer_norm_that_forgets_its_variance_is():
+    def constant_variance(x):
+        return (x - x.mean()) / torch.sqrt(x.var(unbiased=False).detach() + 1e-5)
+
+    with pytest.raises(AssertionError, match="wrong"):
+        gradharness.assert_conforms(constant_variance, layer_norm, like=tensor([0.8, 1.0]), **QUICK)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.linalg.cond, lambda a: torch.linalg.slogdet(a)[1], torch.linalg.inv],
+    ids=["cond", "slogdet", "inv"],
+)
+def test_a_matrix_within_rounding_of_a_singular_one_is_no_fault(function):
+    example = (tensor([[1.0, 0.3], [-0.4, 2.0]]),)
+    # Its determinant is 3.6e-8, so one ULP in any entry changes the sign of that.
+    outcomes = outcomes_at(function, example, [0.3, 0.7, 0.6, 1.4 + 2**-23])
+    assert not {"wrong", "nonfinite", "hazard"} & {*outcomes}
+
+
+def test_but_a_wrong_gradient_at_a_merely_awkward_matrix_is():
+    class LogDeterminant(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a):
+            ctx.save_for_backward(a)
+            return torch.linalg.slogdet(a)[1]
+
+        @staticmethod
+        def backward(ctx, g):
+            (a,) = ctx.saved_tensors
+            return g * torch.linalg.inv(a + 1e-4 * torch.eye(2)).T
+
+    example = (tensor([[1.0, 0.3], [-0.4, 2.0]]),)
+    # The determinant is 3e-4, and the shift adds half as much again.
+    assert outcomes_at(LogDeterminant.apply, example, [0.3, 0.7, 0.6, 1.401])[1] == "wrong"

@@ -86,8 +86,8 @@ class Scales:
         # Small inputs keep the noise of inputs near 1, and so does a lone number of any size.
         raised = tuple(max(x, 0) * (n > 1) for x, n in zip(own, self._counts, strict=True))
         at_one, there = (_median(self._at_magnitude(x).of_terms) for x in ((0,) * len(own), raised))
-        shrinks = (there > 0) & (_ALIKE * there < at_one) & self._mixes_inputs
-        share = np.divide(_ALIKE * there, at_one, out=np.ones_like(there), where=shrinks)
+        shrinks = (there > 0) & (there < at_one / _ALIKE) & self._mixes_inputs
+        share = np.divide(there, at_one / _ALIKE, out=np.ones_like(there), where=shrinks)
         least = self.near_one * share
         # It grows with the inputs only as far as the point's own terms do.
         here = np.fmax(*(self._sizes(point, kind).of_terms[0] for kind in (_Unsaturated, Mpmath)))

@@ -18,7 +18,7 @@ from gradharness.safe._graph.node import precision_for
 from gradharness.safe._graph.registry import ANY, FLOAT64, OpDefinition, trace
 from gradharness.safe._wiring.signatures import checked_size
 from gradharness.safe._wiring.warp_snippets import snippets
-from gradharness.safe._wiring.warp_types import Layout, layout_of
+from gradharness.safe._wiring.warp_types import WarpType, layout_of
 
 _FOR_FLOATS = """\
 @wp.func_native(*snippets)
@@ -115,7 +115,7 @@ def _overload(op: OpDefinition, name: str, types: Mapping[str, Any]) -> wp.Funct
     return _define(name, template.format(name=name, typed=signature, args=", ".join(types)), scope)
 
 
-def _layout(op: OpDefinition, name: str, kind: Any) -> Layout:
+def _layout(op: OpDefinition, name: str, kind: Any) -> WarpType:
     layout, length = layout_of(kind), op.args[name]
     if length is None:
         fits, wanted = layout and not layout.shape, "a float"
@@ -131,11 +131,11 @@ def _layout(op: OpDefinition, name: str, kind: Any) -> Layout:
     return layout
 
 
-def _check_parameter(op: OpDefinition, name: str, kind: Any, leading: Layout) -> None:
+def _check_parameter(op: OpDefinition, name: str, kind: Any, leading: WarpType) -> None:
     layout = layout_of(kind)
-    if kind is int or wp.types.type_is_int(kind) or layout == Layout(wp.float64):
+    if kind is int or wp.types.type_is_int(kind) or layout == WarpType(wp.float64):
         return
-    if layout is None or layout != Layout(layout.dtype):
+    if layout is None or layout != WarpType(layout.dtype):
         raise TypeError(f"{op.name}: the parameter {name} must be a plain number")
     if leading.dtype is wp.float64:
         raise TypeError(f"{op.name}: write {name} as wp.float64(...), or it would lose digits")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._wiring.warp_steps import statements
-from gradharness.safe._wiring.warp_types import Layout
+from gradharness.safe._wiring.warp_types import WarpType
 
 Entries = list[list[str]]
 
@@ -20,7 +20,7 @@ class Pass(NamedTuple):
 
 
 def _passes(
-    program: SafeProgram, args: Mapping[str, Layout], params: Sequence[str], result: Layout
+    program: SafeProgram, args: Mapping[str, WarpType], params: Sequence[str], result: WarpType
 ) -> Iterator[Pass]:
     def grouped(entries: list[str]) -> Entries:
         return [entries] if program.has_vectors else [[entry] for entry in entries]
@@ -46,7 +46,7 @@ def _passes(
         yield Pass(second, "ab", values + along_a + along_b + along_both, outputs("_a", "_b"))
 
 
-def _block(step: Pass, result: Layout, working: str, accumulate: bool) -> str:
+def _block(step: Pass, result: WarpType, working: str, accumulate: bool) -> str:
     lines, names = statements(step.program, step.inputs)
     for targets, values in zip(step.outputs, names, strict=True):
         for target, value in zip(targets, values, strict=True):
@@ -65,7 +65,7 @@ def _adjoint(step: Pass, params: Sequence[str]) -> Pass:
 
 
 def snippets(
-    program: SafeProgram, args: Mapping[str, Layout], params: Sequence[str], result: Layout
+    program: SafeProgram, args: Mapping[str, WarpType], params: Sequence[str], result: WarpType
 ) -> tuple[str, str]:
     working = "float" if program.precision.bits == 32 else "double"
     passes = list(_passes(program, args, params, result))

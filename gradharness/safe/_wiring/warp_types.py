@@ -10,7 +10,7 @@ FLOATS = (wp.float16, wp.bfloat16, wp.float32, wp.float64)
 
 
 @dataclass(frozen=True)
-class Layout:
+class WarpType:
     dtype: Any
     shape: tuple[int, ...] = ()
     is_quaternion: bool = False
@@ -59,17 +59,17 @@ class Layout:
         return wp.types.vector(self.shape[0], self.dtype) if self.shape else self.dtype
 
 
-def layout_of(kind: Any) -> Layout | None:
+def layout_of(kind: Any) -> WarpType | None:
     """None for a type that no op takes."""
     kind = wp.float32 if kind is float else kind
     if kind in FLOATS:
-        return Layout(kind)
+        return WarpType(kind)
     if wp.types.type_is_vector(kind) or wp.types.type_is_quaternion(kind):
         entry = layout_of(kind._wp_scalar_type_)
-        return entry and Layout(entry.dtype, (kind._length_,), wp.types.type_is_quaternion(kind))
+        return entry and WarpType(entry.dtype, (kind._length_,), wp.types.type_is_quaternion(kind))
     if wp.types.type_is_matrix(kind):
         entry = layout_of(kind._wp_scalar_type_)
-        return entry and Layout(entry.dtype, tuple(kind._shape_))
+        return entry and WarpType(entry.dtype, tuple(kind._shape_))
     if not wp.types.type_is_struct(kind) or not kind.cls.__name__.startswith("Jet"):
         return None
     fields = {name: field.type for name, field in kind.vars.items()}

@@ -31,7 +31,7 @@ class CustomFunction:
         return self.kind.apply(*args, **kwargs)
 
 
-class Script:
+class ScriptFunction:
     """A function of TorchScript, which is one op."""
 
     def __init__(self, run: Callable[..., Any], name: str) -> None:

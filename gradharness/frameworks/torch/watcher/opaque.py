@@ -11,7 +11,7 @@ from torch._functorch import apis
 from torch.utils._pytree import _broadcast_to_and_flatten, tree_flatten, tree_unflatten
 
 from gradharness.frameworks.torch.recorder.script import SCRIPT_KINDS
-from gradharness.frameworks.torch.watcher.following import Composite, Script, taped
+from gradharness.frameworks.torch.watcher.following import Composite, ScriptFunction, taped
 
 
 def _sample_by_sample(
@@ -49,7 +49,7 @@ def _taping_vmap(vmap: Callable[..., Any]) -> Callable[..., Any]:
 
 def _taping_script(call: Callable[..., Any]) -> Callable[..., Any]:
     def __call__(script: Any, *args: Any, **kwargs: Any) -> Any:
-        return taped(Script(partial(call, script), script.name), "graph", args, kwargs)
+        return taped(ScriptFunction(partial(call, script), script.name), "graph", args, kwargs)
 
     return __call__
 

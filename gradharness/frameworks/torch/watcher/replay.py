@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gradharness.frameworks.torch.recorder.calls import Calls
 from gradharness.frameworks.torch.recorder.kernels import among, mapped, to_array
-from gradharness.frameworks.torch.watcher.following import Composite, CustomFunction, Script
+from gradharness.frameworks.torch.watcher.following import Composite, CustomFunction, ScriptFunction
 from gradharness.frameworks.torch.watcher.tape import Source, TapedCall, calls_behind
 from gradharness.record.model import Record
 from gradharness.safe._wiring import torch_autograd
@@ -63,7 +63,7 @@ def _run(recorder: Calls, call: TapedCall, args: Any, kwargs: dict[str, Any]) ->
     if call.writes:
         func(changed := args[0].clone(), *args[1:], **kwargs)
         return changed
-    if isinstance(func, Script):
+    if isinstance(func, ScriptFunction):
         with torch._C.DisableTorchFunction():
             return recorder.whole(func, func.name, args, kwargs)
     if isinstance(func, Composite):

@@ -58,7 +58,7 @@ _OPERATORS: dict[type, tuple[str, Any]] = {
 }
 
 
-class Step(NamedTuple):
+class TracedCall(NamedTuple):
     """One call of a builtin, of a safe op, or of a function with a gradient of its own."""
 
     name: str
@@ -84,7 +84,7 @@ def checked_against(
 
 
 def run(
-    function: Any, held: Sequence[Any], path: Path, args: list[Array], steps: list[Step]
+    function: Any, held: Sequence[Any], path: Path, args: list[Array], steps: list[TracedCall]
 ) -> list[Array]:
     """The held arguments follow the others. Each step is appended to the list."""
     if not isinstance(function, wp.Function):
@@ -160,7 +160,12 @@ class _Scope:
     """One call. No array is written in place, since Warp copies on assignment."""
 
     def __init__(
-        self, path: Path, steps: list[Step], names: Any, start: Site, caller: Site | None = None
+        self,
+        path: Path,
+        steps: list[TracedCall],
+        names: Any,
+        start: Site,
+        caller: Site | None = None,
     ) -> None:
         """With a caller, the function is Warp's own, and all its steps stand on that line."""
         self._path, self._steps, self._names, self._start = path, steps, names, start
@@ -375,7 +380,7 @@ class _Scope:
             for part in (args, results)
         )
         path.note(outputs)
-        self._steps.append(Step(op, path.site, inputs, outputs, is_guarded, rule))
+        self._steps.append(TracedCall(op, path.site, inputs, outputs, is_guarded, rule))
 
     def _safe_op(self, function: SafeFunction, args: list[Any], keywords: dict[str, Any]) -> Any:
         given = function.signature.bind(*args, **keywords)

@@ -41,7 +41,7 @@ def simulate(function: Any, held: Sequence[Any], record: Record) -> None:
     variables = np.array([*map(g.variable, range(len(point)))], object)
     parts = np.split(variables, np.cumsum([x.size for x in arrays])[:-1])
     args = [part.reshape(x.shape) for part, x in zip(parts, arrays, strict=True)]
-    path, steps = Path(Setting(fmt, point), is_trial=True), list[tracer.Step]()
+    path, steps = Path(Setting(fmt, point), is_trial=True), list[tracer.TracedCall]()
     results = tracer.run(function, held, path, args, steps)
     simulation = _Simulation(record, fmt, dict(zip(record.arguments, args, strict=True)))
     for step in steps:
@@ -61,14 +61,14 @@ class _Simulation:
         holder = self._holders.get(nodes.flat[0])
         if holder and np.array_equal(self._nodes[holder], nodes):
             return holder
-        return self._add_op(tracer.Step("copy", Site(), [], [nodes]), [])[0]
+        return self._add_op(tracer.TracedCall("copy", Site(), [], [nodes]), [])[0]
 
-    def add(self, step: tracer.Step) -> None:
+    def add(self, step: tracer.TracedCall) -> None:
         if any(x.variables and x not in self._holders for y in step.outputs for x in y.flat):
             varied = [x for x in step.inputs if any(node.variables for node in x.flat)]
             self._add_op(step, [*map(self.value_of, varied)])
 
-    def _add_op(self, step: tracer.Step, given: list[Value]) -> Sequence[Value]:
+    def _add_op(self, step: tracer.TracedCall, given: list[Value]) -> Sequence[Value]:
         known = {node for value in given for node in self._nodes[value].flat}
         inputs = list(dict.fromkeys([*given, *self._others_under(step.outputs, known)]))
         exact = ScalarKernel([self._nodes[value] for value in inputs], step.outputs)
