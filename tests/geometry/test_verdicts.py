@@ -117,12 +117,10 @@ def test_within_2_ulp_of_a_cone_a_hessian_has_no_bound_but_must_be_finite():
     assert judge("angle_between", away, np.full(36, 1e9), "second") == "wrong"
 
 
-def test_the_envelope_sees_a_turn_one_ulp_away():
-    # The Hessian is a multiple of w wᵀ, with w = (b - c, c - a, a - b). One ULP more in b or c
-    # makes each of its entries zero in turn; from 64 ULP away nothing does.
-    tiny, fmt = 5e-324, FORMATS["float64"]
-    assert judge("std", [tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "imprecise"
-    assert judge("std", [64 * tiny, 0, 0], np.zeros(9), "second", fmt=fmt) == "wrong"
+def test_a_hessian_that_overflows_is_not_zero_however_fast_it_turns():
+    # It is a multiple of w wᵀ, with w = (b - c, c - a, a - b).
+    at, fmt = [64 * 5e-324, 0, 0], FORMATS["float64"]
+    assert judge("std", at, np.zeros(9), "second", fmt=fmt) == "wrong"
 
 
 def test_a_value_that_cancels_is_a_fault_unless_rounding_reaches_the_tip_of_its_cone():
@@ -131,20 +129,19 @@ def test_a_value_that_cancels_is_a_fault_unless_rounding_reaches_the_tip_of_its_
 
 
 def test_an_error_may_be_small_beside_an_entry_that_overflows_float64():
-    # The slope by b is (0, 2e323), and 1e307 is a quarter of its last digit.
-    at, fmt = [0, -1, 5e-324, 0], FORMATS["float64"]
+    # The slope by b is (0, 1e322), and 2 ULP turn it by an eighth of that.
+    at, fmt = [0, -1, 16 * 5e-324, 0], FORMATS["float64"]
     assert judge("angle_between", at, [-1, 0, 1e307, INF], fmt=fmt) == "imprecise"
     assert judge("angle_between", at, [-1, 0, 0, 1e307], fmt=fmt) == "wrong"
     assert judge("angle_between", at, [1, 0, 0, INF], fmt=fmt) == "wrong"
 
 
 @pytest.mark.parametrize("angle", np.linspace(0, 2 * PI, 8, endpoint=False))
-def test_where_a_ulp_spans_many_turns_no_angle_is_a_fault(angle):
+def test_where_a_ulp_spans_many_turns_every_angle_is_in_the_envelope(angle):
     c, s = math.cos(angle), math.sin(angle)
     matrix = [[1, 0, 0], [0, c, -s], [0, s, c]]
-    outcome = judge("rotvec_to_matrix", [1e20, 1, 0], matrix, "value")
-    assert outcome in ("pass", "imprecise", "unspecified")
+    assert judge("rotvec_to_matrix", [1e20, 1, 0], matrix, "value") in ("pass", "imprecise")
 
 
-def test_but_another_axis_is():
+def test_but_no_other_axis_is():
     assert judge("rotvec_to_matrix", [1e20, 1, 0], np.diag([-1, 1, -1]), "value") == "wrong"

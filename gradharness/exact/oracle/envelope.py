@@ -40,6 +40,7 @@ class Neighbourhood:
         self._program, self._order, self._accuracy = program, order, Accuracy.of(fmt)
         self._centre = exact_point(coordinates.tolist())
         self._ulps: list[float] = np.where(np.isinf(coordinates), 0, fmt.ulp(coordinates)).tolist()
+        self._coarse = fmt.ulp(coordinates).max() >= COARSE
         self._crossings = None
         self._met: set[Node] = set()  # the tests that have cut a move short
         self._ignored: set[Node] = set()
@@ -76,7 +77,16 @@ class Neighbourhood:
             with np.errstate(all="ignore"):
                 low = np.fmin(low, centre + sum(np.fmin.reduce(rows) - centre for rows in along))
                 high = np.fmax(high, centre + sum(np.fmax.reduce(rows) - centre for rows in along))
-        return low, high
+        return self._with_peaks(low, high)
+
+    def _with_peaks(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Where a ULP spans much of a turn, the samples of many numbers miss their peaks."""
+        program = self._program
+        if low.size == 1 or program.args.entrywise or not is_periodic(program) or not self._coarse:
+            return low, high
+        with np.errstate(all="ignore"):
+            margin = np.nan_to_num((high - low) * (1 - np.cos(WINDOW / (INSIDE - 1))), posinf=0)
+            return low - margin, high + margin
 
     def _moved(self, moves: Mapping[int, float]) -> list[Number]:
         """Each move is counted in ULPs."""

@@ -29,7 +29,7 @@ from gradharness.floats import Floats
 # The ranges of the random entries at magnitude 1. Most domains hold some of them.
 _RANGES = ((0.3, 0.9), (-1.5, 1.5), (-1.5, 1.5), (-0.9, -0.3), (1.1, 1.9), (0.3, 0.9), (1.1, 1.9))
 _DRAWS = 3  # at other magnitudes
-_ALIKE = 8  # sizes within this factor of each other are not told apart
+ALIKE = 8  # sizes within this factor of each other are not told apart
 
 
 class _Unsaturated(Mpmath):
@@ -67,7 +67,7 @@ class Scales:
     def near_one(self) -> Floats:
         """The scale of a function of one number, wherever that lies."""
         terms = self._at_magnitude((0,) * len(self._counts)).of_terms
-        is_about_one = (terms > 1 / _ALIKE).any(axis=0) | ~terms.any(axis=0)
+        is_about_one = (terms > 1 / ALIKE).any(axis=0) | ~terms.any(axis=0)
         return np.maximum(_median(terms), is_about_one)
 
     @cached_property
@@ -86,8 +86,8 @@ class Scales:
         # Small inputs keep the noise of inputs near 1, and so does a lone number of any size.
         raised = tuple(max(x, 0) * (n > 1) for x, n in zip(own, self._counts, strict=True))
         at_one, there = (_median(self._at_magnitude(x).of_terms) for x in ((0,) * len(own), raised))
-        shrinks = (there > 0) & (there < at_one / _ALIKE) & self._mixes_inputs
-        share = np.divide(there, at_one / _ALIKE, out=np.ones_like(there), where=shrinks)
+        shrinks = (there > 0) & (there < at_one / ALIKE) & self._mixes_inputs
+        share = np.divide(there, at_one / ALIKE, out=np.ones_like(there), where=shrinks)
         least = self.near_one * share
         # It grows with the inputs only as far as the point's own terms do.
         here = np.fmax(*(self._sizes(point, kind).of_terms[0] for kind in (_Unsaturated, Mpmath)))

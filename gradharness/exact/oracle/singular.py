@@ -1,31 +1,38 @@
 """Points of arrays within rounding of a singularity, which no sample of the envelope need hit."""
 
 import math
+from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
+from mpmath import mpf
 
-from gradharness.exact.oracle.close_calls import is_at_end_of_domain
+from gradharness.exact.arithmetic.bounded import NotReal, NoValue, Singular
+from gradharness.exact.arithmetic.exact import escalate, exact_point
+from gradharness.exact.arithmetic.towers import rounded_off
+from gradharness.exact.expr import graph as g
+from gradharness.exact.expr.graph import Node
+from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.scale import ALIKE
 from gradharness.exact.oracle.table import Oracle
+from gradharness.exact.program.model import Program
 from gradharness.exact.truth import Claim
-from gradharness.floats import Floats
-
-# From a pole, a gradient this many times smaller than its scale over eps is a few ULP away.
-_ULPS = 16
+from gradharness.floats import Floats, Format
 
 
 def is_beside_singularity(oracle: Oracle, point: Floats) -> bool:
     """A pole or the end of the domain. Exactly there, the edge has its own rule."""
-    program, fmt, truth = oracle.program, oracle.fmt, oracle.truth(point[None], 1)
-    if (truth.claims != Claim.SMOOTH).any() or not np.isfinite(point).all():
+    program, fmt, points = oracle.program, oracle.fmt, point[None]
+    if not np.isfinite(point).all() or (oracle.truth(points, 0).claims != Claim.SMOOTH).any():
         return False
-    with np.errstate(all="ignore"):
-        steep = np.abs(truth.numbers) * _ULPS * fmt.eps > oracle.scale(
-            point[None], 1, program.result
-        )
-        # Only a move of all that rounding allows shows a pole from a function that is just large.
-        low, high = oracle.envelopes(point[None], 1) if steep.any() else (0, 0)
-        is_pole = (steep & (high - low > np.abs(truth.numbers) / 4)).any()
-    return bool(is_pole) or is_at_end_of_domain(program, fmt, point)
+    if _may_vanish(_gaps_in_domain(program, only="!="), fmt, point):
+        return True
+    truth = oracle.truth(points, 1)
+    if (truth.claims != Claim.SMOOTH).any():
+        return False
+    # The tip of a cone has a divisor that vanishes too, but its slopes stay bounded.
+    is_steep = (np.abs(truth.numbers) / ALIKE > oracle.scale(points, 1, program.result)).any()
+    return bool(is_steep) and _may_vanish(_gaps_in_domain(program) + _divisors(program), fmt, point)
 
 
 def is_as_large_as_beside(oracle: Oracle, point: Floats, order: int, size: float) -> bool:
@@ -34,4 +41,42 @@ def is_as_large_as_beside(oracle: Oracle, point: Floats, order: int, size: float
     truth = oracle.truth(oracle.fmt.step(point, counts * (point != 0)), order)
     sizes = np.abs(truth.numbers).reshape(len(counts), -1).max(axis=1)
     is_smooth = (truth.claims == Claim.SMOOTH).reshape(len(counts), -1).all(axis=1)
-    return bool(_ULPS * size >= sizes[is_smooth].min(initial=math.inf))
+    return bool(2 * ALIKE * size >= sizes[is_smooth].min(initial=math.inf))
+
+
+@lru_cache(maxsize=256)
+def _gaps_in_domain(program: Program, only: str = "") -> list[Node]:
+    """Of its tests that are computed. One of an input against a number leaves no doubt."""
+    tests = (x for x in g.walk([program.domain]) if x.op == "compare" and only in ("", x.payload))
+    return [g.sub(*test.args) for test in tests if any(side.args for side in test.args)]
+
+
+@lru_cache(maxsize=256)
+def _divisors(program: Program) -> list[Node]:
+    quotients = (node for node in g.walk(program.formulas.nodes(1)) if node.op == "div")
+    return [*dict.fromkeys(node.args[1] for node in quotients if node.args[1].variables)]
+
+
+def _may_vanish(nodes: list[Node], fmt: Format, point: Floats) -> bool:
+    """Whether moves of 2 ULP in the inputs add up to the whole of a node that is not 0."""
+
+    def numbers(run: Interpreter) -> list[mpf]:
+        found = [mpf("nan")] * len(nodes)  # in mpmath, since a determinant may leave float64
+        for k, node in enumerate(nodes):
+            with suppress(NotReal, Singular):
+                found[k] = mpf(rounded_off(run(node))[0])
+        return found
+
+    if not nodes:
+        return False
+    inwards = np.diag(np.where(point > 0, -2, 2))
+    try:
+        own, *moved = (
+            escalate(exact_point(x.tolist()), numbers) for x in (point, *fmt.step(point, inwards))
+        )
+    except NoValue:
+        return False
+    return any(
+        0 < abs(x) <= sum(abs(y - x) for y in others)
+        for x, *others in zip(own, *moved, strict=True)
+    )
