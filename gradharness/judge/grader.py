@@ -111,7 +111,9 @@ class Grader:
         for index in np.flatnonzero(np.isin(verdicts.outcomes, faults)):
             point, got = question.points[index], np.abs(verdicts.got[index]).max()
             is_at_pole = np.isinf(verdicts.expected[index]).any() and np.isfinite(got)
-            if is_beside_singularity(self.oracle, point) or (
+            # A pole of the gradient alone explains a wrong number, but no NaN.
+            order = int(verdicts.outcomes[index] == Outcome.WRONG)
+            if is_beside_singularity(self.oracle, point, order) or (
                 is_at_pole and is_as_large_as_beside(self.oracle, point, question.order, got)
             ):
                 verdicts.outcomes[index] = Outcome.UNSPECIFIED

@@ -9,6 +9,7 @@ from typing import Any
 from gradharness.exact.expr import graph as g
 from gradharness.exact.expr.graph import FALSE, ONE, TRUE, ZERO, Node, as_number
 from gradharness.exact.expr.primitives import FUNCTIONS
+from gradharness.exact.expr.signs import is_never_negative, is_positive
 from gradharness.floats import Format
 from gradharness.lowering.finiteness import marked
 
@@ -119,11 +120,11 @@ def is_nan(a: Node) -> Node:
     if a.is_condition or not a.args:
         return FALSE
     x, own = a.args[0], []
-    if a.op == "div" and not _is_positive(a.args[1]):
+    if a.op == "div" and not is_positive(a.args[1]):
         own = [g.both(compare("==", a.args[1], 0), compare("==", x, 0))]
     elif a.op in FUNCTIONS or a.op == "pow":
         low, high = FUNCTIONS["sqrt" if a.op == "pow" else a.op].domain
-        if low > -math.inf and not (low <= 0 and _is_never_negative(x)):
+        if low > -math.inf and not (low <= 0 and is_never_negative(x)):
             own.append(compare("<", x, low))
         if high < math.inf:
             own.append(compare(">", x, high))
@@ -150,29 +151,10 @@ def is_infinite(a: Node, infinity: float) -> Node:
         return compare("==", a.args[0], 0) if infinity < 0 else is_infinite(a.args[0], infinity)
     signed = a if infinity > 0 else g.neg(a)
     beyond = g.both(g.negate(is_nan(a)), g.compare(">=", signed, g.constant(2**1024)))
-    if a.op == "div" and not _is_positive(a.args[1]):
+    if a.op == "div" and not is_positive(a.args[1]):
         agrees = compare(">" if infinity > 0 else "<", a.args[0], 0)
         return where(compare("==", a.args[1], 0), agrees, beyond)
     return beyond
-
-
-@_remembered
-def _is_positive(a: Node) -> bool:
-    if a.op == "add":
-        return all(map(_is_never_negative, a.args)) and any(map(_is_positive, a.args))
-    if a.op in ("mul", "div", "sqrt", "max"):
-        return (any if a.op == "max" else all)(map(_is_positive, a.args))
-    return a.op in ("exp", "cosh") or (a.op == "constant" and a.payload > 0)
-
-
-@_remembered
-def _is_never_negative(a: Node) -> bool:
-    if a.op in ("add", "mul", "div"):
-        return all(map(_is_never_negative, a.args)) or (a.op == "mul" and len(set(a.args)) == 1)
-    if a.op == "max":
-        return any(map(_is_never_negative, a.args)) or a.args[0] is g.neg(a.args[1])
-    is_square = a.op == "intpow" and a.payload % 2 == 0
-    return is_square or a is ZERO or a.op == "sqrt" or _is_positive(a)
 
 
 def extreme(largest: bool) -> Callable[..., Node]:

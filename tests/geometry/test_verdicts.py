@@ -145,3 +145,9 @@ def test_where_a_ulp_spans_many_turns_every_angle_is_in_the_envelope(angle):
 
 def test_but_no_other_axis_is():
     assert judge("rotvec_to_matrix", [1e20, 1, 0], np.diag([-1, 1, -1]), "value") == "wrong"
+
+
+def test_beside_a_constant_vector_a_nan_is_a_fault_only_if_eps_forbids_the_pole():
+    at, nans = [2**24 + 2, 2**24, 2**24], [NAN] * 9
+    assert judge("layer_norm", at, nans, eps=0) == "unspecified"
+    assert judge("layer_norm", at, nans, eps=1e-5) == "nonfinite"

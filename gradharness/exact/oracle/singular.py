@@ -13,6 +13,7 @@ from gradharness.exact.arithmetic.towers import rounded_off
 from gradharness.exact.expr import graph as g
 from gradharness.exact.expr.graph import Node
 from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.expr.signs import is_positive
 from gradharness.exact.oracle.scale import ALIKE
 from gradharness.exact.oracle.table import Oracle
 from gradharness.exact.program.model import Program
@@ -20,8 +21,11 @@ from gradharness.exact.truth import Claim
 from gradharness.floats import Floats, Format
 
 
-def is_beside_singularity(oracle: Oracle, point: Floats) -> bool:
-    """A pole or the end of the domain. Exactly there, the edge has its own rule."""
+def is_beside_singularity(oracle: Oracle, point: Floats, order: int) -> bool:
+    """The end of the domain, or a pole of the value (order 0) or of the gradient (1).
+
+    Exactly there, the edge has its own rule.
+    """
     program, fmt, points = oracle.program, oracle.fmt, point[None]
     if not np.isfinite(point).all() or (oracle.truth(points, 0).claims != Claim.SMOOTH).any():
         return False
@@ -32,7 +36,8 @@ def is_beside_singularity(oracle: Oracle, point: Floats) -> bool:
         return False
     # The tip of a cone has a divisor that vanishes too, but its slopes stay bounded.
     is_steep = (np.abs(truth.numbers) / ALIKE > oracle.scale(points, 1, program.result)).any()
-    return bool(is_steep) and _may_vanish(_gaps_in_domain(program) + _divisors(program), fmt, point)
+    nodes = _gaps_in_domain(program) + _divisors(program, order)
+    return bool(is_steep) and _may_vanish(nodes, fmt, point)
 
 
 def is_as_large_as_beside(oracle: Oracle, point: Floats, order: int, size: float) -> bool:
@@ -52,9 +57,11 @@ def _gaps_in_domain(program: Program, only: str = "") -> list[Node]:
 
 
 @lru_cache(maxsize=256)
-def _divisors(program: Program) -> list[Node]:
-    quotients = (node for node in g.walk(program.formulas.nodes(1)) if node.op == "div")
-    return [*dict.fromkeys(node.args[1] for node in quotients if node.args[1].variables)]
+def _divisors(program: Program, order: int) -> list[Node]:
+    """And the arguments of logarithms. One that an `eps` keeps positive makes no pole."""
+    nodes = g.walk(program.formulas.nodes(order))
+    found = dict.fromkeys(node.args[-1] for node in nodes if node.op in ("div", "log"))
+    return [node for node in found if node.variables and not is_positive(node)]
 
 
 def _may_vanish(nodes: list[Node], fmt: Format, point: Floats) -> bool:
