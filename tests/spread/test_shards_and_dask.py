@@ -65,11 +65,13 @@ def test_a_dask_worker_lost_midway_loses_no_cell(command, cells_in, whole, tmp_p
     killed, finished = [], threading.Event()
 
     def kill_the_worker_that_judges(worker):
-        """Its first child makes the plan, and its second runs the cells."""
-        children = set()
-        while len(children) < 2 and not finished.is_set():
-            children |= {child.pid for child in worker.children()}
-            time.sleep(0.05)
+        """Its first task makes the plan, and its second runs cells."""
+        tasks = set()
+        while len(tasks) < 2 and not finished.is_set():
+            tasks |= {
+                task.key for task in [*cluster.scheduler.tasks.values()] if task.processing_on
+            }
+            time.sleep(0.001)
         if not finished.is_set():
             worker.kill()
             killed.append(worker)

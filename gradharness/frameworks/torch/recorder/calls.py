@@ -27,7 +27,7 @@ from gradharness.frameworks.torch.recorder.kernels import (
     to_array,
     to_tensor,
 )
-from gradharness.record.model import Array, Custom, Op, Record, Rule, leading_to
+from gradharness.record.model import Array, Custom, Op, Record, Rule, Value, leading_to
 from gradharness.record.sites import definition_of
 from gradharness.safe._wiring import torch_autograd
 
@@ -68,6 +68,8 @@ class Calls(TorchFunctionMode):
         """While it is still recording."""
         with _aside():
             self.record.results = [*map(self._contents.read, among(results, Tensor))]
+        if not self.record.guide:
+            self.record.ops = _with_parts_in_use(self.record.ops, set(self.record.results))
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -181,6 +183,24 @@ def record_call(
         tensors = calls.dispatch.arguments(devices)
         with calls.recording():
             calls.finish(function(*tensors))
+
+
+def _with_parts_in_use(ops: Sequence[Op], used: set[Value]) -> list[Op]:
+    """A later op may read what a call saved for its backward pass, as in a gradient penalty."""
+    found: list[Op] = []
+    for op in reversed(ops):
+        if op.parts and not used.isdisjoint(_inner_values(op)):
+            inner = _with_parts_in_use(op.parts.ops, set(used))
+            found += (parts := leading_to(inner, used))[::-1]
+            used.update(value for part in parts for value in part.inputs)
+        found.append(op)
+        used.update(op.inputs)
+    return found[::-1]
+
+
+def _inner_values(op: Op) -> Iterator[Value]:
+    for part in op.parts.ops if op.parts else ():
+        yield from (*part.outputs, *_inner_values(part))
 
 
 def _are_plain(arguments: Any) -> bool:
