@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from contextlib import chdir
+from contextlib import chdir, suppress
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -111,10 +111,11 @@ def _without_our_frames(
 
 def _tell(diagnosis: "Diagnosis | None", answer: TextIO | None, out: Path | None) -> None:
     text = json.dumps(diagnosis.as_json() if diagnosis else SOUND) + "\n"
-    if answer:
-        answer.write(text)
-        answer.close()
-    elif diagnosis:
-        print(diagnosis, file=sys.__stdout__, flush=True)
+    with suppress(BrokenPipeError):  # as under `head`; the files must still be saved
+        if answer:
+            answer.write(text)
+            answer.close()
+        elif diagnosis:
+            print(diagnosis, file=sys.__stdout__, flush=True)
     if diagnosis and out:
         save(out, diagnosis.as_json())
