@@ -162,7 +162,7 @@ class Scales:
         return np.array([math.prod(stated.get(name, 0.0) for name in b.names) for b in self.blocks])
 
 
-def _median(rows: list[Floats]) -> Floats:
+def _median(rows: Floats) -> Floats:
     """Of each column's positive numbers, since a flat piece says nothing; else 0."""
     columns = [column[column > 0] for column in np.transpose(rows)]
     return np.array(
