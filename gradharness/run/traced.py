@@ -147,10 +147,7 @@ class TracedRunner(Runner):
                 finding.message = "in exact arithmetic it has no value there"
             elif finding.got is not None and self._own.record_at:
                 # Blame only adds to a finding, so an op that cannot run alone must not lose it.
-                with (
-                    quietly(),
-                    suppress(Exception if not __import__("os").environ.get("DBG") else ()),
-                ):
+                with quietly(), suppress(Exception):
                     self._blame(cell, finding, *samples.values())
             file, line = self._definition[:2]
             whole = Culprit(self._op, file, line, dict(finding.inputs), "")
