@@ -19,7 +19,11 @@ from gradharness.judge.close_calls import CloseCalls
 from gradharness.judge.comparison import Answers, Comparison, Criteria, Evidence, Question, Verdicts
 from gradharness.judge.retries import Edges, Interpretation, no_claim, retry
 from gradharness.judge.rule import EXACT, Outcomes, Tolerance
-from gradharness.judge.without_a_spec import excuse_rounding, judge_without_value
+from gradharness.judge.without_a_spec import (
+    excuse_rounding,
+    judge_without_value,
+    leave_ill_conditioned,
+)
 from gradharness.vocabulary import ORDER, Outcome
 
 
@@ -86,6 +90,7 @@ class Grader:
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if self.program.example is not None:
             excuse_rounding(self.computed_as, question, verdicts)
+            leave_ill_conditioned(self.oracle, question, verdicts)
         if flushes:
             self._excuse_flushed_to_no_claim(verdicts, question)
         has_sides = may_jump(self.program) and not criteria.result.either_sign

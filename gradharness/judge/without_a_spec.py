@@ -21,6 +21,7 @@ from gradharness.vocabulary import Outcome
 _LARGEST_SHARE = 0.01
 # The bound gives each operation one eps, and a library's special functions may err by a few.
 _BOUNDS = 4
+_NEIGHBOURS = 8
 
 
 def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: Verdicts) -> None:
@@ -41,6 +42,25 @@ def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: V
         noise = np.broadcast_to(fmt.eps * sizes, errors.shape).ravel()[entries]
         if len(entries) and (errors.ravel()[entries] <= _BOUNDS * (bounds + noise)).all():
             verdicts.outcomes[index] = Outcome.IMPRECISE
+
+
+def leave_ill_conditioned(oracle: Oracle, question: Question, verdicts: Verdicts) -> None:
+    """Undecided where moving all the inputs at once by 2 ULP changes a gradient as much.
+
+    The envelope moves one at a time, which misses how two close eigenvectors turn.
+    """
+    fmt, moves = oracle.fmt, np.random.RandomState(0)
+    for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG) if question.order == 1 else ():
+        point, got, truth = question.points[index], verdicts.got[index], verdicts.expected[index]
+        if not np.isfinite(point).all() or oracle.truth(point[None], 1).claims.any():
+            continue
+        steps = moves.randint(-2, 3, (_NEIGHBOURS, len(point))) * (point != 0)
+        beside = oracle.truth(fmt.round(point + steps * fmt.ulp(point)), 1).numbers
+        spread = np.nan_to_num(np.abs(beside - truth), posinf=0).max(axis=(0, 2))
+        errors, sizes = np.abs(got - truth).max(axis=1), np.abs(truth).max(axis=1)
+        is_off = ~(errors <= fmt.eps**0.5 * sizes)
+        if is_off.any() and (spread >= errors / 2)[is_off].all():
+            verdicts.outcomes[index] = Outcome.UNSPECIFIED
 
 
 def _bounds(program: Program, fmt: Format, point: Floats, order: int, entries: Indices) -> Floats:

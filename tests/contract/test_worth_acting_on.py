@@ -202,3 +202,12 @@ def test_but_a_wrong_gradient_at_a_merely_awkward_matrix_is():
     example = (tensor([[1.0, 0.3], [-0.4, 2.0]]),)
     # The determinant is 3e-4, and the shift adds half as much again.
     assert outcomes_at(LogDeterminant.apply, example, [0.3, 0.7, 0.6, 1.401])[1] == "wrong"
+
+
+def test_singular_vectors_that_rounding_turns_are_no_fault():
+    # Its two larger singular values differ by one ULP, so their vectors are anybody's guess.
+    left, right = (np.linalg.qr(np.random.RandomState(k).randn(3, 3))[0] for k in (0, 1))
+    close = (left * [1 + 1e-7, 1, 0.2]) @ right
+    example = (tensor([[1.0, 0.3, 0.1], [-0.4, 2.0, 0.5], [0.2, 0.1, 3.0]]),)
+    point = close.astype(np.float32).ravel().tolist()
+    assert outcomes_at(torch.linalg.svdvals, example, point)[1] != "wrong"
