@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gradharness.diagnosis.calls import diagnose, watch
     from gradharness.diagnosis.model import NonFiniteGradient
     from gradharness.errors import UsageError
+    from gradharness.run.witnesses import reproduce
     from gradharness.suite.unittest_cases import ConformanceCase
     from gradharness.version import __version__ as __version__
 
@@ -18,6 +19,7 @@ __all__ = [
     "assert_conforms",
     "check",
     "diagnose",
+    "reproduce",
     "watch",
 ]
 
@@ -30,6 +32,7 @@ _HOMES = {
     "assert_conforms": "gradharness.api",
     "check": "gradharness.api",
     "diagnose": "gradharness.diagnosis.calls",
+    "reproduce": "gradharness.run.witnesses",
     "watch": "gradharness.diagnosis.calls",
 }
 

@@ -12,14 +12,14 @@ from gradharness.results.model import Results
 from gradharness.run.executor import Executor
 from gradharness.run.progress import progress_bar
 from gradharness.run.runner import Like
-from gradharness.run.selection import aimed_at, for_tracing, is_traced, traced_defaults
+from gradharness.run.selection import aimed_at, is_traced, traced_defaults
 
 # But for `name`, each means what the option of that name means to `gradharness check`.
 _OPTIONS = (
     *("backend", "dtype", "mode", "device", "compiled", "level", "seed", "examples", "params"),
     "sizes",
     *("where", "rtol", "atol", "baseline", "update_baseline", "strict_baseline", "out", "junit"),
-    *("name", "like", "spaces"),
+    *("name", "like", "spaces", "wrt", "fixed", "truth"),
 )
 
 
@@ -62,10 +62,8 @@ def _certify(function: Any, spec: Any, options: dict[str, Any]) -> tuple[Results
     ):
         raise UsageError('spaces must be a dict such as {"q": "unit"}')
     if is_traced(spec, has_example=example is not None, has_spaces=bool(spaces)):
-        from gradharness.inputs.example import arguments_in, dtypes_in
-
-        like = Like(arguments_in(example), spec, spaces)
-        chosen = for_tracing(Options.given(**traced_defaults(options)), dtypes_in(like.args))
+        like = Like((example,) if isinstance(example, str) else example, spec, spaces)
+        chosen = Options.given(**traced_defaults(options))
     else:
         like, chosen = None, aimed_at(spec, Options.given(**options))
     with Executor(chosen, function, name=name, like=like) as executor, progress_bar() as progress:

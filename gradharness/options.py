@@ -11,7 +11,7 @@ from typing import Any
 
 from gradharness.errors import UsageError, choose
 from gradharness.floats import FORMATS
-from gradharness.vocabulary import DEVICES, LEVELS, MODES, SIZES
+from gradharness.vocabulary import DEVICES, LEVELS, MODES, SIZES, VARIED
 
 DEFAULT_EXAMPLES = 128
 MAX_EXAMPLES = 1_000_000
@@ -21,7 +21,9 @@ _FILTERS = ("backend", "op", "impl", "dtype", "mode", "device")
 _TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("rtol", "atol", "timeout"), (Real, "a number")),
     **dict.fromkeys(("seed", "examples"), (int, "a whole number")),
-    **dict.fromkeys(("level", "where", "sizes"), (str, "a string, as on the command line")),
+    **dict.fromkeys(
+        ("level", "where", "sizes", "truth"), (str, "a string, as on the command line")
+    ),
     **dict.fromkeys(("baseline", "out", "junit"), (str | PathLike, "a path")),
     "params": (Mapping, 'a dict of numbers, such as {"eps": 1e-6}'),
 }
@@ -37,6 +39,9 @@ class Options:
     dtypes: tuple[str, ...] = ()
     modes: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
+    wrt: tuple[str, ...] = ()  # the arguments and weights to differentiate by
+    fixed: tuple[str, ...] = ()  # what a check at real size may not vary
+    truth: str | None = None  # `exact` for that one alone
     compiled: bool = False
     brief: bool = False  # fewer cells of the safe ops and the idioms: see `is_in_brief`
     level: str | None = None
@@ -71,6 +76,11 @@ class Options:
         values |= {
             name: Path(values[name]) for name in values.keys() & {"baseline", "out", "junit"}
         }
+        for name in values.keys() & {"wrt", "fixed"}:
+            if not all(isinstance(x, str) for x in _several(values[name])):
+                raise UsageError(f'{name} must be a list of names, such as ["sizes"] or ["x"]')
+            parts = (part.strip() for text in _several(values[name]) for part in text.split(","))
+            values[name] = tuple(filter(None, parts))
         if "shard" in values:
             values["shard"] = _shard(values["shard"])
         values["specs"] = tuple(map(Path, _several(values.get("specs", ()))))
@@ -81,6 +91,8 @@ class Options:
             ("dtype", self.dtypes, FORMATS),
             ("mode", self.modes, MODES),
             ("device", self.devices, DEVICES),
+            ("name in fixed:", self.fixed, VARIED),
+            ("truth to insist on:", [] if self.truth is None else [self.truth], ["exact"]),
             ("choice of sizes", [self.sizes], SIZES),
             ("level", [] if self.level is None else [self.level], LEVELS),
         ):

@@ -4,6 +4,7 @@ Ours are the folders of `gradharness.frameworks`. Other packages register theirs
 """
 
 import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -24,6 +25,7 @@ class Plugin:
     oldest: str = ""  # the first release that works, as in the extras of pyproject.toml
     array_maker: str = ""  # the function that makes an array of lists, for reproducers
     distribution: str = ""  # that registered it; empty for ours
+    before_a_check: Callable[[], None] = lambda: None  # the command's, before any import
 
     @property
     def is_ours(self) -> bool:

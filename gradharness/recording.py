@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from gradharness.lowering.path import Path
 from gradharness.record.model import Array, Kernel, Op, Record, is_inexact
 from gradharness.record.sites import CALLER, here
 from gradharness.safe._hooks import reaching_into
+
+if TYPE_CHECKING:
+    from gradharness.realsize.subject import Request, Subject
 
 __all__ = ["Op", "Record", "Recorder", "formula_for", "here"]
 
@@ -73,6 +76,18 @@ class Recorder(ABC):
     def calling(self) -> AbstractContextManager[object]:
         """Those under which the backend calls it too."""
         return nullcontext()
+
+    def example_for(self, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments, with an array for each Python number that stands for one."""
+        return args
+
+    def is_all_exact(self, function: Any) -> bool:
+        """Whether it has no size, layout or weight, so that the exact truth sees all of it."""
+        return False
+
+    def subject(self, request: "Request") -> "Subject | None":
+        """The function with its example, for a check at its real size."""
+        return None
 
     def reproducer(
         self, code: str, inputs: Mapping[str, Array], moving: Sequence[str], seed: float

@@ -8,6 +8,7 @@ DEVICES = ("cpu", "cuda")
 KINDS = ("native", "safe", "idiom", "user")
 FACTORS = ("stacked", "product", "similarity")
 SIZES = ("ordinary", "all")
+VARIED = ("values", "sizes", "layouts", "integers")
 LEVELS = ("strict", "safe", "correct", "failing")
 
 # How many times a mode differentiates.

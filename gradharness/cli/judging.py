@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Argument, Exit, Option
 
+from gradharness import plugins
 from gradharness.cli import options as o
 from gradharness.errors import UsageError, within
 from gradharness.floats import FORMATS
@@ -34,14 +35,17 @@ def run(as_json: o.AsJson = False, **given: Any) -> None:
 
 
 @o.taking(
-    "target like spec backend param where space sizes rtol atol dtype mode device compiled level "
+    "target like spec wrt fixed truth backend param where space sizes rtol atol dtype mode device compiled level "
     "seed examples baseline update_baseline strict_baseline out junit as_json timeout"
 )
 def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],
     like: Annotated[
         o.Names,
-        Option(metavar="ARRAY", help="An ordinary argument, as in 3,4,0."),
+        Option(
+            metavar="ARRAY|FILE.py:EXAMPLE",
+            help="One ordinary argument, as in 3,4,0; or a tuple of them all, or a function for one.",
+        ),
     ] = None,
     spec: Annotated[
         str | None,
@@ -66,22 +70,35 @@ def check(
     as_json: o.AsJson = False,
     **given: Any,
 ) -> None:
-    """Certify your own function: against itself in exact arithmetic, or against a spec.
+    """Certify your own function, module or kernel: against itself, or against a spec.
 
-    By default in value and reverse, in float32 and float64, at level safe.
+    By default in value and reverse, in its own dtype, float32 and float64, at level safe.
     """
     from gradharness.run import selection
     from gradharness.run.runner import Like
 
+    for plugin in plugins.plugins().values():
+        plugin.before_a_check()
     given |= {"backend": backend, "sizes": sizes, "examples": examples}
     if not selection.is_traced(spec, has_example=bool(like), has_spaces=bool(space)):
         _execute(selection.aimed_at(str(spec), o.options_of(**given)), as_json, target)
     with within("--like"):
-        arrays = tuple(parse_array(text, FORMATS["float64"]) for text in like or ())
-    options = selection.for_tracing(o.options_of(**selection.traced_defaults(given)))
-    _execute(
-        options, as_json, target, Like(arrays, spec, o.settings_of("--space", space, "q=unit"))
-    )
+        example = _example(like or [])
+    options = o.options_of(**selection.traced_defaults(given))
+    spaces = o.settings_of("--space", space, "q=unit")
+    _execute(options, as_json, target, Like(example, spec, spaces))
+
+
+def _example(texts: list[str]) -> Any:
+    from gradharness.run.selection import is_target
+    from gradharness.run.target import split_target
+
+    if not any(map(is_target, texts)):
+        return tuple(parse_array(text, FORMATS["float64"]) for text in texts)
+    if len(texts) > 1:
+        raise UsageError("FILE.py:EXAMPLE gives all the arguments, so it stands alone")
+    split_target(texts[0])
+    return texts[0]
 
 
 @o.taking(

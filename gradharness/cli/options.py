@@ -44,6 +44,15 @@ _SHARED: dict[str, Any] = {
         Names, Option(metavar="EXPR", help="Only inputs where this holds. Repeatable.")
     ],
     "sizes": Annotated[str, Option(help="all, or ordinary: 0, masks, and from 1e-6 to 1e6.")],
+    "wrt": Annotated[
+        Names, Option(metavar="NAME", help="Differentiate only by this argument or weight.")
+    ],
+    "fixed": Annotated[
+        Names, Option(help="Do not vary these: values, sizes, layouts or integers.")
+    ],
+    "truth": Annotated[
+        str | None, Option(metavar="exact", help="Only the exact truth, whatever it costs.")
+    ],
     "rtol": Annotated[float, Option(help="Accept this relative error.")],
     "atol": Annotated[float, Option(help="Accept this absolute error.")],
     "baseline": Annotated[Path | None, Option(help="A file of known findings.")],
@@ -78,6 +87,7 @@ def taking(names: str) -> Callable[[Any], Any]:
 
 def _shared(name: str) -> Parameter:
     default = getattr(Options, name, None)
+    default = None if default == () else default
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=_SHARED[name])
 
 

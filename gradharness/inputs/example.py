@@ -15,7 +15,8 @@ from gradharness.exact.spaces.results import space_of
 from gradharness.exact.spaces.space import Space
 from gradharness.exact.spaces.surfaces import SURFACES
 from gradharness.floats import FORMATS, Floats
-from gradharness.lowering.limits import MAX_ARGUMENTS, MAX_INPUTS, too_large
+from gradharness.inputs.trees import Place, Trees
+from gradharness.lowering.limits import MAX_ARGUMENTS, MAX_INPUTS, Refusal, too_large
 
 
 def dtype_of(thing: Any) -> str | None:
@@ -39,13 +40,15 @@ def to_numpy(thing: Any) -> np.ndarray:
     return np.asarray(thing.numpy() if hasattr(thing, "numpy") else getattr(thing, "value", thing))
 
 
+ANY_ARRAYS = Trees(is_array)
+
+
 def arguments_in(like: Any) -> tuple[Any, ...]:
     """Where no argument is a floating array, Python's floats and lists of them stand for such."""
     given = tuple(like) if isinstance(like, tuple | list) else (like,)
-    if not _holds_floats(given):
+    arrays = (array for _, array in ANY_ARRAYS.arrays(given, ""))
+    if not any(dtype_of(x) or "complex" in str(getattr(x, "dtype", "")) for x in arrays):
         given = tuple(np.array(x) if _is_numeric(x) else x for x in given)
-    if not _holds_floats(given):
-        raise UsageError("like holds no floating array, so there is nothing to differentiate")
     return given
 
 
@@ -76,6 +79,9 @@ class Held:
     value: Any
 
 
+_HELD = Trees(lambda thing: isinstance(thing, Held))
+
+
 class Example:
     def __init__(
         self,
@@ -84,14 +90,16 @@ class Example:
         spaces: Mapping[str, str],
         keywords: Mapping[str, Any] | None = None,
     ) -> None:
-        self.held: list[Any] = []
+        self.like, self.held = like, list[Any]()
         self._arrays: dict[str, Floats] = {}
-        names = _names(parameters or (), len(like))
+        names = argument_names(parameters or (), len(like))
         texts = [self._text(name, value) for name, value in zip(names, like, strict=True)]
         texts += [f"{name}={self._text(name, value)}" for name, value in (keywords or {}).items()]
         # The arguments of a call, in which `_0`, `_1`, ... are the varied arrays.
         self.call = ", ".join(texts)
         self.leads_with_arrays = all(f"_{k}" == x for k, x in enumerate(texts[: len(self._arrays)]))
+        if not self._arrays:
+            raise Refusal("like holds no floating array, so there is nothing to differentiate")
         if len(self._arrays) > MAX_ARGUMENTS:
             raise too_large(f"an example of {len(self._arrays)} arrays", MAX_ARGUMENTS)
         if (count := sum(x.size for x in self._arrays.values())) > MAX_INPUTS:
@@ -103,7 +111,7 @@ class Example:
 
     def _text(self, name: str, value: Any) -> str:
         if not _holds_floats(value):
-            self.held.append(value.value if isinstance(value, Held) else value)
+            self.held.append(_HELD.mapped(value, Place(""), lambda _, held: held.value))
             return f"held[{len(self.held) - 1}]"
         if isinstance(value, dict):
             pairs = (
@@ -143,7 +151,7 @@ class Example:
         return surface
 
 
-def _names(parameters: Sequence[inspect.Parameter], count: int) -> list[str]:
+def argument_names(parameters: Sequence[inspect.Parameter], count: int) -> list[str]:
     """The function's own where it has any."""
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
     return names + [("x", "y", "z")[k] if k < 3 else f"x{k}" for k in range(len(names), count)]

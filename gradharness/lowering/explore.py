@@ -20,7 +20,14 @@ from gradharness.floats import Floats, Format
 from gradharness.lowering import entries
 from gradharness.lowering.elementwise import each
 from gradharness.lowering.finiteness import if_finite, unmarked
-from gradharness.lowering.limits import MAX_COST, MAX_PATHS, MAX_RESULTS, Refusal, too_large
+from gradharness.lowering.limits import (
+    MAX_COST,
+    MAX_PATHS,
+    MAX_RESULTS,
+    Refusal,
+    refuse_much_work,
+    too_large,
+)
 from gradharness.lowering.path import Path, Setting
 
 # Runs the function along a path, on arrays of nodes and their numbers, and gives its results.
@@ -51,8 +58,11 @@ class Trace:
     paths: list[Path]
 
 
-def trace(tracer: Tracer, name: str, args: Arguments, example: Floats, fmt: Format) -> Trace:
-    setting = Setting(fmt, example, args.project)
+def trace(
+    tracer: Tracer, name: str, args: Arguments, example: Floats, fmt: Format, work: float = np.inf
+) -> Trace:
+    refuse_much_work(args.n, args.n, 1, work)
+    setting = Setting(fmt, example, args.project, work)
     try:
         return _trace(tracer, name, args, setting)
     except _DependsOnOrder:
@@ -76,6 +86,8 @@ def _trace(tracer: Tracer, name: str, args: Arguments, setting: Setting) -> Trac
         values = _without_vanishing(values, args.n)
         program = Program(name, args, space, Formulas(values, {}, args.n), domain, example=example)
         _refuse_costly(values)
+        # Each entry of the Jacobian is judged, even one that is 0 everywhere.
+        refuse_much_work(program.cost + count * args.n // 8, args.n, 1, setting.most_work)
         if program.cost > MAX_COST:
             raise too_large("the number of operations in the Jacobian", MAX_COST)
     except RecursionError:
@@ -106,6 +118,7 @@ class _Explorer:
             with path.at(path.guard_sites[test]):
                 if len(self.paths) >= MAX_PATHS:
                     raise path.too_many_branches()
+                refuse_much_work(0, 0, len(self.paths), self._setting.most_work)
                 other = self.below((*taken[:index], not taken[index]))
                 if (part.results is None) != (other.results is None):
                     _note_assertion(path, test, taken[index] == (other.results is None))

@@ -13,6 +13,10 @@ MAX_COST = 300_000  # in the value and the Jacobian
 MAX_PATHS = 512
 MAX_TURNS = 1000  # of a loop that depends on the inputs
 MAX_BRANCHES = 64  # on one path
+# What the exact truth gets where another can take over: the operations in the value and the
+# Jacobian, times the inputs, since it moves each of those in turn.
+USUAL_WORK = 5000
+_WORK_OF_A_PATH = 75
 
 
 class Refusal(UsageError):
@@ -32,6 +36,11 @@ class NotOffered(Refusal):
 
 def too_large(what: str, limit: int) -> Refusal:
     return Refusal(f"{what} is past the limit of {limit:,}; use a smaller example")
+
+
+def refuse_much_work(operations: int, inputs: int, paths: int, most: float) -> None:
+    if max(operations * inputs, paths * _WORK_OF_A_PATH) > most:
+        raise Refusal("it is too large for that")
 
 
 def refuse_many_operations(count: int) -> None:

@@ -1,5 +1,6 @@
 """One path through a function: the branches that it takes, and what its ops require."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from gradharness.lowering.limits import (
     NotOffered,
     Refusal,
     refuse_many_operations,
+    refuse_much_work,
     unknown_form,
 )
 from gradharness.record.sites import Frame, Site
@@ -42,6 +44,7 @@ class Setting:
     fmt: Format
     example: Floats
     project: Callable[[Floats], Floats] = lambda point: point  # onto the arguments' spaces
+    most_work: float = math.inf
     in_own_order: bool = False  # whether an order that an op leaves open is the framework's
 
     def __post_init__(self) -> None:
@@ -107,6 +110,7 @@ class Path:
                 self._nodes.add(node)
                 pending += node.args
         refuse_many_operations(len(self._nodes))
+        refuse_much_work(len(self._nodes), len(self.example), 1, self.setting.most_work)
 
     def decide(self, entry: Node) -> bool:
         """For a branch in Python."""

@@ -123,6 +123,7 @@ class Record:
     branches: list[Branch] = field(default_factory=list)
     repairs: list[Callable[[], object]] = field(default_factory=list)  # undo writes to its state
     guide: Guide | None = None
+    forgotten: set[Value] = field(default_factory=set)  # whose numbers are only a shape and a dtype
 
     @classmethod
     def starting_from(
@@ -151,6 +152,11 @@ class Record:
         if self.guide:
             self.guide.follow(op)
         return op.outputs
+
+    def forget(self, value: Value) -> None:
+        array = self.numbers[value]
+        self.numbers[value] = np.broadcast_to(np.zeros((), array.dtype), array.shape)
+        self.forgotten.add(value)
 
     def ask(self, value: Value, site: Site) -> Array:
         """What Python is to be told of truth values or of an integer."""

@@ -22,6 +22,10 @@ Frame = tuple[CodeType, int]  # with the offset of the instruction in hand
 Span = tuple[int, int, int, int]  # the first and the last line, the first and the last column
 
 
+# Calls a checked function with a tuple of arguments, from a frame of that name.
+through_caller = eval(compile("lambda function, args: function(*args)", CALLER, "eval"))
+
+
 class Site(NamedTuple):
     file: str = ""
     line: int = 0

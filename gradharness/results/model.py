@@ -89,6 +89,8 @@ class Finding:
     deepest_at: dict[str, Input] | None = None  # the point that has it
     # Where they lie: for each argument, its size at evenly spaced quantiles, or at every point.
     quantiles: dict[str, list[str]] | None = None
+    truth: str = "exact"  # or `float64` or `differences`, whose witness is a recipe and no inputs
+    recipe: dict[str, Any] | None = None
 
 
 @dataclass
@@ -126,6 +128,7 @@ class Cell:
     more_plots: list[dict[str, Any]] = field(default_factory=list)  # for further parameter sets
     rejected: int = 0  # the passes that are inputs outside the domain, at which it raised
     without_value: int = 0  # the others outside it; counted only without a written spec
+    truth: str = "exact"  # the strongest that judged it: or `float64`, or `differences`
 
     @property
     def key(self) -> CellKey:

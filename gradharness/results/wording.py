@@ -27,13 +27,16 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def heading(cell: Cell) -> str:
-    where = ("" if cell.device == "cpu" else f" {cell.device}") + " compiled" * cell.compiled
-    return plain(f"{cell.op}  {cell.backend} {cell.impl}{where}  {cell.dtype} {cell.mode}")
+def heading(cell: Cell, with_impl: bool = True) -> str:
+    words = [cell.backend, cell.impl if with_impl else ""]
+    words += [cell.device if cell.device != "cpu" else "", "compiled" if cell.compiled else ""]
+    return plain(f"{cell.op}  {' '.join(filter(None, words))}  {cell.dtype} {cell.mode}")
 
 
 def describe(cell: Cell, finding: Finding) -> str:
     """One line: `nonfinite  at x = 1.467468e-20   got -inf, expected -4.827776e-20`."""
+    if finding.recipe:
+        return plain(_in_whole_arrays(finding))
     settings = [f"{name} = {shown(x, cell.dtype)}" for name, x in finding.inputs.items()]
     settings += [f"{name} = {shown(x, 'float64')}" for name, x in finding.params.items()]
     parts = [finding.outcome + (f"  at {', '.join(settings)}" if finding.inputs else "")]
@@ -45,6 +48,23 @@ def describe(cell: Cell, finding: Finding) -> str:
     if finding.message:
         parts.append(finding.message)
     return plain("   ".join(parts))
+
+
+def _in_whole_arrays(finding: Finding) -> str:
+    """`wrong  in the gradient of w[17], with x of shape (1, 2): got 3.91, expected 1.42`."""
+    place = ", ".join(filter(None, [finding.entry and f"in {finding.entry}", finding.way]))
+    pairs = [("got", finding.got), ("expected", finding.expected)]
+    numbers = [np.array(x, float) for _, x in pairs if x is not None]
+    # As many digits as tell the two apart.
+    digits = next(
+        (k for k in range(3, 17) if len({_digits(x, k) for x in numbers}) == len(numbers)), 17
+    )
+    words = [f"{word} {_digits(np.array(x, float), digits)}" for word, x in pairs if x is not None]
+    return f"{finding.outcome}  {place}: {', '.join(filter(None, [*words, finding.message]))}"
+
+
+def _digits(number: Any, count: int) -> str:
+    return f"{complex(*number) if number.ndim else float(number):.{count}g}"
 
 
 def blamed(finding: Finding, dtype: str) -> list[str]:

@@ -16,6 +16,7 @@ from gradharness.run.cluster import pool_for
 from gradharness.run.loading import runner_for
 from gradharness.run.notes import results_of
 from gradharness.run.pool import MOST_ON_A_GPU, MOST_WORKERS, cores
+from gradharness.run.progress import Advance
 from gradharness.run.runner import Job, Like, Plan
 from gradharness.run.selection import check_impls, chosen_backends, shard_of, validate
 from gradharness.run.tasks import Task
@@ -99,16 +100,30 @@ class Executor:
         planned = self.plan()
         cells = planned if keys is None else {key: planned[key] for key in keys}
         runnable = [cell for cell in cells.values() if cell.not_run is None]
-        for done, cell in enumerate(self.judge(runnable, more_to_come=keys is not None), 1):
+        judged = self.judge(runnable, more_to_come=keys is not None, progress=progress)
+        for done, cell in enumerate(judged, 1):
             cells[cell.key] = cell
             if progress:
                 progress(done, len(runnable), cell.key)
         return self.results(list(cells.values()))
 
     def judge(
-        self, cells: Sequence[Cell], more_to_come: bool, deadline: float | None = None
+        self,
+        cells: Sequence[Cell],
+        more_to_come: bool,
+        deadline: float | None = None,
+        progress: Progress | None = None,
     ) -> Iterator[Cell]:
-        """Planned cells that can run, each as it ends."""
+        """Planned cells that can run, each as it ends. `progress` is told of work within them."""
+        for answer in self._answers(cells, more_to_come, deadline):
+            if isinstance(answer, Cell):
+                yield answer
+            elif progress:
+                progress(*answer)
+
+    def _answers(
+        self, cells: Sequence[Cell], more_to_come: bool, deadline: float | None
+    ) -> Iterator[Cell | Advance]:
         if self._here:
             self._here.prepare(keys := [cell.key for cell in cells])
             yield from self._here.run(keys)
@@ -119,6 +134,8 @@ class Executor:
         with closing(self._pool.map(tasks.judge, [*self._tasks(cells)], most, deadline)) as answers:
             for task, cell in answers:
                 yield cell
+                if isinstance(cell, Advance):
+                    continue
                 left[cell.backend] -= 1
                 if not left[cell.backend]:
                     self._pool.release(task.framework, keep=int(more_to_come))

@@ -3,8 +3,17 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gradharness.results.model import CellKey
+
+
+class Advance(NamedTuple):
+    """Within the cells of one dtype, which end together."""
+
+    done: int
+    total: int
+    key: CellKey
 
 
 @contextmanager
@@ -25,5 +34,5 @@ def progress_bar() -> Iterator[Callable[[int, int, CellKey], None] | None]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda done, total, key: bar.update(
-            task, completed=done, total=total, description=f"{key.backend} {key.op}"
+            task, completed=done, total=total, description=f"{key.backend} {key.op} {key.dtype}"
         )

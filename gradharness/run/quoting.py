@@ -15,11 +15,14 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from gradharness import plugins
 from gradharness.paths import from_project, published
 
 BY_PATH = "checked"  # the name of a module that was loaded from its file
 _UNFRAMED = 3  # the last protocol of pickle in which a string may change its length
+_MOST_IN_A_LITERAL = 1024
 _PLAIN_ARRAYS = ("ndarray", "Tensor", "ArrayImpl")
 
 
@@ -109,6 +112,12 @@ def _array_lines(name: str, thing: Any) -> list[str]:
     maker = plugins.named(owner).array_maker if owner else ""
     maker = "numpy.array" if kind.__module__ == "numpy" else maker
     if not (maker and is_plain and kind.__name__ in _PLAIN_ARRAYS):
+        return []
+    # A literal has no strides, and a long one is slow to write and to read.
+    if (
+        np.prod(thing.shape) > _MOST_IN_A_LITERAL
+        or not getattr(thing, "is_contiguous", lambda: True)()
+    ):
         return []
     module = maker.rpartition(".")[0]
     numbers = re.sub(r"-?inf|nan", r'float("\g<0>")', repr(thing.tolist()))
@@ -205,13 +214,13 @@ def import_lines(module: ModuleType, name: str) -> list[str]:
         return [line]
     file = Path(str(module.__file__)).absolute()
     if not has_name:
-        folders = dict.fromkeys(map(_path_in_script, (file.parent, package_root(file))))
+        folders = dict.fromkeys(map(path_in_script, (file.parent, package_root(file))))
         return [
             "import importlib.util",
             "import os",
             "import sys",
             f"sys.path[:0] = [{', '.join(folders)}]",
-            f"found = importlib.util.spec_from_file_location({BY_PATH!r}, {_path_in_script(file)})",
+            f"found = importlib.util.spec_from_file_location({BY_PATH!r}, {path_in_script(file)})",
             f"{name} = sys.modules[{BY_PATH!r}] = importlib.util.module_from_spec(found)",
             f"found.loader.exec_module({name})",
         ]
@@ -219,10 +228,10 @@ def import_lines(module: ModuleType, name: str) -> list[str]:
         return [line]
     depth = module.__name__.count(".") + (file.stem == "__init__")
     root = file.parents[min(depth, len(file.parents) - 1)]
-    return ["import os", "import sys", f"sys.path.insert(0, {_path_in_script(root)})", line]
+    return ["import os", "import sys", f"sys.path.insert(0, {path_in_script(root)})", line]
 
 
-def _path_in_script(path: Path) -> str:
+def path_in_script(path: Path) -> str:
     """For a script that is run where the check was."""
     text = from_project(path)
     return f"os.path.{'expanduser' if text.startswith('~') else 'abspath'}({text!r})"

@@ -24,6 +24,7 @@ from gradharness.results.not_run import OTHER_PARAMETERS, no_device
 from gradharness.results.numbers import to_array
 from gradharness.run.cell import fill_cell
 from gradharness.run.limits import refuse_large
+from gradharness.run.progress import Advance
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, is_in_brief, own_params
 from gradharness.run.trial import Trial
@@ -36,7 +37,7 @@ CellWatch = Callable[[CellKey | None], AbstractContextManager[object]]
 class Like:
     """What a check has in place of a written spec."""
 
-    args: tuple[Any, ...]  # one ordinary example of each
+    args: Any  # one ordinary example of each; or a function that makes them, or `FILE.py:EXAMPLE`
     reference: Any = None  # another function as the spec: a callable, or `FILE.py:FUNC`
     spaces: Mapping[str, str] = field(default_factory=dict)  # by argument
 
@@ -157,7 +158,7 @@ class Runner:
 
     def run(
         self, keys: Sequence[CellKey], watch: CellWatch = lambda key: nullcontext()
-    ) -> Iterator[Cell]:
+    ) -> Iterator[Cell | Advance]:
         def shared(key: CellKey) -> tuple[str, str]:
             return key.op, key.dtype
 

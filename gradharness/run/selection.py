@@ -23,14 +23,15 @@ _MODES = ("value", "reverse")
 _TRACED_DEFAULTS = {"sizes": "ordinary", "examples": 24}
 
 
+def is_target(text: Any) -> bool:
+    """Whether it is `FILE.py:NAME`."""
+    is_named = isinstance(text, str) and re.search(r":[\w.]+$", text)
+    return bool(is_named) and not text.lower().endswith(".toml")
+
+
 def is_traced(spec: Any, has_example: bool, has_spaces: bool) -> bool:
     """Whether a check goes by a function, as a callable or as `FILE.py:FUNC`, or else by a spec."""
-    is_target = (
-        isinstance(spec, str)
-        and re.search(r":[\w.]+$", spec)
-        and not spec.lower().endswith(".toml")
-    )
-    traced = spec is None or callable(spec) or bool(is_target)
+    traced = spec is None or callable(spec) or is_target(spec)
     if traced and not has_example:
         raise UsageError(
             "give one ordinary example of each argument, as in --like 3,4,0 or like=(x, y); "
@@ -42,19 +43,21 @@ def is_traced(spec: Any, has_example: bool, has_spaces: bool) -> bool:
 
 
 def traced_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    if given.get("param") or given.get("params"):
+        raise UsageError("--param sets a spec's parameter; without a spec, put the value in like")
     return _TRACED_DEFAULTS | {name: value for name, value in given.items() if value is not None}
 
 
 def for_tracing(options: Options, example_dtypes: Iterable[str] = ()) -> Options:
     """The defaults of `check`, and the example's own dtype beside them."""
-    if options.params:
-        raise UsageError("--param sets a spec's parameter; without a spec, put the value in like")
     dtypes = options.dtypes or tuple(dict.fromkeys([*sorted(example_dtypes), *_DTYPES]))
     return replace(options, dtypes=dtypes, modes=options.modes or _MODES)
 
 
 def aimed_at(spec: str | PathLike[str], options: Options) -> Options:
     """The options for one function: this spec, and the defaults of `check`."""
+    if options.wrt or options.fixed:
+        raise UsageError(f"{spec} states its own arguments: leave out wrt and fixed, or the spec")
     source = spec if isinstance(spec, str) else Path(spec)
     return replace(
         options,

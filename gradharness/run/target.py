@@ -5,16 +5,22 @@ import importlib.util
 import inspect
 import re
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError, describe, unknown
+from gradharness.results.baseline.model import Row
+from gradharness.results.baseline.owners import row_for
 from gradharness.run.identity import identity
 from gradharness.run.quoting import BY_PATH, import_lines, package_root, quote
+
+if TYPE_CHECKING:
+    from gradharness.run.runner import Job
 
 
 def split_target(target: str) -> tuple[str, str]:
@@ -90,6 +96,22 @@ def adopt_function(function: Any, op: str, backend: str | None) -> tuple[Backend
     if inspect.ismethod(function) and isinstance(function.__self__, type):
         name = f"{function.__self__.__name__}.{name}"
     return _adopt(function, op, backend, name, *quote(function))
+
+
+def load(function: Any, op: str, backend: str | None) -> tuple[Backend, Implementation]:
+    return (adopt_function if callable(function) else load_target)(function, op, backend)
+
+
+def in_baseline(
+    job: "Job", backend: Backend, user: Implementation
+) -> tuple[Implementation, str | None]:
+    """Under the name of its own rows, and with its identity."""
+    if job.name or not job.options.baseline:
+        return replace(user, name=job.name or user.name), None
+    folder = job.options.baseline.resolve().parent
+    owner = identity_of_target(job.function, folder)
+    row = row_for(Row(user.op, backend.name, user.name), owner, job.owners, folder)
+    return replace(user, name=row.impl), owner
 
 
 def _adopt(

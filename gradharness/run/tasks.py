@@ -11,6 +11,7 @@ from gradharness.results.findings import error_finding, joined
 from gradharness.results.model import Cell, CellKey
 from gradharness.run.loading import runner_for
 from gradharness.run.pool import STARTING_SECONDS, Pool
+from gradharness.run.progress import Advance
 from gradharness.run.runner import CellWatch, Job, Plan
 from gradharness.run.worker import Lost
 
@@ -43,7 +44,7 @@ def plan(pool: Pool, task: Task, planner: Callable[..., Any] = _plan_here) -> It
         raise UsageError(f"cannot load {subject}: {loss}") from None
 
 
-def judge(pool: Pool, task: Task) -> Iterator[Cell]:
+def judge(pool: Pool, task: Task) -> Iterator[Cell | Advance]:
     """A crash or a hang costs one cell."""
     pending, prepare = dict(task.cells), True
     while pending:
@@ -51,8 +52,9 @@ def judge(pool: Pool, task: Task) -> Iterator[Cell]:
         try:
             for cell in _cells(pool, task._replace(cells=dict(pending)), prepare):
                 prepared = True
-                if cell:
+                if isinstance(cell, Cell):
                     del pending[cell.key]
+                if cell:
                     yield cell
         except Lost as loss:
             pool.check_open()  # to be ended from here is no crash
@@ -62,13 +64,13 @@ def judge(pool: Pool, task: Task) -> Iterator[Cell]:
             prepare = prepare and prepared
 
 
-def _cells(pool: Pool, task: Task, prepare: bool) -> Iterator[Cell | None]:
+def _cells(pool: Pool, task: Task, prepare: bool) -> Iterator[Cell | Advance | None]:
     timeout = task.job.options.timeout
     patience = timeout + _COMPILING_SECONDS
     return pool.ask(task.framework, _judge_here, (task, prepare), timeout, patience)
 
 
-def _judge_here(watch: CellWatch, task: Task, prepare: bool) -> Iterator[Cell | None]:
+def _judge_here(watch: CellWatch, task: Task, prepare: bool) -> Iterator[Cell | Advance | None]:
     runner, keys = runner_for(task.job, task.backend), list(task.cells)
     if prepare:
         runner.prepare(keys)
@@ -83,7 +85,7 @@ def _after_loss(pool: Pool, task: Task, cell: Cell, cause: str) -> Cell:
         with suppress(Lost):
             on_grid = replace(task.job, options=replace(options, examples=0))
             alone = task._replace(job=on_grid, cells={cell.key: cell})
-            (cell,) = filter(None, _cells(pool, alone, prepare=False))
+            (cell,) = (x for x in _cells(pool, alone, prepare=False) if isinstance(x, Cell))
             if not cell.counts.get("error"):
                 finding.found_by = "search"
     pool.check_open()

@@ -50,8 +50,10 @@ class TracedRunner(Runner):
         example: Example,
         own: Binding,
         reference: tuple[str, Binding] | None = None,
+        work: float = np.inf,
     ) -> None:
         """`reference` is the function that stands for a spec, with its name."""
+        self._work = work
         self._op, self._example, self._own = user.op, example, own
         self._reference = reference[1] if reference else own
         self._trace = cache(self._trace_or_refusal)
@@ -93,7 +95,7 @@ class TracedRunner(Runner):
         if (np.isinf(numbers) != np.isinf(self._example.numbers)).any():
             return NotOffered(f"the example overflows {dtype}")
         try:
-            found = trace(binding.tracer, self._op, self._example.args, numbers, fmt)
+            found = trace(binding.tracer, self._op, self._example.args, numbers, fmt, self._work)
         except UsageError as refusal:
             return refusal
         if binding is self._own and (repairs := found.paths[0].repairs):

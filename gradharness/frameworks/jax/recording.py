@@ -18,6 +18,7 @@ from gradharness.frameworks.jax.recorder.trace import record_call, record_of
 from gradharness.frameworks.jax.recorder.tracer import Recorded
 from gradharness.inputs.example import is_array, to_numpy
 from gradharness.lowering.ops import Lowering
+from gradharness.realsize.subject import Request, Subject
 from gradharness.record.model import Array, Op, Record
 from gradharness.recording import Recorder, as_literal
 
@@ -57,6 +58,11 @@ class JaxRecorder(Recorder):
     def computing(self, dtype: str) -> AbstractContextManager[object]:
         settings: AbstractContextManager[object] = jax.enable_x64(dtype == "float64")
         return settings
+
+    def subject(self, request: Request) -> Subject:
+        from gradharness.frameworks.jax.realsize.subject import JaxSubject
+
+        return JaxSubject(request)
 
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]

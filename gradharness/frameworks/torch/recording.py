@@ -1,7 +1,7 @@
 """torch's recorder, as the rest of gradharness sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from gradharness.frameworks.torch.lowering import ops
+from gradharness.frameworks.torch.realsize.settings import eagerly
 from gradharness.frameworks.torch.recorder import probes
 from gradharness.frameworks.torch.recorder.calls import record_call
 from gradharness.frameworks.torch.recorder.kernels import TorchKernel
 from gradharness.frameworks.torch.recorder.script import unoptimised
 from gradharness.inputs.example import is_array, to_numpy
 from gradharness.lowering.ops import Lowering
+from gradharness.realsize.subject import Request, Subject
 from gradharness.record.model import Array, Op, Record
 from gradharness.recording import Recorder, as_literal
 
@@ -53,8 +55,15 @@ class TorchRecorder(Recorder):
         is_foreign = is_array(array) and not isinstance(array, Tensor)
         return torch.as_tensor(np.array(to_numpy(array))) if is_foreign else array
 
-    def calling(self) -> AbstractContextManager[object]:
-        return unoptimised()
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        with unoptimised(), eagerly():
+            yield
+
+    def subject(self, request: Request) -> Subject:
+        from gradharness.frameworks.torch.realsize.subject import TorchSubject
+
+        return TorchSubject(request)
 
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]

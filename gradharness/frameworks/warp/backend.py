@@ -18,11 +18,13 @@ from gradharness.backends import running
 from gradharness.backends.base import Call, Implementation, NotRun
 from gradharness.backends.running import Array
 from gradharness.backends.table import TabledBackend
-from gradharness.backends.users import UserFunction
+from gradharness.backends.users import UserFunction, parameters_of
+from gradharness.errors import UsageError
 from gradharness.floats import FORMATS
 from gradharness.frameworks.warp.calls import signatures, source
 from gradharness.frameworks.warp.calls.kernels import BLOCK_DIM, Kernels, captured_errors
 from gradharness.frameworks.warp.calls.reproducer import write_reproducer
+from gradharness.frameworks.warp.realsize.functions import advice_for
 
 
 class WarpBackend(TabledBackend):
@@ -59,7 +61,11 @@ class WarpBackend(TabledBackend):
     def adopt(
         self, op: str, function: Any, name: str, source: str, preamble: str
     ) -> Implementation:
-        user = UserFunction(function, signatures.parameters_of_func(function))
+        if isinstance(function, wp.Kernel):
+            raise UsageError(advice_for(function))
+        is_launched = isinstance(function, wp.Function)
+        parameters = (signatures.parameters_of_func if is_launched else parameters_of)(function)
+        user = UserFunction(function, parameters)
         lengths = signatures.lengths_of(function)
         return Implementation(op, user, name, "user", source, preamble, lengths=lengths)
 

@@ -6,14 +6,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+import warp as wp
+
 from gradharness.backends.base import Implementation
 from gradharness.backends.users import UserFunction
 from gradharness.errors import UsageError
 from gradharness.frameworks.warp.lowering import tracer
 from gradharness.frameworks.warp.lowering.launch import Launch
+from gradharness.frameworks.warp.realsize.functions import as_launches
+from gradharness.frameworks.warp.realsize.launches import ARRAYS
+from gradharness.frameworks.warp.realsize.subject import WarpSubject
 from gradharness.frameworks.warp.recorder import launches
 from gradharness.frameworks.warp.recorder.simulation import simulate
-from gradharness.inputs.example import Example
+from gradharness.inputs.example import Example, dtype_of
+from gradharness.lowering.limits import Refusal
+from gradharness.realsize.subject import Request, Subject
 from gradharness.record.model import Record
 from gradharness.recording import Binding, Recorder
 
@@ -30,10 +38,30 @@ class WarpRecorder(Recorder):
     ) -> Callable[[], Record] | None:
         return launches.failing_step(function, args, names)
 
+    def example_for(self, function: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A `@wp.func` is differentiated by every number up to its last vector or matrix."""
+        last = max((k for k, x in enumerate(args) if dtype_of(x)), default=0)
+        is_varied = [isinstance(function, wp.Function) and k < last for k in range(len(args))]
+        pairs = zip(args, is_varied, strict=True)
+        return tuple(np.array(x) if own and isinstance(x, float) else x for x, own in pairs)
+
+    def subject(self, request: Request) -> Subject | None:
+        if request.compiled:
+            return None
+        is_launched = isinstance(request.function, wp.Function)
+        if not is_launched and not ARRAYS.arrays(request.args, ""):
+            return None
+        return WarpSubject(as_launches(request) if is_launched else request)
+
+    def is_all_exact(self, function: Any) -> bool:
+        return isinstance(function, wp.Function)
+
     def bind(self, user: Implementation, example: Example) -> Binding:
         """A kernel passes on the defaults of the parameters after the arrays."""
         own, names, held = user.function, list(example.args.spaces), example.held
         assert isinstance(own, UserFunction)
+        if ARRAYS.arrays(example.like, ""):
+            raise Refusal("launches on arrays have no exact truth")
         if not example.leads_with_arrays or not all(isinstance(x, int | float) for x in held):
             raise UsageError("on Warp, like holds floating arrays, then perhaps Python numbers")
         parameters = own.parameters

@@ -25,7 +25,8 @@ from gradharness.vocabulary import LEVELS, OUTCOMES
 
 _MAX_CELLS = 12
 _MAX_UNDECIDED = 3
-_MAX_LEFT_OUT = 3
+_MAX_LEFT_OUT = 6
+_MAX_ARRAYS = 4
 _UNJUDGED = ("unspecified", "error")
 
 
@@ -66,13 +67,20 @@ def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
 
 
 def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
-    yield f"{heading(cell)}  {cell.level or 'not run'}"
     findings = in_order(findings)
+    if (truth := findings[0].truth) == "exact":
+        yield f"{heading(cell)}  {cell.level or 'not run'}"
+    else:
+        yield f"{heading(cell, cell.impl.partition('.')[0] != cell.op)}  {cell.level}  (truth: {truth})"
     for (outcome, *_), alike in grouped(findings, _kind_of_fault).items():
         yield f"  {describe(cell, alike[0])}"
         yield from (f"    {line}" for line in blamed(alike[0], cell.dtype))
         if alike[0].mend:
             yield from ("    mend:", *(f"      {line}" for line in alike[0].mend.splitlines()))
+        if others := [str(x.recipe["array"]) for x in alike[1:] if x.recipe and x.entry]:
+            yield f"    {outcome} also in {', '.join(others[:_MAX_ARRAYS])}" + (
+                f" and {len(others) - _MAX_ARRAYS} more" if others[_MAX_ARRAYS:] else ""
+            )
         if ranges := ranges_in_words(cell, alike):
             yield f"    {outcome} for {ranges}"
 
@@ -91,7 +99,13 @@ def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
 
 def _kind_of_fault(finding: Finding) -> tuple[Any, ...]:
     culprit = finding.culprit
-    return finding.outcome, finding.ordinary, culprit and (culprit.op, culprit.file, culprit.line)
+    place = culprit and (culprit.op, culprit.file, culprit.line)
+    return (
+        finding.outcome,
+        finding.ordinary,
+        place,
+        finding.recipe and (finding.way, finding.message),
+    )
 
 
 def _undecided(cells: Sequence[Cell]) -> Iterator[str]:

@@ -27,13 +27,13 @@ class JaxKernel:
 
     @cached_property
     def _run(self) -> Any:
-        return jax.jit(self._outputs)
+        return jax.jit(self.outputs)
 
     @cached_property
     def _pull(self) -> Any:
         return jax.jit(self.gradients)
 
-    def _outputs(self, *inputs: Any) -> list[Any]:
+    def outputs(self, *inputs: Any) -> list[Any]:
         return list(jax.tree.leaves(self._function(*inputs)))
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -44,7 +44,7 @@ class JaxKernel:
         seeds = {k: x for k, x in enumerate(cotangents) if x is not None}
 
         def seeded_outputs(moved: dict[int, Any]) -> dict[int, Any]:
-            outputs = self._outputs(*(moved.get(*each) for each in enumerate(inputs)))
+            outputs = self.outputs(*(moved.get(*each) for each in enumerate(inputs)))
             return {k: outputs[k] for k in seeds}
 
         _, pull = jax.vjp(seeded_outputs, {k: x for k, x in enumerate(inputs) if moving[k]})

@@ -100,7 +100,8 @@ def _check(watch: CellWatch, job: Job, name: str) -> Iterator[Plan | None]:
     runner, plan = _first_that_traces(job, name)
     yield None  # from here on, only a call of the op is timed
     keys = [cell.key for cell in plan.cells if not cell.not_run]
-    done = {cell.key: cell for cell in runner.run(keys, watch)} if runner else {}
+    answers = runner.run(keys, watch) if runner else ()
+    done = {cell.key: cell for cell in answers if isinstance(cell, Cell)}
     cells = [replace(done.get(cell.key, cell), kind="native") for cell in plan.cells]
     notes = [replace(note, kind="native") for note in plan.implementations]
     yield replace(plan, cells=cells, implementations=notes)

@@ -198,7 +198,8 @@ class Contents:
         numbers = self._record.numbers
         while memory.sharers:
             value = memory.sharers.pop()
-            numbers[value] = np.array(numbers[value], order="K")
+            if value not in self._record.forgotten:
+                numbers[value] = np.array(numbers[value], order="K")
 
     def _has_gradient(self, held: _Held) -> bool:
         tensor = held.tensor

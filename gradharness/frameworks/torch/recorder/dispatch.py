@@ -1,7 +1,7 @@
 """Recording each ATen op that reaches the dispatcher. Whatever torch computes comes by there."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -37,6 +37,25 @@ _BY_SHAPE_ALONE = (
 _BY_MASK = ("index", "index_put", "_index_put_impl", "masked_select", "masked_scatter", "nonzero")
 
 
+@dataclass(frozen=True)
+class Recall:
+    """A call again, with other tensors for the values among its arguments."""
+
+    func: Any
+    args: Any
+    kwargs: Any
+    inputs: Sequence[Value]
+
+    def __call__(self, *tensors: Tensor) -> Any:
+        given = dict(zip(self.inputs, tensors, strict=True))
+        args, kwargs = mapped((self.args, self.kwargs), Value, given.__getitem__)
+        return self.func(*args, **kwargs)
+
+    def widened(self, wider: Callable[[torch.dtype], torch.dtype]) -> "Recall":
+        args, kwargs = mapped((self.args, self.kwargs), torch.dtype, wider)
+        return replace(self, args=args, kwargs=kwargs)
+
+
 class Dispatch(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -65,20 +84,18 @@ class Dispatch(TorchDispatchMode):
     ) -> tuple[Op, Any, Any]:
         """An op that calls the function again, and its arguments with values for their tensors."""
         devices: dict[Value, Any] = {}
+        dtypes: dict[Value, Any] = {}
 
         def value_of(tensor: Tensor) -> Value:
             devices[value := read(tensor)] = tensor.device
+            dtypes[value] = tensor.dtype
             return value
 
         args, kwargs = mapped((args, kwargs), Tensor, value_of)
         inputs = list(devices)
-
-        def function(*tensors: Tensor) -> Any:
-            given = dict(zip(inputs, tensors, strict=True))
-            own, keywords = mapped((args, kwargs), Value, given.__getitem__)
-            return func(*own, **keywords)
-
+        function = Recall(func, args, kwargs, inputs)
         kernel = TorchKernel(function, [x.moves for x in inputs], [*devices.values()], how)
+        kernel.dtypes = [*dtypes.values()]
         return Op(name, self.site(), kernel, inputs), args, kwargs
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -208,6 +225,7 @@ def _without_writing(call: AtenCall) -> Callable[..., Any]:
         own = AtenCall(func, *mapped((args, kwargs), Tensor, Tensor.clone))
         return among(own.run(), Tensor) or own.written
 
+    on_copies.namespace = func.namespace  # type: ignore[attr-defined]
     return on_copies
 
 

@@ -108,6 +108,7 @@ class TorchKernel:
         """By default all floating inputs move, and all are on the CPU."""
         self.function, self._moving, self.devices = function, moving, devices
         self.circumstances = circumstances or Circumstances()
+        self.dtypes: Sequence[torch.dtype] = ()  # of its inputs, where it was recorded
 
     def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
         tensors = [*map(to_tensor, inputs, self.devices or ["cpu"] * len(inputs))]

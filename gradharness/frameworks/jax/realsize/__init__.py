@@ -1,0 +1,1 @@
+"""A JAX function or module, called on whole arrays."""

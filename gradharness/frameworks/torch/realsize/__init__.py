@@ -1,0 +1,1 @@
+"""A torch function or module, called on whole tensors."""

@@ -1,0 +1,1 @@
+"""A Python function that launches Warp kernels, called under a tape."""

@@ -1,0 +1,1 @@
+"""Checking a function on whole arrays, against a replay in float64 or against differences."""

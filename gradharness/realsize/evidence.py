@@ -1,0 +1,123 @@
+"""What can be learnt around one draw. Each part costs calls, so it is found only when asked for."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gradharness.floats import FORMATS, Format
+from gradharness.realsize.drawing import Planted, cast_all, generator
+from gradharness.realsize.numbers import Array, Arrays, is_finite, largest, like, signed, wide
+from gradharness.realsize.rule import is_close, rounding_of
+from gradharness.realsize.subject import Draw, Step
+from gradharness.realsize.truths import Truth
+from gradharness.realsize.values import scale_of
+
+_PAIRS = 2
+
+
+class Evidence:
+    def __init__(
+        self, draw: Draw, truth: Truth, fmt: Format, widest: Callable[[], str | None]
+    ) -> None:
+        """`fmt` is the coarsest in the computation. `widest` finds a wider dtype that it takes."""
+        self.draw, self.truth, self.fmt, self.widest = draw, truth, fmt, widest
+        self.value_jumps = False
+
+    def _moved(self, share: float, count: int, moves_zeros: bool) -> Iterator[Arrays]:
+        """In opposite pairs, so that both sides of each kink are met."""
+        arrays, random = self.truth.arrays, generator(self.draw.seed, "rounding")
+        names = [*self.truth.centre.gradients] or [x.name for x in self.truth.subject.moving]
+        for _ in range(count):
+            seed = random.integers(2**32)
+            for sign in (share, -share):
+                noise = np.random.default_rng(seed)
+                yield arrays | {x: _shaken(arrays[x], sign, noise, moves_zeros) for x in names}
+
+    def _at(self, arrays: Arrays) -> Step | None:
+        with suppress(Exception):
+            step, shapes = (
+                self.truth.at(arrays),
+                [x.shape for x in self.truth.centre.values.values()],
+            )
+            if not step.error and [x.shape for x in step.values.values()] == shapes:
+                return step
+        return None
+
+    def _is_continuous(self, step: Step | None, share: float) -> bool:
+        pairs = (
+            zip(step.values.values(), self.truth.centre.values.values(), strict=True)
+            if step
+            else ()
+        )
+        return bool(step) and all(
+            is_close(x, y, share) or largest(wide(x) - wide(y)) <= share * is_finite(x)
+            for x, y in pairs
+        )
+
+    @cached_property
+    def beside(self) -> Step | None:
+        """So near that only a kink makes a difference. None if the value jumps on the way."""
+        share = max(2 * self.truth.fmt.eps, min(self.fmt.eps, FORMATS["float32"].eps) / 4096)
+        step = self._at(next(self._moved(share, 1, moves_zeros=True)))
+        limit = rounding_of(max(self.truth.fmt, FORMATS["float32"], key=lambda fmt: fmt.eps))
+        return step if self._is_continuous(step, limit) else None
+
+    @cached_property
+    def samples(self) -> list[Step]:
+        """Zeros are moved too, unless that changes what the function does, as in a mask."""
+        share = max(rounding_of(self.fmt), 2 * self.truth.fmt.eps)
+        self.value_jumps = self.beside is None
+        moves = self._moved(share, _PAIRS, moves_zeros=not self.value_jumps)
+        return [*filter(None, map(self._at, moves))] or [self.truth.centre]
+
+    @cached_property
+    def plain(self) -> Step | None:
+        return self.truth.plain()
+
+    @cached_property
+    def wider(self) -> Step | None:
+        """The function itself, in more precision."""
+        if widest := self.widest():
+            with suppress(Exception):
+                arrays = cast_all(self.draw.arrays, widest)
+                return self.truth.subject.step(replace(self.draw, arrays=arrays))
+        return None
+
+    @cached_property
+    def limit(self) -> Step | None:
+        """On the way to a planted edge, if the values stay bounded there."""
+        if not isinstance(self.draw, Planted):
+            return None
+        near = self.truth.fmt.eps**0.5 * 4
+        steps = [
+            self._at(_towards(self.truth.arrays, self.draw.before, x)) for x in (near**0.5, near)
+        ]
+        if not (steps[0] and steps[1]):
+            return None
+        pairs = zip(steps[0].values.values(), steps[1].values.values(), strict=True)
+        is_bounded = all(
+            is_finite(closer) and largest(wide(closer) - wide(x)) <= largest(x) / 8 + near**0.25
+            for x, closer in pairs
+        )
+        return steps[1] if is_bounded else None
+
+
+def _shaken(array: Array, share: float, random: np.random.Generator, moves_zeros: bool) -> Array:
+    numbers = wide(array)
+    sizes = np.where(np.isfinite(numbers), np.abs(numbers), 0)
+    if moves_zeros:
+        sizes = np.where(sizes == 0, scale_of(array), sizes)
+    return like(numbers + share * sizes * signed(random, array), array)
+
+
+def _towards(arrays: Arrays, before: Mapping[str, Array], share: float) -> Arrays:
+    """This share of the way back from the edge. A mask becomes a low number."""
+    changed = {}
+    for name, old in before.items():
+        edge = wide(arrays[name])
+        between = np.where(edge == wide(old), edge, edge + share * (wide(old) - edge))
+        changed[name] = like(np.where(np.isinf(edge), -1 / share, between), arrays[name])
+    return arrays | changed

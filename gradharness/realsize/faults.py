@@ -1,0 +1,63 @@
+"""What one call showed."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from gradharness.realsize.differences import Slip
+from gradharness.realsize.subject import CustomRule
+from gradharness.results.findings import badness
+
+
+class Cause(Enum):
+    LOGIC = auto()  # the number is not that of the mathematics
+    ROUNDING = auto()  # it is right in more precision
+    NONFINITE = auto()
+    BEHAVIOUR = auto()  # a write or an exception, which has no number
+
+
+@dataclass
+class Flaw:
+    """In one array: a result, or the gradient of a leaf."""
+
+    mode: str
+    outcome: str
+    array: str
+    cause: Cause
+    message: str = ""
+    shape: tuple[int, ...] = ()
+    index: int | None = None  # flat
+    got: complex | None = None
+    expected: complex | None = None
+    slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
+    is_second: bool = False  # only a second backward pass shows it
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.mode, self.outcome, self.array
+
+    def locate(self) -> None:
+        if self.slip:
+            self.index, self.got, self.expected = self.slip.entry
+            if self.index is None:
+                self.message = "summed along a random direction, since no one entry stands out"
+            self.slip = None
+
+
+@dataclass
+class Examined:
+    truth: str = ""
+    outcomes: dict[str, str] = field(default_factory=dict)  # by mode, the worst
+    flaws: list[Flaw] = field(default_factory=list)
+    not_run: dict[str, str] = field(default_factory=dict)  # by mode, why
+    is_rejected: bool = False  # the forward pass raised
+    has_no_value: bool = False
+    results: dict[str, int] = field(default_factory=dict)  # the rank of each
+    unreached: list[str] = field(default_factory=list)  # leaves and results without a gradient
+    rules: list[CustomRule] = field(default_factory=list)
+    suspicion: tuple[CustomRule, str] | None = None
+
+    def add(self, flaw: Flaw | None) -> None:
+        if flaw:
+            self.flaws.append(flaw)
+            worst = self.outcomes.get(flaw.mode, "pass")
+            self.outcomes[flaw.mode] = max(flaw.outcome, worst, key=badness)

@@ -1,0 +1,134 @@
+"""Choosing the strongest truth that a function allows, and checking it before it is used."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from gradharness.backends.base import NotRun
+from gradharness.errors import UsageError, describe
+from gradharness.floats import FORMATS
+from gradharness.realsize import rule
+from gradharness.realsize.differences import directions, moved
+from gradharness.realsize.drawing import Drawer, generator
+from gradharness.realsize.numbers import Arrays, coarsest, is_finite
+from gradharness.realsize.pairing import Reference
+from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.subject import Draw, Replay, Role, Step, Subject
+from gradharness.realsize.truths import Differenced, Replayed, Truth
+
+_LEAK_STEP = 2**-4
+
+
+class Sources:
+    def __init__(
+        self, subject: Subject, reference: Reference | None, drawer: Drawer, dtype: str
+    ) -> None:
+        """`dtype` is one in which the function runs."""
+        self._subject, self._reference, self._drawer = subject, reference, drawer
+        self._source = reference or subject
+        self._dtype, self._steps = dtype, dict[str, float]()
+        self._refusals: dict[str, str | None] = {dtype: None}
+        example = drawer.draw(Recipe(), dtype)
+        self._values = subject.values(example)
+        if not self._values:
+            raise UsageError("the function returns no floating array")
+        self._share = rule.imprecise_share(coarsest(self._values.values()), FORMATS[dtype])
+        self._share = max(self._share, rule.imprecise_share(FORMATS[dtype]))
+        reseeded = subject.values(replace(example, seed=example.seed + 1))
+        self.is_random = not rule.are_alike(reseeded, self._values, self._share)
+        if self.is_random and not rule.are_alike(
+            subject.values(example), self._values, self._share
+        ):
+            raise UsageError(
+                "its result differs from call to call under one seed: it keeps state, or draws "
+                "from a generator of its own; pass the noise in"
+            )
+        self.is_recorded = self._can_replay(example)
+
+    def _plain(self, draw: Draw) -> Draw:
+        """Contiguous, unless the layout decides which entries a random mask drops."""
+        arguments = (x.name for x in self._subject.leaves.values() if x.role is Role.ARGUMENT)
+        layouts = draw.layouts if self.is_random else dict.fromkeys(arguments, "contiguous")
+        return replace(draw, layouts=layouts, cotangent_layout="contiguous")
+
+    def _can_replay(self, example: Draw) -> bool:
+        if not (replay := self._source.replay(draw := self._plain(example))):
+            return False
+        self._drawer.flow = replay.flow
+        try:
+            if self.is_random and not self._reference:  # a compiler draws in its own way
+                return rule.are_alike(
+                    replay.run(draw.arrays, None, False).values, self._values, self._share
+                )
+            return not replay.has_leaks or self._follows(replay, draw)
+        except Exception:
+            return False
+
+    def _follows(self, replay: Replay, draw: Draw) -> bool:
+        """Whether what left the framework stays out of the result, as a number in a log does."""
+        names = [leaf.name for leaf in self._subject.moving]
+        (aside,) = directions(draw.arrays, {}, [names], generator(draw.seed, "leak"), False)
+        other = replace(draw, arrays=moved(draw.arrays, aside, _LEAK_STEP))
+        real, replayed = self._source.values(other), replay.run(other.arrays, None, False).values
+        return rule.are_alike(replayed, real, 4 * coarsest(real.values()).eps)
+
+    def refusal(self, dtype: str) -> str | None:
+        """Why the function does not offer a further dtype, if it does not."""
+        if dtype not in self._refusals:
+            self._refusals[dtype] = self._try(dtype)
+        return self._refusals[dtype]
+
+    def _try(self, dtype: str) -> str | None:
+        if not self._subject.can_cast:
+            return f"its arrays are of {self._dtype}"
+        draw = self._drawer.draw(Recipe(), dtype)
+        try:
+            step = self._subject.step(draw)
+            if step.error and not isinstance(step.error, NotRun) and not self._is_broken:
+                raise step.error
+            if self._reference and not self.is_recorded:
+                self._reference.values(draw)
+        except NotRun as reason:
+            return str(reason)
+        except Exception as error:
+            return f"the function does not take {dtype}: {describe(error)}"
+        share = max(4 * self._share, rule.imprecise_share(FORMATS[dtype]), rule.LARGEST_SHARE)
+        is_seen = self.is_recorded and not self._reference
+        if (
+            is_seen
+            or rule.are_alike(step.values, self._values, share)
+            or not _all_finite(self._values)
+        ):
+            return None
+        return f"the function gives other values in {dtype}, so it cannot be meant for that"
+
+    @cached_property
+    def _is_broken(self) -> bool:
+        return bool(self._subject.step(self._drawer.draw(Recipe(), self._dtype)).error)
+
+    def widest(self, dtype: str) -> str | None:
+        """A wider dtype that the function takes."""
+        wider = (x for x in ("float64", "float32") if FORMATS[x].bits > FORMATS[dtype].bits)
+        return next((x for x in wider if not self.refusal(x)), None)
+
+    def truth(self, draw: Draw, dtype: str, got: Step, is_smooth: bool) -> Truth:
+        curved: Mapping[str, str | None] = self._drawer.declared
+        plain = self._plain(draw)
+        if not self._reference and not got.error:  # the spec has no say in what is differentiable
+            seeds, seeded = draw.cotangents, got.seeded
+            plain = replace(plain, cotangents=lambda k, x: seeds(k, x) if k in seeded else None)
+        if self.is_recorded and (replay := self._source.replay(plain)):
+            # The frameworks' factorisations read one triangle, and give a gradient for both.
+            symmetric = {k: x for k, x in self._drawer.surfaces.items() if x == "symmetric"}
+            truth = Replayed(self._subject, plain, {**symmetric, **curved}, replay)
+            truth.has_gradients = not got.error
+            with suppress(Exception):  # an op may lack float64, or a derivative
+                if truth.centre and (not is_smooth or truth.has_sound_rules()):
+                    return truth
+        widest = self.widest(dtype)
+        return Differenced(self._subject, plain, curved, self._reference, widest, self._steps)
+
+
+def _all_finite(arrays: Arrays) -> bool:
+    return all(map(is_finite, arrays.values()))

@@ -1,0 +1,219 @@
+"""All the recipes of one dtype, and the smallest sizes that show each fault."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+from gradharness.backends.base import NotRun
+from gradharness.blame.culprit import quietly
+from gradharness.errors import UsageError, describe
+from gradharness.floats import FORMATS
+from gradharness.judge.rule import Tolerance
+from gradharness.options import Options
+from gradharness.realsize import precondition
+from gradharness.realsize.comparing import Standard
+from gradharness.realsize.drawing import Drawer
+from gradharness.realsize.examining import Examiner
+from gradharness.realsize.faults import Examined, Flaw
+from gradharness.realsize.pairing import Reference
+from gradharness.realsize.plan import Planner
+from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.sources import Sources
+from gradharness.realsize.subject import Subject
+from gradharness.results.findings import is_fault
+
+MODES = ("value", "reverse", "forward")
+_MOST_SHRINKS = 10
+
+
+@dataclass
+class Sighting:
+    """The flaws that one recipe was the first to show."""
+
+    recipe: Recipe
+    examined: Examined
+    flaws: list[Flaw]
+
+
+@dataclass
+class Tally:
+    """Of one dtype."""
+
+    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    not_run: dict[str, str] = field(default_factory=dict)
+    sightings: list[Sighting] = field(default_factory=list)
+    repeats: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by a flaw's key
+    example: Examined = field(default_factory=Examined)
+    rejected: int = 0
+    without_value: int = 0
+
+
+class Survey:
+    def __init__(
+        self,
+        subject: Subject,
+        reference: Subject | None,
+        options: Options,
+        spaces: Mapping[str, str],
+    ) -> None:
+        self.subject, self._options = subject, options
+        self.reference = Reference(subject, reference) if reference else None
+        self.drawer = Drawer(subject, options.seed, spaces)
+        self._is_ready = False
+        self._unusable: dict[str, str] = {}
+        self._has_varied = False
+
+    def _start(self) -> None:
+        """The example's own dtype leads, unless this machine cannot compute in it."""
+        subject, drawer, options = self.subject, self.drawer, self._options
+        for dtype in dict.fromkeys([drawer.own_dtype, "float32"]):
+            try:
+                self._sources = Sources(subject, self.reference, drawer, dtype)
+                break
+            except NotRun as reason:
+                self._unusable[dtype] = str(reason)
+            except UsageError:
+                raise
+            except (Exception, SystemExit) as error:
+                raise UsageError(f"the function raises at its example: {describe(error)}") from None
+        else:
+            raise UsageError(f"not run: {next(iter(self._unusable.values()))}")
+        tolerance = Tolerance(rtol=options.rtol, atol=options.atol)
+        standard = Standard(tolerance, FORMATS[drawer.own_dtype], drawer.declared)
+        self._examiner = Examiner(subject, self.reference, drawer, self._sources, standard)
+        self._leading, is_seen = dtype, self._sources.is_recorded
+        self._planner = Planner(subject, drawer, self._accepts, options.fixed, is_seen)
+        self._is_ready = True
+
+    def _accepts(self, recipe: Recipe) -> bool:
+        """A spec is asked first, since a kernel checks no bounds."""
+        draw = self.drawer.draw(recipe, self._leading)
+        if self.reference and not self.reference.accepts(draw):
+            return False
+        return self.subject.accepts(draw)
+
+    def run(
+        self,
+        dtype: str,
+        modes: Collection[str],
+        needs_values: bool,
+        tally: Tally,
+        watch: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> Iterator[tuple[int, int]]:
+        """Fills the tally, and yields how many recipes are done, out of how many.
+
+        The first dtype that runs gets them all. Without `needs_values`, another truth has judged
+        other values at the example's size.
+        """
+        with quietly(), watch():
+            if not self._is_ready:
+                self._start()
+            if why := self._unusable.get(dtype) or self._sources.refusal(dtype):
+                tally.not_run = dict.fromkeys(modes, why)
+                return
+            self._at_example(dtype, modes, tally)
+            recipes = self._recipes(tally.example, needs_values) if tally.example.outcomes else []
+        for done, recipe in enumerate(recipes, 1):
+            yield done, len(recipes) + 1
+            is_smooth = not recipe.edge and recipe.varied in ("values", "integers")
+            wanted = [x for x in modes if x not in tally.not_run and (is_smooth or x != "forward")]
+            with quietly(), watch():
+                self._add(recipe, self._examine(recipe, dtype, wanted), dtype, modes, tally)
+
+    def _at_example(self, dtype: str, modes: Collection[str], tally: Tally) -> None:
+        try:
+            tally.example = self._examiner.examine(Recipe(), dtype, modes)
+        except NotRun as reason:
+            tally.example = Examined(not_run=dict.fromkeys(modes, str(reason)))
+        except UsageError:
+            raise
+        except Exception as error:
+            if dtype == self._leading:
+                raise UsageError(
+                    f"it cannot be judged at its example: {describe(error)}"
+                ) from error
+            tally.example = Examined(not_run=dict.fromkeys(modes, f"in {dtype}, {describe(error)}"))
+        tally.not_run = dict(tally.example.not_run)
+        if self._holds(Recipe(), dtype):
+            self._add(Recipe(), tally.example, dtype, modes, tally)
+
+    def _recipes(self, example: Examined, needs_values: bool) -> list[Recipe]:
+        planner = self._planner
+        recipes = list(planner.smooth())
+        if not self._has_varied:
+            self._has_varied = True
+            ranks = list(example.results.values())
+            recipes += chain(planner.cotangents(ranks), planner.layouts(), planner.integers())
+            recipes += chain(planner.sizes(), planner.edges() if needs_values else ())
+            # Those with the same numbers go together, and share their truth.
+            recipes.sort(
+                key=lambda x: x.varied != "layouts" or "expanded" in (x.layout, x.cotangent_layout)
+            )
+        return recipes
+
+    def _holds(self, recipe: Recipe, dtype: str) -> bool:
+        where = self._options.where
+        try:
+            return where is None or precondition.holds(
+                where, self.drawer.draw(recipe, dtype).arrays
+            )
+        except (UsageError, ValueError):
+            return recipe.values == "example" and not (recipe.shapes or recipe.edge)
+
+    def _examine(self, recipe: Recipe, dtype: str, modes: Collection[str]) -> Examined:
+        if not self._holds(recipe, dtype):
+            return Examined()
+        return self._examiner.examine(recipe, dtype, modes)
+
+    def _add(
+        self, recipe: Recipe, examined: Examined, dtype: str, modes: Collection[str], tally: Tally
+    ) -> None:
+        if recipe.varied == "values":
+            tally.rejected += examined.is_rejected
+            tally.without_value += examined.has_no_value
+        if examined.is_rejected and recipe.varied == "values":
+            examined.outcomes = dict.fromkeys(("value", "reverse"), "pass")
+        if not examined.has_no_value or recipe.varied == "values":
+            for mode, outcome in examined.outcomes.items():
+                if mode not in tally.not_run:
+                    tally.counts[mode][outcome] += 1
+        flaws = [x for x in examined.flaws if x.mode in modes and x.mode not in tally.not_run]
+        new = [flaw for flaw in flaws if not tally.repeats[flaw.key]]
+        tally.repeats.update(flaw.key for flaw in flaws)
+        if not new:
+            return
+        sighting = Sighting(recipe, examined, new)
+        faults = [flaw for flaw in new if is_fault(flaw.outcome)]
+        if faults and recipe != Recipe():
+            sighting = self._shrunk(sighting, faults, dtype, modes)
+        for flaw in sighting.flaws:
+            flaw.locate()
+        for flaw in examined.flaws:
+            flaw.slip = None  # which holds arrays
+        tally.sightings.append(sighting)
+
+    def _shrunk(
+        self, sighting: Sighting, faults: list[Flaw], dtype: str, modes: Collection[str]
+    ) -> Sighting:
+        """Each dimension in turn, as far as all of the faults stay."""
+        dimensions, keys = self._planner.dimensions, {flaw.key for flaw in faults}
+        can_shrink = self.subject.can_shrink and not self.subject.is_compiled
+        tries = _MOST_SHRINKS if can_shrink else 0
+        wanted = [mode for mode in modes if mode != "forward" or any(x[0] == mode for x in keys)]
+        for dimension in self._planner.free if can_shrink else ():
+            size = dimensions.size_in(sighting.recipe.shapes, dimension)
+            for smaller in sorted({x for x in (1, 2, 3, size // 4 | 1, size // 2 | 1) if x < size}):
+                if (tries := tries - 1) < 0:
+                    return sighting
+                shapes = dimensions.resized(sighting.recipe.shapes, dimension, smaller)
+                examined = self._examine(
+                    recipe := replace(sighting.recipe, shapes=shapes), dtype, wanted
+                )
+                if keys <= {flaw.key for flaw in examined.flaws}:
+                    sighting = Sighting(
+                        recipe, examined, [x for x in examined.flaws if x.key in keys]
+                    )
+                    break
+        return sighting
