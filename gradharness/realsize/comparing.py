@@ -15,7 +15,7 @@ from gradharness.realsize.numbers import Array, Arrays, dot, format_of, is_finit
 from gradharness.realsize.subject import Step
 
 _LOST = 8  # eps of the whole gradient's size
-_STEEP = 1e3  # times that size, beyond which a slope beside an edge counts as infinite
+_STEEPER = 4
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,17 @@ class Comparer:
         broken &= ~np.isfinite(truth)
         if self.mode == "value" or not is_value_finite or not broken.any():
             return None
-        near = self.evidence.limit or self.evidence.beside
-        slopes = wide(self._of(near)) if near else truth
-        has_slope = np.abs(slopes[broken]) <= _STEEP * (self.scale or 1)
-        outcome = "nonfinite" if has_slope.all() else "hazard"
+        outcome = "nonfinite" if self._has_slope(broken) else "hazard"
         return self._flaw(outcome, Cause.NONFINITE, broken, np.full(got.shape, np.nan))
+
+    def _has_slope(self, entries: Array) -> bool:
+        """Unless the value jumps there, or the slope grows on the way there."""
+        if not (beside := self.evidence.beside):
+            return False
+        nearer, *farther = (
+            largest(wide(self._of(step))[entries]) for step in (beside, *self.evidence.samples)
+        )
+        return nearer <= _STEEPER * max(farther)
 
     def _finite(self, got: Array, truth: Array) -> Flaw | None:
         evidence, tolerance, fmt = self.evidence, self.standard.tolerance, self._fmt
@@ -92,7 +98,8 @@ class Comparer:
         is_near = ~(np.abs(got - spread.middle) > spread.reach)
         is_centre_sound = spread.has_jump or evidence.value_jumps or not self.may_be_edge
         if not is_centre_sound:
-            truth = np.where(np.abs(truth - spread.middle) <= spread.reach, truth, spread.middle)
+            slack = spread.reach + rule.LARGEST_SHARE * np.abs(spread.middle)
+            truth = np.where(np.abs(truth - spread.middle) <= slack, truth, spread.middle)
         errors, sizes = np.abs(got - truth), rule.sizes_of(truth)
         least = 2 * fmt.smallest if fmt.name == "float16" else fmt.smallest_normal
         allowed = self._share * sizes + least + tolerance.atol + tolerance.rtol * np.abs(truth)

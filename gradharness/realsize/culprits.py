@@ -48,9 +48,11 @@ def blame(
     if is_by_rule and not (is_sure and examined.truth == "float64"):
         with suppress(Exception):
             if op := _first_wrong_op(subject, draw):
+                if own := next((x for x in rules if op.name.startswith(f"{x.owner}.")), None):
+                    return _of_rule(own, words), None
                 if not op.custom:
-                    own = "its gradient is not that of its value"
-                    return Culprit(op.name, op.site.file, op.site.line, {}, own), None
+                    words = "its gradient is not that of its value"
+                    return Culprit(op.name, op.site.file, op.site.line, {}, words), None
                 rule = op.custom.reverse
                 return _of_rule(CustomRule(op.name, rule.name, rule.site), words), None
     if subject.is_compiled and flaw.cause is not Cause.BEHAVIOUR:
@@ -68,7 +70,7 @@ def _words(flaw: Flaw, otherwise: str) -> str:
     if flaw.cause is Cause.ROUNDING:
         return "it is right in more precision: look for cancellation, or a sum in half precision"
     if flaw.cause is Cause.NONFINITE:
-        return "it gives no finite number here, and may read memory that was never written"
+        return "it has no finite number here, from an edge or from memory that was never written"
     return "" if flaw.cause is Cause.BEHAVIOUR else otherwise
 
 
@@ -100,7 +102,7 @@ def _of_nonfinite(subject: Subject, draw: Draw, flaw: Flaw) -> tuple[Culprit, st
     if sum(x.size for x in record.arrays(record.arguments)) <= _MOST_MENDED:
         with suppress(Exception):
             mend, _ = mend_for(record, origin)
-    return (culprit, mend) if culprit.file or not origin.op else None
+    return culprit, mend
 
 
 def _first_wrong_op(subject: Subject, draw: Draw) -> Op | None:

@@ -199,10 +199,10 @@ class Slip:
         indices, slope = np.flatnonzero(whole), self.slope
         while len(indices) > 1:
             halves = (indices[: len(indices) // 2], indices[len(indices) // 2 :])
-            tried = ((half, self._along({name: _only(whole, half)}).slope) for half in halves)
-            if not (found := next((pair for pair in tried if pair[1].miss > 1), None)):
+            tried = [(half, self._along({name: _only(whole, half)}).slope) for half in halves]
+            if not (tried := [pair for pair in tried if pair[1].miss > 1]):
                 return None, self.slope.got, self.slope.expected
-            indices, slope = found
+            indices, slope = max(tried, key=lambda pair: abs(pair[1].got - pair[1].expected))
         gradient, length = self.differences.gradients.get(name), whole.flat[indices[0]]
         got = 0.0 if gradient is None else wide(gradient.flat[indices[0]]).item()
         return int(indices[0]), got, got + (slope.expected - slope.got) * length / abs(length) ** 2

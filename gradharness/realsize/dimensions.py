@@ -36,6 +36,8 @@ class Dimensions:
         """A kernel that is not recorded checks no bounds, so its equal sizes are never parted."""
         self._leaves, self._accepts, self._is_recorded = leaves, accepts, is_recorded
         self._free = [Axis(name, k) for name, count in free_axes.items() for k in range(count)]
+        ranks = {axis.leaf: leaves[axis.leaf].example.ndim for axis in self._free}
+        self._main = max(ranks, key=ranks.__getitem__, default="")  # the first of the highest rank
         self.all = list(islice(self._by_size(), _MOST_DIMENSIONS))
 
     def _size(self, axis: Axis) -> int:
@@ -45,14 +47,13 @@ class Dimensions:
         every = (Axis(x.name, k) for x in self._leaves.values() for k in range(x.example.ndim))
         held = (axis for axis in every if axis not in self._free)
         owned = {self._size(x) for x in held if self._leaves[x.leaf].role is not Role.ARGUMENT}
-        ranks = {axis.leaf: self._leaves[axis.leaf].example.ndim for axis in self._free}
-        leader, seen = max(ranks, key=ranks.__getitem__, default=""), set()
-        for axis in sorted(self._free, key=lambda axis: (axis.leaf != leader, axis.number)):
+        main, seen = self._main, set()
+        for axis in sorted(self._free, key=lambda axis: (axis.leaf != main, axis.number)):
             size = self._size(axis)
             alike = tuple(other for other in self._free if self._size(other) == size)
             if size == 1:
                 # Only the main array's is a dimension. Another's is there to be broadcast.
-                if axis.leaf == leader and (axis.number < ranks[leader] - 1):
+                if axis.leaf == main and axis.number < self._leaves[main].example.ndim - 1:
                     yield Dimension(1, tuple(x for x in alike if x.number == axis.number))
             elif size and size not in seen and (self._is_recorded or size not in owned):
                 yield Dimension(size, alike)
@@ -65,6 +66,17 @@ class Dimensions:
             shape[index] = size
             changed[name] = tuple(shape)
         return {name: x for name, x in changed.items() if x != self._leaves[name].example.shape}
+
+    def of_main_array(self, shapes: Shapes) -> Shapes:
+        """Without the changes that the main array has no part in."""
+        if self._main not in shapes:
+            return {}
+        own = set(zip(self._leaves[self._main].example.shape, shapes[self._main], strict=True))
+        kept = {}
+        for name, shape in shapes.items():
+            pairs = zip(self._leaves[name].example.shape, shape, strict=True)
+            kept[name] = tuple(new if (old, new) in own else old for old, new in pairs)
+        return {name: x for name, x in kept.items() if x != self._leaves[name].example.shape}
 
     def size_in(self, shapes: Shapes, dimension: Dimension) -> int:
         name, index = dimension.axes[0]

@@ -63,8 +63,12 @@ class Examiner:
         found.truth, found.outcomes = truth.name, {"value": "pass", "reverse": "pass"}
         fmt = _coarsest_in(truth, dtype)
         evidence = Evidence(draw, truth, fmt, lambda: self._sources.widest(dtype))
-        if _has_no_value(truth.centre.values, got.values):
+        if any(map(_is_void, truth.centre.values.values())):
             self._without_value(recipe, got, evidence, found)
+        elif _overflows(truth.centre.values, got.values):
+            found.has_no_value = True
+            if recipe == Recipe():
+                raise NotRun(f"the example's result overflows {dtype}")
         else:
             self._values(recipe, got, evidence, found)
             self._gradients(recipe, got, evidence, found, is_new)
@@ -252,11 +256,9 @@ def _is_void(array: Array) -> bool:
     return not is_finite(array) and bool((~np.isfinite(array) & (array != -np.inf)).any())
 
 
-def _has_no_value(truths: Arrays, got: Arrays) -> bool:
+def _overflows(truths: Arrays, got: Arrays) -> bool:
     pairs = zip(truths.values(), got.values(), strict=True)
-    return any(
-        _is_void(x) or (not is_finite(y) and largest(x) > format_of(y).largest) for x, y in pairs
-    )
+    return any(not is_finite(own) and largest(x) > format_of(own).largest for x, own in pairs)
 
 
 def _first_broken(mode: str, outcome: str, name: str, array: Array) -> Flaw | None:

@@ -46,7 +46,7 @@ class _RenamedReplay:
     def __init__(self, replay: Replay, reference: Reference) -> None:
         self._replay, self._reference = replay, reference
         self.flow, self.dtypes = replay.flow, replay.dtypes
-        self.is_differentiable, self.has_leaks = replay.is_differentiable, replay.has_leaks
+        self.is_differentiable, self.may_leak = replay.is_differentiable, replay.may_leak
 
     def run(
         self, arrays: Arrays, cotangents: Cotangents | None, wide: bool = True, cuts: bool = True

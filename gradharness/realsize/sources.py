@@ -61,7 +61,7 @@ class Sources:
                 return rule.are_alike(
                     replay.run(draw.arrays, None, False).values, self._values, self._share
                 )
-            return not replay.has_leaks or self._follows(replay, draw)
+            return not replay.may_leak or self._follows(replay, draw)
         except Exception:
             return False
 

@@ -102,7 +102,9 @@ class Replay(Protocol):
     flow: Flow
     dtypes: set[str]  # that its differentiated values had
     is_differentiable: bool  # whether differences of it are its derivatives, as no sampler's are
-    has_leaks: bool  # whether a differentiated value left the framework
+    may_leak: (
+        bool  # whether other numbers should give the real results, unless some left the record
+    )
 
     def run(
         self, arrays: Arrays, cotangents: Cotangents | None, wide: bool = True, cuts: bool = True

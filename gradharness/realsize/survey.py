@@ -120,7 +120,7 @@ class Survey:
             is_smooth = not recipe.edge and recipe.varied in ("values", "integers")
             wanted = [x for x in modes if x not in tally.not_run and (is_smooth or x != "forward")]
             with quietly(), watch():
-                self._add(recipe, self._examine(recipe, dtype, wanted), dtype, modes, tally)
+                self._add(*self._examine(recipe, dtype, wanted), dtype, modes, tally)
 
     def _at_example(self, dtype: str, modes: Collection[str], tally: Tally) -> None:
         try:
@@ -162,10 +162,22 @@ class Survey:
         except (UsageError, ValueError):
             return recipe.values == "example" and not (recipe.shapes or recipe.edge)
 
-    def _examine(self, recipe: Recipe, dtype: str, modes: Collection[str]) -> Examined:
+    def _examine(
+        self, recipe: Recipe, dtype: str, modes: Collection[str]
+    ) -> tuple[Recipe, Examined]:
+        """The sizes of lesser arrays may be bound to each other, as a filter's is to its state's.
+
+        A forward pass often lets a mismatch through that the backward pass raises on. That is a
+        loud refusal, so it counts only if the main array's own sizes cause it.
+        """
         if not self._holds(recipe, dtype):
-            return Examined()
-        return self._examiner.examine(recipe, dtype, modes)
+            return recipe, Examined()
+        examined = self._examiner.examine(recipe, dtype, modes)
+        if examined.outcomes.get("reverse") == "error":
+            shapes = self._planner.dimensions.of_main_array(recipe.shapes)
+            if shapes != recipe.shapes:
+                return self._examine(replace(recipe, shapes=shapes), dtype, modes)
+        return recipe, examined
 
     def _add(
         self, recipe: Recipe, examined: Examined, dtype: str, modes: Collection[str], tally: Tally
@@ -181,6 +193,9 @@ class Survey:
                     tally.counts[mode][outcome] += 1
         flaws = [x for x in examined.flaws if x.mode in modes and x.mode not in tally.not_run]
         new = [flaw for flaw in flaws if not tally.repeats[flaw.key]]
+        if recipe.layout == "expanded" or recipe.cotangent_layout == "expanded":
+            has_write = any(array.startswith("write:") for _, _, array in tally.repeats)
+            new = [] if has_write else new  # to write to such an array raises
         tally.repeats.update(flaw.key for flaw in flaws)
         if not new:
             return
@@ -200,17 +215,18 @@ class Survey:
         """Each dimension in turn, as far as all of the faults stay."""
         dimensions, keys = self._planner.dimensions, {flaw.key for flaw in faults}
         can_shrink = self.subject.can_shrink and not self.subject.is_compiled
-        tries = _MOST_SHRINKS if can_shrink else 0
+        tries, least = _MOST_SHRINKS, 2 if sighting.recipe.edge else 1  # one entry is its own edge
         wanted = [mode for mode in modes if mode != "forward" or any(x[0] == mode for x in keys)]
         for dimension in self._planner.free if can_shrink else ():
             size = dimensions.size_in(sighting.recipe.shapes, dimension)
-            for smaller in sorted({x for x in (1, 2, 3, size // 4 | 1, size // 2 | 1) if x < size}):
+            for smaller in sorted(
+                {x for x in (least, 2, 3, size // 4 | 1, size // 2 | 1) if least <= x < size}
+            ):
                 if (tries := tries - 1) < 0:
                     return sighting
                 shapes = dimensions.resized(sighting.recipe.shapes, dimension, smaller)
-                examined = self._examine(
-                    recipe := replace(sighting.recipe, shapes=shapes), dtype, wanted
-                )
+                recipe = replace(sighting.recipe, shapes=shapes)
+                recipe, examined = self._examine(recipe, dtype, wanted)
                 if keys <= {flaw.key for flaw in examined.flaws}:
                     sighting = Sighting(
                         recipe, examined, [x for x in examined.flaws if x.key in keys]

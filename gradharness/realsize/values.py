@@ -44,7 +44,7 @@ def similar(array: Array, example: Array, random: np.random.Generator, is_weight
     if is_positive(example):
         moved = numbers * np.exp(noise * min(0.3, scale_of(example) / typical(example)))
         if is_fraction(example):
-            moved = np.where(moved < 1, moved, numbers * numbers)
+            moved = np.where(like(moved, array) < 1, moved, numbers * numbers)
     elif not example.any():  # a weight that starts at 0 hides every term that it multiplies
         fan_in = array[0].size if is_weight and array.ndim > 1 else 4
         moved = noise / np.sqrt(np.float32(fan_in))

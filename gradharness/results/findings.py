@@ -144,9 +144,13 @@ def joint_extent(findings: list[Finding]) -> dict[str, list[str]]:
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """Faults before the rest; in each part the ordinary ones first, and of those the worst."""
-    return sorted(
-        findings, key=lambda f: (not is_fault(f.outcome), not f.ordinary, -badness(f.outcome))
-    )
+
+    def rank(finding: Finding) -> tuple[int, ...]:
+        # Those with a recipe stay as they were found, which puts the example's first.
+        severity = 0 if finding.recipe else -badness(finding.outcome)
+        return not is_fault(finding.outcome), not finding.ordinary, severity
+
+    return sorted(findings, key=rank)
 
 
 def is_fault(outcome: str) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from jax._src import core
 
 from gradharness.floats import FORMATS
-from gradharness.frameworks.jax.realsize.widening import inner_body, is_inexact, opened
+from gradharness.frameworks.jax.realsize.widening import SILENT, inner_body, is_inexact, opened
 from gradharness.frameworks.jax.recorder.equations import definition_in
 from gradharness.realsize.flow import Flow
 from gradharness.realsize.subject import CustomRule
@@ -18,12 +18,15 @@ _MOVES = (
 )
 
 
+_UNSEEN = ("callback", "pallas_call", "ffi_call", "custom_partitioning", "linear_call")
+
+
 class Reading:
     def __init__(self, program: Any, names: Sequence[str], moving: Sequence[str]) -> None:
         self.flow = Flow({name: name for name in names})
         self.rules: list[CustomRule] = []
         self.dtypes: set[str] = set()
-        self.has_sampler = False
+        self.has_sampler = self.has_kernel = False
         # By value, the leaves to which a gradient would flow from it.
         self._sources: dict[Hashable, frozenset[str]] = {name: frozenset([name]) for name in moving}
         self._numbers: dict[Hashable, int] = {}
@@ -74,6 +77,9 @@ class Reading:
 
     def _apply(self, equation: Any, inputs: list[Hashable], cuts: bool) -> list[Hashable]:
         name = equation.primitive.name
+        is_unseen = any(part in name for part in _UNSEEN) or "_prim" in equation.params
+        if is_unseen and name not in SILENT and any(x in self._sources for x in inputs):
+            self.has_kernel = True
         self.has_sampler |= name == "random_gamma"
         outputs = self._results(equation, () if name == "stop_gradient" and cuts else inputs)
         for program in _programs_in(equation.params):
@@ -96,7 +102,11 @@ class Reading:
             if (rule := equation.params.get(key)) and (site := definition_in(rule)).file:
                 info = opened(inner_body(equation))[0].debug_info.func_src_info or "custom"
                 jvp = site if word == "jvp" else site._replace(file="")
-                self.rules.append(CustomRule(info.partition(" at ")[0], word, site, jvp_site=jvp))
+                owner = info.partition(" at ")[0]
+                owner = (
+                    owner if owner.isidentifier() else equation.primitive.name.removesuffix("_call")
+                )
+                self.rules.append(CustomRule(owner, word, site, jvp_site=jvp))
 
 
 def _programs_in(params: Mapping[str, Any]) -> Iterator[Any]:

@@ -12,9 +12,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src.core import jaxpr_as_fun
 
 from gradharness.backends.base import NotRun
 from gradharness.errors import describe
+from gradharness.frameworks.jax.realsize.compiling import quick_jit
 from gradharness.frameworks.jax.realsize.modules import TREES, as_function, role_of
 from gradharness.frameworks.jax.realsize.reading import Reading
 from gradharness.frameworks.jax.realsize.widening import Widener, is_inexact, wider
@@ -133,7 +135,8 @@ class JaxSubject(Subject):
     def replay(self, draw: Draw) -> "_Replay | None":
         with suppress(Exception):
             programs = self._for(draw)
-            return programs.replay if programs.closed else programs.replay_of(self.record(draw))
+            replay = programs.replay if programs.closed else programs.replay_of(self.record(draw))
+            return None if replay.is_opaque else replay
         return None
 
     def record(self, draw: Draw) -> Record:
@@ -220,8 +223,9 @@ class _Programs:
         self.moving = [k for k, leaf in enumerate(subject.leaves.values()) if leaf.moves]
         self._results: list[str] = []
         is_small = sum(x.size for x in draw.arrays.values()) < _SMALL and subject.device == "cpu"
-        options = {"xla_backend_optimization_level": 0} if is_small else None
-        self.compile = partial(jax.jit, compiler_options=options)
+        self.compile = quick_jit if is_small else jax.jit
+        # The example's own shapes are compiled as the user's would be.
+        is_example = all(x.shape == subject.leaves[k].example.shape for k, x in draw.arrays.items())
         self.closed, self._has_no_vjp = None, False
         with self.settings():
             self._shapes = [
@@ -230,8 +234,12 @@ class _Programs:
             ]
             with suppress(*_NEEDS_NUMBERS):
                 self.closed = jax.make_jaxpr(self._function)(*self._shapes)
-        as_given = self.compile if self.closed else lambda function: function
-        self._own = _Differentiated(self._function, self.moving, as_given)
+        if self.closed:
+            self._own = _Differentiated(
+                jaxpr_as_fun(self.closed), self.moving, jax.jit if is_example else self.compile
+            )
+        else:
+            self._own = _Differentiated(self._function, self.moving, lambda function: function)
 
     def settings(self, is_wide: bool = False) -> AbstractContextManager[None]:
         return self._subject.settings(is_wide or self._is_wide)
@@ -325,15 +333,14 @@ class _Programs:
 
 
 class _Replay:
-    has_leaks = False
+    may_leak = False
 
     def __init__(self, programs: _Programs, closed: Any) -> None:
         self._programs, self._closed, self._reading = programs, closed, programs.read(closed)
         self.flow, self.dtypes = self._reading.flow, self._reading.dtypes
+        self.is_opaque = self._reading.has_kernel
         self.is_differentiable = not self._reading.has_sampler
         self._variants: dict[Widener, _Differentiated] = {}
-        with programs.settings(is_wide=True):  # this raises if it holds a kernel
-            jax.eval_shape(partial(self._evaluate, Widener(wide=False)), *closed.in_avals)
 
     def _evaluate(self, widener: Widener, *arrays: Any) -> list[Any]:
         varies = [is_inexact(x.dtype) for x in arrays]

@@ -16,12 +16,7 @@ from gradharness.frameworks.jax.recorder.equations import CALLS, body_of
 
 _CUSTOM = ("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr", "custom_vmap_call")
 _BY_BITS = ("bitcast_convert_type", "nextafter", "random_gamma")
-_SILENT = ("debug_callback", "debug_print")
-_UNSEEN = ("callback", "pallas_call", "ffi_call", "custom_partitioning", "linear_call")
-
-
-class Opaque(Exception):
-    """The program calls something that is no program of JAX's."""
+SILENT = ("debug_callback", "debug_print")
 
 
 def wider(dtype: Any) -> Any:
@@ -75,7 +70,7 @@ class Widener:
             return not isinstance(atom, core.Literal) and atom in varied
 
         for equation in jaxpr.eqns:
-            if equation.primitive.name not in _SILENT:
+            if equation.primitive.name not in SILENT:
                 atoms = equation.invars
                 outputs, flags = self._apply(
                     equation, [*map(read, atoms)], [*map(is_varied, atoms)]
@@ -94,12 +89,10 @@ class Widener:
             # A custom rule is held against all that its function computes.
             inner = Widener(self.wide, self.cuts and name not in _CUSTOM)
             return inner.evaluate(body, inputs, varies)
-        if any(part in name for part in _UNSEEN) or "_prim" in params:
-            raise Opaque(name)
         if name == "stop_gradient" and not self.cuts:
             return inputs, [True]
         pairs = zip(inputs, equation.invars, strict=True)
-        if name in _BY_BITS:
+        if name in _BY_BITS or "callback" in name:
             outputs = _bound(equation, [_as(x, atom.aval.dtype) for x, atom in pairs], params)
         else:
             changed = {key: self._parameter(name, x) for key, x in params.items()}

@@ -73,7 +73,7 @@ class TorchReplay:
             getattr(x.func, "namespace", "aten") not in _OWN_NAMESPACES for x in calls
         )
         self.is_differentiable = not any(op.is_random for op in self._ops)
-        self.has_leaks, self.flow = listener.has_leaks, self._flow()
+        self.flow = self._flow()
         is_shaped_by_data = any(
             op.name
             in ("unique2", "unique_dim", "unique_consecutive", "repeat_interleave", "bincount")
@@ -83,6 +83,7 @@ class TorchReplay:
             _is_draw(op) and not self._varied.isdisjoint(op.inputs) for op in record.ops
         )
         self.is_general = listener.is_general and not is_shaped_by_data and not is_drawn_by_data
+        self.may_leak = listener.has_leaks or self.is_general
 
     def _downstream_of_leaves(self) -> set[Value]:
         varied = set(self._leaves)

@@ -126,7 +126,9 @@ class Dispatch(TorchDispatchMode):
 
     def _literal(self, result: Any) -> Any:
         for tensor in filter(is_plain, among(result, Tensor)):
-            self.contents.hold(tensor, self.record.add_input(to_array(tensor), is_literal=True))
+            # What a kernel then writes there through a pointer must not pass for the literal.
+            array = to_array(tensor).copy(order="K") if self.record.guide else to_array(tensor)
+            self.contents.hold(tensor, self.record.add_input(array, is_literal=True))
         return result
 
     def _view(self, call: AtenCall) -> Any:

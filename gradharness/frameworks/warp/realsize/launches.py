@@ -59,6 +59,8 @@ class Launches:
         self.met: dict[int, tuple[Any, str]] = {}  # each array, with its parameter's name
         self.on_meeting: Callable[[Any], object] = lambda array: None
         self.overwrite: tuple[CustomRule, str] | None = None
+        self.gap: tuple[CustomRule, str] | None = None  # an array at which the gradient ends
+        self._without_gradient: dict[int, _Use] = {}
         self.kernels: dict[Any, None] = {}
         self._read: dict[int, tuple[_Use, int]] = {}  # by address, with its contents then
         self._count = 0
@@ -98,12 +100,22 @@ class Launches:
             use = _Use(kernel.func.__name__, self._count, here(), place.name)
             if _contents(array) == contents:
                 self._read.setdefault(array.ptr, (use, contents))
+                self._note_gap(array, use)
+            elif not array.requires_grad and any(x.requires_grad for _, x in arrays):
+                self._without_gradient[array.ptr] = use
             elif array.ptr in self._read:
                 self._note_write(array, use)
             elif array.ptr in self._names and array.requires_grad and _has_numbers(contents, array):
                 self._read[array.ptr] = use, contents
                 self._note_write(array, use)
         return result
+
+    def _note_gap(self, array: Any, reader: _Use) -> None:
+        if (writer := self._without_gradient.get(array.ptr)) and wp.types.type_is_float(
+            getattr(array.dtype, "_wp_scalar_type_", array.dtype)
+        ):
+            words = f"its {writer.parameter}, which {reader} reads, has no requires_grad=True"
+            self.gap = self.gap or (CustomRule(writer.kernel, "", writer.site), words)
 
     def _note_write(self, array: Any, by: _Use | None) -> None:
         if self.overwrite or array.ptr not in self._read:

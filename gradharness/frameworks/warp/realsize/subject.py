@@ -132,7 +132,10 @@ class WarpSubject(Subject):
         with self._calling(draw, launches) as (tape, arrays, results):
             step = Step({name: np.array(x.numpy()) for name, x in results.items()})
             step.seeded = [k for k, x in enumerate(results.values()) if x.requires_grad]
-            step.suspicion, step.rules = launches.overwrite, _rules_in(launches.kernels)
+            step.suspicion, step.rules = (
+                launches.overwrite or launches.gap,
+                _rules_in(launches.kernels),
+            )
             for place, (name, result) in enumerate(results.items()):
                 seed = draw.cotangents(place, step.values[name]) if place in step.seeded else None
                 if seed is not None:
