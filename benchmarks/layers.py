@@ -33,7 +33,7 @@ def of_torch() -> Layers:
         *("LogSigmoid", "Mish", "PReLU", "ReLU", "ReLU6", "RReLU", "SELU", "SiLU", "Sigmoid"),
         *("Softplus", "Softshrink", "Softsign", "Tanh", "Tanhshrink", "Dropout", "AlphaDropout"),
     )
-    table: dict[str, tuple[Any, ...]] = {name: ((), rows) for name in activations} | {
+    table: dict[str, tuple[Any, ...]] = dict.fromkeys(activations, ((), rows)) | {
         "Softmax": ((-1,), rows),
         "LogSoftmax": ((-1,), rows),
         "Linear": ((40, 24), rows),

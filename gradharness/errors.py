@@ -31,7 +31,7 @@ def within(subject: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{subject}: {error}") from None
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:

@@ -35,8 +35,9 @@ def run(as_json: o.AsJson = False, **given: Any) -> None:
 
 
 @o.taking(
-    "target like spec wrt fixed truth backend param where space sizes rtol atol dtype mode device compiled level "
-    "seed examples baseline update_baseline strict_baseline out junit as_json timeout"
+    "target like spec wrt fixed truth backend param where space sizes rtol atol dtype mode device "
+    "compiled level seed examples baseline update_baseline strict_baseline out junit as_json "
+    "timeout"
 )
 def check(
     target: Annotated[str, Argument(metavar="FILE.py:FUNC", help="Or package.module:FUNC.")],
@@ -44,7 +45,7 @@ def check(
         o.Names,
         Option(
             metavar="ARRAY|FILE.py:EXAMPLE",
-            help="One ordinary argument, as in 3,4,0; or a tuple of them all, or a function for one.",
+            help="One ordinary argument, as in 3,4,0; or a tuple of all, or a function for it.",
         ),
     ] = None,
     spec: Annotated[

@@ -106,7 +106,12 @@ class Example:
             raise too_large(f"an example of {count:,} numbers", MAX_INPUTS)
         for name in spaces.keys() - self._arrays.keys():
             raise unknown("argument", name, self._arrays)
-        self.args = Arguments({name: self._space(name, spaces.get(name)) for name in self._arrays})
+        self.args = Arguments(
+            {
+                name: surface_for(name, spaces[name], x) if name in spaces else space_of(x.shape)
+                for name, x in self._arrays.items()
+            }
+        )
         self.numbers = self.args.project(np.concatenate(list(self._arrays.values()), axis=None))
 
     def _text(self, name: str, value: Any) -> str:
@@ -136,19 +141,18 @@ class Example:
             raise UsageError(f"like: {name} must hold ordinary numbers or -inf, and not be empty")
         return f"_{len(self._arrays) - 1}"
 
-    def _space(self, name: str, kind: str | None) -> Space:
-        numbers = self._arrays[name]
-        if kind is None:
-            return space_of(numbers.shape)
-        with within(f"{name} = {kind}"):
-            surface = SURFACES[choose("space", kind, SURFACES)](numbers.shape)
-            if numbers.ndim < surface.axes or len(set(numbers.shape[-surface.axes :])) > 1:
-                wanted = "a vector" if surface.axes == 1 else "a square matrix"
-                raise UsageError(f"it must be {wanted}, not of shape {numbers.shape}")
-            # An example that was typed has few digits.
-            if reason := surface.why_outside(numbers.ravel(), FORMATS["float16"]):
-                raise UsageError(f"the example {reason}")
-        return surface
+
+def surface_for(name: str, kind: str, numbers: Floats) -> Space:
+    """The one that a user declared for an array, which must lie on it."""
+    with within(f"{name} = {kind}"):
+        surface = SURFACES[choose("space", kind, SURFACES)](numbers.shape)
+        if numbers.ndim < surface.axes or len(set(numbers.shape[-surface.axes :])) > 1:
+            wanted = "a vector" if surface.axes == 1 else "a square matrix"
+            raise UsageError(f"it must be {wanted}, not of shape {numbers.shape}")
+        # An example that was typed has few digits.
+        if reason := surface.why_outside(numbers.ravel(), FORMATS["float16"]):
+            raise UsageError(f"the example {reason}")
+    return surface
 
 
 def argument_names(parameters: Sequence[inspect.Parameter], count: int) -> list[str]:

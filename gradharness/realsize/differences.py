@@ -239,7 +239,7 @@ def directions(
 def tangents_by_differences(
     values_at: Callable[[Arrays], Arrays], arrays: Arrays, tangents: Arrays, step: float, eps: float
 ) -> list[tuple[Array, Array]]:
-    """For each result, its derivative along the tangents and that one's error, a kink's included."""
+    """For each result, its derivative along the tangents, and an error that covers a kink."""
     steps = (0, step, -step, step / 2, -step / 2)
     found = []
     for results in zip(

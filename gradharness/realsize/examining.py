@@ -15,7 +15,7 @@ from gradharness.realsize.evidence import Evidence
 from gradharness.realsize.faults import Cause, Examined, Flaw
 from gradharness.realsize.forward import forward_flaws, tangents_for
 from gradharness.realsize.numbers import Array, Arrays, coarsest, format_of, is_finite, largest
-from gradharness.realsize.pairing import Reference, refuse_other_results
+from gradharness.realsize.pairing import Reference, other_results
 from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.sources import Sources
 from gradharness.realsize.subject import Draw, Step, Subject
@@ -55,11 +55,13 @@ class Examiner:
         found.rules, found.suspicion = got.rules, got.suspicion
         try:
             truth, is_new = self._truth(recipe, draw, dtype, got)
-            refuse_other_results(got.values, truth.centre.values)
+            mismatch = other_results(got.values, truth.centre.values)
         except Exception:
             if recipe == Recipe():
                 raise
             return Examined(is_rejected=True)
+        if mismatch:
+            return _with_error(replace(found, truth=truth.name), mismatch)
         found.truth, found.outcomes = truth.name, {"value": "pass", "reverse": "pass"}
         fmt = _coarsest_in(truth, dtype)
         evidence = Evidence(draw, truth, fmt, lambda: self._sources.widest(dtype))
@@ -271,14 +273,17 @@ def _first_broken(mode: str, outcome: str, name: str, array: Array) -> Flaw | No
 
 
 def _after_raising(recipe: Recipe, error: Exception) -> Examined:
-    """A function may refuse any shape, layout or index in any way, but a value only by validation."""
+    """It may refuse a shape, a layout or an index in any way, but a value only by validation."""
     if recipe == Recipe():
         raise error
     if recipe.varied != "values" or is_validation(error) or isinstance(error, NotRun):
         return Examined(is_rejected=True)
-    found = Examined()
+    return _with_error(Examined(), f"it raises {describe(error)}")
+
+
+def _with_error(found: Examined, message: str) -> Examined:
     for mode in ("value", "reverse"):
-        found.add(Flaw(mode, "error", "forward", Cause.BEHAVIOUR, f"it raises {describe(error)}"))
+        found.add(Flaw(mode, "error", "forward", Cause.BEHAVIOUR, message))
     return found
 
 

@@ -9,6 +9,7 @@ from gradharness.errors import UsageError
 
 # For each number of the example: its copies, results, gradients and their truths in float64.
 _BYTES_A_NUMBER = 96
+_BYTES_A_RESULT = 8
 
 
 def free_bytes() -> int:
@@ -20,9 +21,10 @@ def free_bytes() -> int:
     return max(free, 0)
 
 
-def refuse_unless_it_fits(shapes: Mapping[str, tuple[int, ...]], more_bytes: int = 0) -> None:
-    """`more_bytes` are those of the intermediate results, once they are known."""
-    needed, free = _BYTES_A_NUMBER * sum(map(prod, shapes.values())) + more_bytes, free_bytes()
+def refuse_unless_it_fits(shapes: Mapping[str, tuple[int, ...]], intermediates: int = 0) -> None:
+    """`intermediates` counts the numbers in the results of all its ops, once that is known."""
+    needed = _BYTES_A_NUMBER * sum(map(prod, shapes.values())) + _BYTES_A_RESULT * intermediates
+    free = free_bytes()
     if needed <= free:
         return
     name = max(shapes, key=lambda name: prod(shapes[name]))
@@ -31,6 +33,6 @@ def refuse_unless_it_fits(shapes: Mapping[str, tuple[int, ...]], more_bytes: int
         shape[axis] = max(1, int(size * share))
         share *= size / shape[axis]
     raise UsageError(
-        f"the check needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free: "
+        f"it needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free: "
         f"{name} of shape {tuple(shape)} would fit, in place of {shapes[name]}"
     )

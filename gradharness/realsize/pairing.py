@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from gradharness.errors import UsageError
-from gradharness.realsize.numbers import Array, Arrays, cast, format_of, is_floating
+from gradharness.realsize.numbers import Arrays, cast, format_of, is_floating
 from gradharness.realsize.subject import Cotangents, Draw, Leaf, Replay, Role, Step, Subject
 
 
@@ -63,9 +62,9 @@ def _paired(own: Subject, theirs: Subject) -> dict[str, str]:
     for is_same in (_has_same_numbers, _has_same_last_name, lambda x, y: x.role is Role.WEIGHT):
         for leaf in theirs.leaves.values():
             others = (x for x in rest if x.name not in names.values() and _fits(x, leaf))
-            if leaf.name not in names and leaf.role is not Role.ARGUMENT:
-                if same := next((x for x in others if is_same(x, leaf)), None):
-                    names[leaf.name] = same.name
+            is_open = leaf.name not in names and leaf.role is not Role.ARGUMENT
+            if is_open and (same := next((x for x in others if is_same(x, leaf)), None)):
+                names[leaf.name] = same.name
     return names
 
 
@@ -84,14 +83,10 @@ def _has_same_last_name(first: Leaf, second: Leaf) -> bool:
     return first.name.rpartition(".")[2] == second.name.rpartition(".")[2]
 
 
-def refuse_other_results(own: Arrays, theirs: Arrays) -> None:
-    def shapes(arrays: Arrays) -> list[tuple[int, ...]]:
-        return [x.shape for x in arrays.values()]
-
-    def sizes(array: Array) -> list[int]:
-        return [size for size in array.shape if size != 1]
-
-    if [*map(sizes, own.values())] != [*map(sizes, theirs.values())]:
-        raise UsageError(
-            f"the function gives results of shapes {shapes(own)}, but its spec {shapes(theirs)}"
-        )
+def other_results(own: Arrays, theirs: Arrays) -> str | None:
+    """In words, if their shapes differ by more than axes of size 1."""
+    shapes = [[x.shape for x in arrays.values()] for arrays in (own, theirs)]
+    ours, others = ([[size for size in x if size != 1] for x in each] for each in shapes)
+    if ours == others:
+        return None
+    return f"wrong shape: its results have the shapes {shapes[0]}, and its spec's {shapes[1]}"

@@ -32,15 +32,16 @@ def imprecise_share(fmt: Format, example: Format | None = None) -> float:
     return max(share, SPREADS * rounding_of(FORMATS["float32"]) if is_widened else 0.0)
 
 
-def is_close(got: Array, truth: Array, share: float) -> bool:
+def is_close(got: Array, truth: Array, share: float, nan_is_nan: bool = False) -> bool:
     """Within this share of each entry's size and of a typical one's."""
     if got.size != truth.size:
         return False
     size = typical(truth)
-    return all(
-        ((np.abs(x - y) <= share * (np.abs(y) + size)) | (x == y)).all()
-        for x, y in chunks(got, truth)
-    )
+    for x, y in chunks(got, truth):
+        is_near = np.abs(x - y) < share * (np.abs(y) + size)
+        if not is_near.all() and not np.array_equal(x[~is_near], y[~is_near], nan_is_nan):
+            return False
+    return True
 
 
 def sizes_of(truth: Array) -> Array:

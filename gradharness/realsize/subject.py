@@ -164,7 +164,7 @@ class Subject(ABC):
 
 
 def choose_moving(leaves: Collection[Leaf], wrt: Sequence[str]) -> None:
-    """Those named. Else the weights, and the arguments that ask for a gradient, or all if none does."""
+    """Those named; else those that ask for a gradient, and all arguments if none of them does."""
     floating = [x for x in leaves if is_floating(x.example) and x.role is not Role.STATE]
     for name in wrt:
         if not any(is_within(leaf.name, name) for leaf in floating):

@@ -12,8 +12,7 @@ import numpy as np
 
 from gradharness.backends import registry
 from gradharness.backends.base import Backend, Implementation
-from gradharness.errors import UsageError, choose, describe, unknown, within
-from gradharness.exact.spaces.surfaces import SURFACES
+from gradharness.errors import UsageError, describe, unknown
 from gradharness.inputs.example import (
     ANY_ARRAYS,
     Example,
@@ -22,14 +21,14 @@ from gradharness.inputs.example import (
     arguments_in,
     dtype_of,
     dtypes_in,
+    surface_for,
 )
 from gradharness.inputs.trees import Place
 from gradharness.lowering.limits import USUAL_WORK, Refusal
 from gradharness.options import Options
 from gradharness.realsize import survey
-from gradharness.realsize.numbers import format_of
+from gradharness.realsize.numbers import format_of, wide
 from gradharness.realsize.subject import Request, Role, Subject, is_within
-from gradharness.realsize.survey import Survey
 from gradharness.recording import recorder_of
 from gradharness.run.like import ExactPart, LikeRunner
 from gradharness.run.runner import Job, Like, Runner
@@ -37,81 +36,101 @@ from gradharness.run.selection import for_tracing
 from gradharness.run.target import find_target, in_baseline, load
 from gradharness.run.traced import TracedRunner, bind
 
-_Loaded = tuple[Backend, Implementation]
 
-
-def runner_by_example(job: Job, like: Like, chosen: str | None) -> Runner:
-    args = arguments_in(_example_of(like))
-    backend, user = _load(job.function, chosen, args)
-    user = replace(user, op=job.name or re.sub(r"\.(apply|forward)$", "", user.name))
-    user, owner = in_baseline(job, backend, user)
-    spec = (
-        None if like.reference is None else _load(like.reference, None, [ModuleType(backend.name)])
-    )
-    names = tuple(argument_names(getattr(user.function, "parameters", None) or (), len(args)))
-    options, recorder = job.options, recorder_of(backend.name)
-    args = recorder.example_for(_function_of(user), args) if recorder else args
-    is_typed = any(_is_typed(x) for _, x in ANY_ARRAYS.arrays(args, ""))
-    device = next(iter(options.devices), None) if len(options.devices) == 1 else None
-    request = Request(_function_of(user), args, names, options.wrt, options.compiled, device)
-
-    def exact(own: Options, held: Callable[[str], bool], work: float) -> TracedRunner:
-        pairs = zip(args, names, strict=True)
-        given = [
-            ANY_ARRAYS.mapped(x, Place(name), lambda p, y: Held(y) if held(p.name) else y)
-            for x, name in pairs
-        ]
-        example = Example(given, getattr(user.function, "parameters", None), like.spaces)
-        theirs = spec and (spec[1].name, bind(spec[0].name, spec[1], example))
-        binding = bind(backend.name, user, example)
-        return TracedRunner(
-            replace(job, options=own), backend, user, owner, example, binding, theirs, work
+class ExampleCheck:
+    def __init__(self, job: Job, like: Like, backend: str | None) -> None:
+        self._job, self._like, options = job, like, job.options
+        args = arguments_in(_example_of(like))
+        self._backend, user = _load(job.function, backend, args)
+        user = replace(user, op=job.name or re.sub(r"\.(apply|forward)$", "", user.name))
+        self._user, self._owner = in_baseline(job, self._backend, user)
+        self._spec = None
+        if like.reference is not None:
+            self._spec = _load(like.reference, None, [ModuleType(self._backend.name)])
+        self._recorder, function = recorder_of(self._backend.name), _function_of(user)
+        self._parameters = getattr(user.function, "parameters", None)
+        self._request = Request(
+            function,
+            self._recorder.example_for(function, args) if self._recorder else args,
+            tuple(argument_names(self._parameters or (), len(args))),
+            options.wrt,
+            options.compiled,
+            options.devices[0] if len(options.devices) == 1 else None,
         )
 
-    def is_held(name: str) -> bool:
-        return bool(options.wrt) and not any(is_within(name, x) for x in options.wrt)
+    def runner(self) -> Runner:
+        request, recorder = self._request, self._recorder
+        if self._job.options.truth == "exact":
+            return self._exact_alone()
+        if recorder and recorder.is_all_exact(request.function):
+            with suppress(Refusal):
+                (runner := self._exact_alone()).plan()
+                return runner
+        if not (subject := _subject(self._backend, request)):
+            return self._exact_alone()
+        reference = None
+        if self._spec:
+            theirs = replace(request, function=_function_of(self._spec[1]), wrt=(), compiled=False)
+            if not (reference := _subject(self._spec[0], theirs)):
+                return self._exact_alone()
+        return self._with_whole_arrays(subject, reference)
 
-    def exact_alone() -> TracedRunner:
-        return exact(for_tracing(options, dtypes_in(args)), is_held, np.inf)
+    def _with_whole_arrays(self, subject: Subject, reference: Subject | None) -> Runner:
+        _refuse_unfit(subject)
+        asked = self._job.options
+        options = for_tracing(asked, {format_of(leaf.example).name for leaf in subject.moving})
+        options = replace(options, modes=asked.modes or survey.MODES)
+        # Only the exact truth can judge these, so it then gets all the work that it can take.
+        needs_exact = asked.sizes == "all" or not set(options.modes) <= set(survey.MODES)
+        held = {leaf.name for leaf in subject.leaves.values() if not leaf.moves}
 
-    if options.truth == "exact":
-        return exact_alone()
-    if recorder and recorder.is_all_exact(request.function):
-        with suppress(Refusal):
-            (runner := exact_alone()).plan()
-            return runner
-    subject = _subject(backend, request, is_typed)
-    reference = (
-        subject
-        and spec
-        and _subject(
-            spec[0],
-            replace(request, function=_function_of(spec[1]), wrt=(), compiled=False),
-            is_typed,
+        def exact() -> TracedRunner:
+            if options.compiled and subject.is_compiled:
+                raise Refusal("compiled code is judged on whole arrays")
+            return self._exact(options, held.__contains__, np.inf if needs_exact else USUAL_WORK)
+
+        return LikeRunner(
+            replace(self._job, options=options),
+            self._backend,
+            self._user,
+            self._owner,
+            self._request,
+            survey.Survey(subject, reference, options, self._spaces(subject)),
+            ExactPart(exact, has_forward="forward" in asked.modes),
         )
-    )
-    if not subject or (spec and not reference):
-        return exact_alone()
-    _refuse_unfit(subject, like)
-    dtypes = {format_of(leaf.example).name for leaf in subject.moving}
-    own = for_tracing(options, dtypes)
-    own = replace(own, modes=options.modes or survey.MODES)
-    # Only the exact truth can judge these, so it then gets all the work that it can take.
-    needs_exact = options.sizes == "all" or not set(own.modes) <= set(survey.MODES)
 
-    def make_exact() -> TracedRunner:
-        if options.compiled and subject.is_compiled:
-            raise Refusal("compiled code is judged on whole arrays")
-        leaves = subject.leaves
-        return exact(
-            own,
-            lambda name: name in leaves and not leaves[name].moves,
-            np.inf if needs_exact else USUAL_WORK,
+    def _exact_alone(self) -> TracedRunner:
+        options = for_tracing(self._job.options, dtypes_in(self._request.args))
+
+        def is_held(name: str) -> bool:
+            return bool(options.wrt) and not any(is_within(name, x) for x in options.wrt)
+
+        return self._exact(options, is_held, np.inf)
+
+    def _exact(self, options: Options, is_held: Callable[[str], bool], work: float) -> TracedRunner:
+        def marked(place: Place, array: Any) -> Any:
+            return Held(array) if dtype_of(array) and is_held(place.name) else array
+
+        pairs = zip(self._request.args, self._request.names, strict=True)
+        args = [ANY_ARRAYS.mapped(argument, Place(name), marked) for argument, name in pairs]
+        example, spec = Example(args, self._parameters, self._like.spaces), self._spec
+        theirs = (spec[1].name, bind(spec[0].name, spec[1], example)) if spec else None
+        own, job = (
+            bind(self._backend.name, self._user, example),
+            replace(self._job, options=options),
         )
+        return TracedRunner(job, self._backend, self._user, self._owner, example, own, theirs, work)
 
-    surveyed = Survey(subject, reference or None, own, like.spaces)
-    part = ExactPart(make_exact, has_forward="forward" in options.modes)
-    return LikeRunner(replace(job, options=own), backend, user, owner, request, surveyed, part)
+    def _spaces(self, subject: Subject) -> dict[str, str]:
+        """By leaf. An array inside another argument is written with `_`, as in `pose_q`."""
+        leaves = {re.sub(r"\W+", "_", name).rstrip("_"): x for name, x in subject.leaves.items()}
+        leaves |= subject.leaves
+        for name, kind in self._like.spaces.items():
+            if name not in leaves:
+                raise unknown("argument", name, leaves)
+            example = leaves[name].example
+            surface_for(name, kind, wide(example[(0,) * (example.ndim - 2)]))
+        return {leaves[name].name: kind for name, kind in self._like.spaces.items()}
 
 
 def _example_of(like: Like) -> Any:
@@ -125,10 +144,12 @@ def _example_of(like: Like) -> Any:
         raise UsageError(f"like: {example.__name__}() raises {describe(error)}") from None
 
 
-def _load(function: Any, backend: str | None, hints: Any) -> _Loaded:
+def _load(function: Any, backend: str | None, hints: Any) -> tuple[Backend, Implementation]:
     found = function if callable(function) else find_target(function)[0]
-    arrays = [x for _, x in ANY_ARRAYS.arrays(list(hints), "")]
-    return load(function, "", backend or registry.guess(found, [*hints, *arrays]))
+    arrays = [array for _, array in ANY_ARRAYS.arrays(list(hints), "")]
+    if not backend and callable(found):
+        backend = registry.guess(found, [*hints, *arrays])
+    return load(function, "", backend)
 
 
 def _function_of(user: Implementation) -> Any:
@@ -140,7 +161,7 @@ def _is_typed(array: Any) -> bool:
     return isinstance(array, np.ndarray | np.generic) and dtype_of(array) == "float64"
 
 
-def _subject(backend: Backend, request: Request, is_typed: bool) -> Subject | None:
+def _subject(backend: Backend, request: Request) -> Subject | None:
     if not (recorder := recorder_of(backend.name)):
         return None
 
@@ -148,29 +169,23 @@ def _subject(backend: Backend, request: Request, is_typed: bool) -> Subject | No
         def native(_: Place, array: Any) -> Any:
             return recorder.native(np.asarray(array, dtype) if _is_typed(array) else array)
 
-        args = tuple(ANY_ARRAYS.mapped(x, Place(""), native) for x in request.args)
+        with np.errstate(over="ignore"):
+            args = ANY_ARRAYS.mapped(request.args, Place(""), native)
         return recorder.subject(replace(request, args=args))
 
-    with np.errstate(over="ignore"):
-        subject = in_dtype(np.float32)
-    is_unfit = is_typed and subject and not subject.takes_its_example()
-    return in_dtype(np.float64) if is_unfit else subject
+    subject = in_dtype(np.float32)
+    has_choice = any(_is_typed(array) for _, array in ANY_ARRAYS.arrays(request.args, ""))
+    if subject and has_choice and not subject.takes_its_example():
+        return in_dtype(np.float64)
+    return subject
 
 
-def _refuse_unfit(subject: Subject, like: Like) -> None:
+def _refuse_unfit(subject: Subject) -> None:
     if not subject.moving:
         raise UsageError("like holds no floating array, so there is nothing to differentiate")
     for leaf in subject.moving:
-        numbers = leaf.example
+        numbers, what = leaf.example, "like:" if leaf.role is Role.ARGUMENT else "the weight"
         if not numbers.size or not (np.isfinite(numbers) | (numbers == -np.inf)).all():
-            where = "like" if leaf.role is Role.ARGUMENT else "the weight"
             raise UsageError(
-                f"{where}: {leaf.name} must hold ordinary numbers or -inf, and not be empty"
+                f"{what} {leaf.name} must hold ordinary numbers or -inf, and not be empty"
             )
-    for name, kind in like.spaces.items():
-        if name not in subject.leaves and not any(
-            re.sub(r"\W+", "_", x).strip("_") == name for x in subject.leaves
-        ):
-            raise unknown("argument", name, subject.leaves)
-        with within(f"{name} = {kind}"):
-            choose("space", kind, SURFACES)

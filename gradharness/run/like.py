@@ -1,4 +1,4 @@
-"""The cells of a function with an example: the exact truth where that is cheap, and whole arrays."""
+"""The cells of a function with an example: by the exact truth if cheap, and on whole arrays."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -114,8 +114,8 @@ class LikeRunner(Runner):
             cells = {cell.key: cell for cell in found if isinstance(cell, Cell)}
             if surveyed := [key for key in by_dtype[dtype] if self._is_surveyed(key)]:
                 tally, modes = Tally(), [key.mode for key in surveyed]
-                judged = [cell for cell in cells.values() if cell.level and cell.mode != "value"]
-                needs_values = not (judged and self._is_all_exact)
+                judged = {cell.mode for cell in cells.values() if cell.level}
+                needs_values = not (judged >= {*modes} - {"forward"} and self._is_all_exact)
                 timed = partial(watch, surveyed[0])
                 for done, total in self._survey.run(dtype, modes, needs_values, tally, timed):
                     yield Advance(done, total, surveyed[0])

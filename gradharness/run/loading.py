@@ -1,4 +1,4 @@
-"""The runner that a job needs: of a backend's tables, of a function and its spec, or of an example."""
+"""The runner that a job needs: of a backend's tables, or of a function and its spec or example."""
 
 from gradharness.backends import registry
 from gradharness.run.runner import Job, Runner
@@ -10,9 +10,9 @@ def runner_for(job: Job, backend: str | None) -> Runner:
         return Runner(job, registry.load(str(backend)), None)
     chosen = next(iter(job.options.backends), None)
     if job.like:
-        from gradharness.run.examples import runner_by_example  # no other job needs the recorders
+        from gradharness.run.examples import ExampleCheck  # no other job needs the recorders
 
-        return runner_by_example(job, job.like, chosen)
+        return ExampleCheck(job, job.like, chosen).runner()
     (op,) = job.options.ops
     loaded, user = load(job.function, op, chosen)
     return Runner(job, loaded, *in_baseline(job, loaded, user))

@@ -21,7 +21,7 @@ LOGITS = tensor([[0.5, -1.0, 2.0], [0.1, 0.2, -0.4]])
 
 def outcomes_at(function, example, point, dtype="float32"):
     """Of the value and of the gradient."""
-    options = Options(dtypes=(dtype,), modes=("value", "reverse"), devices=("cpu",))
+    options = Options(dtypes=(dtype,), modes=("value", "reverse"), devices=("cpu",), truth="exact")
     runner = runner_for(Job(options, function=function, like=Like(example)), None)
     fmt, found = FORMATS[dtype], []
     for cell in runner.plan().cells:
@@ -100,7 +100,8 @@ def test_a_full_mask_lies_outside_the_domain_unless_it_is_the_example(
     function, example, all_masked
 ):
     results = gradharness.assert_conforms(function, like=(example,), **QUICK)
-    assert all(cell.without_value and "unspecified" not in cell.counts for cell in results.cells)
+    at_edges = [cell for cell in results.cells if cell.mode != "forward"]
+    assert all(cell.without_value and "unspecified" not in cell.counts for cell in at_edges)
     with pytest.raises(AssertionError, match="hazard"):
         gradharness.assert_conforms(function, like=(all_masked,), **QUICK)
 

@@ -187,7 +187,7 @@ def test_a_refusal_names_its_cause_and_its_line(function, cause):
 @pytest.mark.parametrize(
     ("like", "options", "message"),
     [
-        ((torch.ones(1000, 1000),), {}, "past the limit of 256"),
+        ((torch.ones(1000, 1000),), {"truth": "exact"}, "past the limit of 256"),
         ((torch.arange(3),), {}, "no floating array"),
         ((torch.tensor([np.nan]),), {}, "ordinary numbers"),
         ((torch.ones(2), torch.ones(2)), {}, "raises at its example|takes"),

@@ -95,9 +95,12 @@ def test_a_module_keeps_its_state():
     assert norm.weight.grad is None
 
 
-def test_a_dtype_that_the_function_does_not_keep_is_not_run():
+def test_a_dtype_that_the_function_does_not_keep_is_held_to_its_own_rounding():
     results = gradharness.check(lambda x: torch.sin(x.float()), like=(0.5,), mode="value")
-    assert [bool(cell.not_run) for cell in results.cells] == [False, True]
+    assert [(x.truth, x.level) for x in results.cells] == [
+        ("exact", "strict"),
+        ("float64", "strict"),
+    ]
 
 
 @pytest.mark.parametrize(

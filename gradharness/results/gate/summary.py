@@ -71,7 +71,8 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
     if (truth := findings[0].truth) == "exact":
         yield f"{heading(cell)}  {cell.level or 'not run'}"
     else:
-        yield f"{heading(cell, cell.impl.partition('.')[0] != cell.op)}  {cell.level}  (truth: {truth})"
+        is_renamed = cell.impl.partition(".")[0] != cell.op
+        yield f"{heading(cell, with_impl=is_renamed)}  {cell.level}  (truth: {truth})"
     for (outcome, *_), alike in grouped(findings, _kind_of_fault).items():
         yield f"  {describe(cell, alike[0])}"
         yield from (f"    {line}" for line in blamed(alike[0], cell.dtype))

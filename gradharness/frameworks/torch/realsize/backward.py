@@ -21,81 +21,82 @@ _NO_RULE = re.compile(
 )
 
 
-def pull_back(
-    step: Step,
-    draw: Draw,
-    results: dict[str, Tensor],
-    anchors: dict[str, Tensor],
-    graph: Graph,
-    watched: dict[str, Tensor] | None,
-    can_repeat: bool,
-) -> None:
-    """Fills in the step. With tensors to watch, it also looks for writes."""
-    step.rules = graph.rules()
-    step.seeded = [k for k, x in enumerate(results.values()) if x.requires_grad]
-    seeds = _seeds(step, draw, results)
-    outputs = [results[name] for name in seeds]
-    reached = {k: x for k, x in anchors.items() if id(x) in graph.leaves or graph.is_reentrant}
-    if not outputs or not reached:
-        return
-    repeats = watched is not None and can_repeat
-    if watched is not None:
-        own = {
-            f"the cotangent of {name}" if results.keys() - {name} else "its cotangent": x
-            for name, x in seeds.items()
-        }
-        watched = {
-            **watched,
-            **own,
-            **{f"its {k}": x for k, x in results.items() if is_plain(x)},
-            **graph.saved(),
-        }
-    before = {name: layouts.fingerprint(x) for name, x in (watched or {}).items()}
+class Backward:
+    """It fills in the step."""
 
-    def once(retains: bool) -> Arrays:
-        if graph.is_reentrant:
-            torch.autograd.backward(outputs, [*seeds.values()], retains)
-            found = [x.grad for x in reached.values()]
-            for anchor in reached.values():
-                anchor.grad = None
-        else:
-            found = torch.autograd.grad(
-                outputs, [*reached.values()], [*seeds.values()], retains, allow_unused=True
+    def __init__(
+        self,
+        step: Step,
+        draw: Draw,
+        results: dict[str, Tensor],
+        anchors: dict[str, Tensor],
+        graph: Graph,
+    ) -> None:
+        self._step, self._draw, self._results, self._graph = step, draw, results, graph
+        self._anchors = {
+            name: x for name, x in anchors.items() if id(x) in graph.leaves or graph.is_reentrant
+        }
+        step.rules = graph.rules()
+        step.seeded = [place for place, x in enumerate(results.values()) if x.requires_grad]
+        self._seeds: dict[str, Tensor] = {}
+        for place, (name, result) in enumerate(results.items()):
+            seed = draw.cotangents(place, step.values[name]) if place in step.seeded else None
+            if seed is not None:
+                strides = layouts.strides_for(seed.shape, draw.cotangent_layout)
+                self._seeds[name] = layouts.laid_out(seed, strides, result.device)
+
+    def run(self, retains: bool = False) -> None:
+        try:
+            self._step.gradients = self._gradients(retains)
+        except Exception as error:
+            is_missing = isinstance(error, RuntimeError) and _NO_RULE.search(str(error))
+            self._step.error = (
+                NotRun(describe(error)) if is_missing else why_not_run(error) or error
             )
-        return {
-            name: np.zeros_like(draw.arrays[name]) if x is None else to_array(x)
-            for name, x in zip(reached, found, strict=True)
-        }
 
-    try:
-        # A graph that was there before the call must stay whole.
-        step.gradients = once(repeats or bool(graph.earlier_leaves))
-    except Exception as error:
-        is_missing = isinstance(error, RuntimeError) and _NO_RULE.search(str(error))
-        step.error = NotRun(describe(error)) if is_missing else why_not_run(error) or error
-        return
-    storages: set[int] = set()
-    for name, tensor in (watched or {}).items():
-        storage = tensor.untyped_storage()._cdata
-        if storage not in storages and layouts.fingerprint(tensor) != before[name]:
-            step.writes.append(Write(name, "backward"))
-            storages.add(storage)
-    if repeats and not step.writes:
-        # A rule may give memory that it will write to again.
-        if step.rules:
+    def run_watching(self, inputs: dict[str, Tensor], repeats: bool) -> None:
+        step, watched = self._step, dict(inputs)
+        for name, seed in self._seeds.items():
+            watched["its cotangent" if len(self._results) == 1 else f"the cotangent of {name}"] = (
+                seed
+            )
+        watched |= {f"its {name}": x for name, x in self._results.items() if is_plain(x)}
+        watched |= self._graph.saved()
+        before = {name: layouts.fingerprint(x) for name, x in watched.items()}
+        self.run(retains=repeats)
+        changed = [name for name, x in watched.items() if layouts.fingerprint(x) != before[name]]
+        by_memory = {watched[name].untyped_storage()._cdata: name for name in changed[::-1]}
+        step.writes += [Write(name, "backward") for name in changed if name in by_memory.values()]
+        if repeats and not step.writes and not step.error:
+            self._repeat()
+
+    def _repeat(self) -> None:
+        step = self._step
+        if step.rules:  # a rule may give memory that it will write to again
             step.gradients = {name: np.array(x) for name, x in step.gradients.items()}
         try:
-            again = once(bool(graph.earlier_leaves))
+            again = self._gradients(retains=False)
         except Exception as error:
             step.error, step.is_second_error = error, True
-            return
-        step.second = {k: x for k, x in again.items() if not np.array_equal(x, step.gradients[k])}
+        else:
+            step.second = {
+                k: x for k, x in again.items() if not np.array_equal(x, step.gradients[k])
+            }
 
-
-def _seeds(step: Step, draw: Draw, results: dict[str, Tensor]) -> dict[str, Tensor]:
-    seeds = {}
-    for place, (name, result) in enumerate(results.items()):
-        if place in step.seeded and (seed := draw.cotangents(place, step.values[name])) is not None:
-            strides = layouts.strides_for(seed.shape, draw.cotangent_layout)
-            seeds[name] = layouts.laid_out(seed, strides, result.device)
-    return seeds
+    def _gradients(self, retains: bool) -> Arrays:
+        outputs, seeds = [self._results[name] for name in self._seeds], [*self._seeds.values()]
+        anchors = [*self._anchors.values()]
+        if not outputs or not anchors:
+            return {}
+        retains |= bool(self._graph.earlier_leaves)  # what was there before the call stays whole
+        if self._graph.is_reentrant:
+            torch.autograd.backward(outputs, seeds, retains)
+            found = [anchor.grad for anchor in anchors]
+            for anchor in anchors:
+                anchor.grad = None
+        else:
+            found = torch.autograd.grad(outputs, anchors, seeds, retains, allow_unused=True)
+        return {
+            name: np.zeros_like(self._draw.arrays[name]) if x is None else to_array(x)
+            for name, x in zip(self._anchors, found, strict=True)
+        }

@@ -73,7 +73,7 @@ def fingerprint(tensor: Tensor) -> int:
 
 
 class Attach(torch.autograd.Function):
-    """Gives a tensor a gradient, which arrives at the anchor. Unlike a leaf, it can be written to."""
+    """Gives a tensor a gradient, which arrives at the anchor. Unlike a leaf, it is writable."""
 
     @staticmethod
     def forward(ctx: Any, anchor: Tensor, holder: list[Tensor]) -> Tensor:

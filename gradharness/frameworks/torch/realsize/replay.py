@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradharness.floats import FORMATS
 from gradharness.frameworks.torch.realsize.layouts import viewed
 from gradharness.frameworks.torch.recorder.contents import Plumbing
 from gradharness.frameworks.torch.recorder.dispatch import Recall
@@ -19,6 +18,7 @@ from gradharness.record.model import Array, Branch, Op, Record, Value, leading_t
 from gradharness.record.sites import Site
 
 _OWN_NAMESPACES = ("aten", "prims")
+_SHAPED_BY_DATA = ("unique2", "unique_dim", "unique_consecutive", "repeat_interleave", "bincount")
 _COPIES = ("clone", "copy", "to_copy", "detach", "index", "gather", "index_select", "cat")
 
 
@@ -49,40 +49,35 @@ class Listener:
 
 class TorchReplay:
     def __init__(
-        self, record: Record, leaves: Mapping[Value, str], names: list[str], device: Any
+        self,
+        record: Record,
+        listener: Listener,
+        leaves: Mapping[Value, str],
+        names: list[str],
+        device: Any,
     ) -> None:
         """`names` are those of the results."""
-        listener = record.guide
-        assert isinstance(listener, Listener)
         self._ops = leading_to(record.ops, record.results)
         self._results, self._device = dict(zip(names, record.results, strict=True)), device
         self._leaves, self._devices = dict(leaves), _devices_of(self._ops)
+        self._varied = self._downstream_of_leaves()
+        draws = [op for op in self._ops if _is_draw(op)]
+        self._ops = [op for op in self._ops if not _is_draw(op)]
         self._last_uses = {value: op for op in self._ops for value in op.inputs}
+        made = {value for op in self._ops for value in op.outputs}
+        constants = {*self._last_uses, *record.results} - made - leaves.keys()
+        self._constants = {value: record.numbers[value] for value in constants}
         for value in record.results:
             self._last_uses.pop(value, None)
-        self._varied = self._downstream_of_leaves()
-        self._ops = [op for op in self._ops if not _is_draw(op)]
-        made = {value for op in self._ops for value in op.outputs}
-        needed = {*self._last_uses, *record.results} - made - leaves.keys()
-        self._kept = {value: record.numbers[value] for value in needed}
-        self._kinds = {value: record.numbers[value].dtype for value in leaves}
+        self._own_dtypes = {value: record.numbers[value].dtype for value in leaves}
         moving = (record.numbers[value] for value in self._varied if value.moves)
-        self.dtypes = {format_of(x).name for x in moving if is_floating(x)} & FORMATS.keys()
-        calls = [call for op in self._ops if (call := _call_of(op))]
-        self.is_opaque = any(
-            getattr(x.func, "namespace", "aten") not in _OWN_NAMESPACES for x in calls
-        )
-        self.is_differentiable = not any(op.is_random for op in self._ops)
+        self.dtypes = {format_of(x).name for x in moving if is_floating(x)}
         self.flow = self._flow()
-        is_shaped_by_data = any(
-            op.name
-            in ("unique2", "unique_dim", "unique_consecutive", "repeat_interleave", "bincount")
-            for op in self._ops
-        )
-        is_drawn_by_data = any(
-            _is_draw(op) and not self._varied.isdisjoint(op.inputs) for op in record.ops
-        )
-        self.is_general = listener.is_general and not is_shaped_by_data and not is_drawn_by_data
+        self.is_opaque = any(map(_is_foreign, self._ops))
+        self.is_differentiable = not any(op.is_random for op in self._ops)
+        is_drawn_by_data = any(not self._varied.isdisjoint(op.inputs) for op in draws)
+        is_shaped_by_data = any(op.name in _SHAPED_BY_DATA for op in self._ops)
+        self.is_general = listener.is_general and not (is_drawn_by_data or is_shaped_by_data)
         self.may_leak = listener.has_leaks or self.is_general
 
     def _downstream_of_leaves(self) -> set[Value]:
@@ -106,17 +101,15 @@ class TorchReplay:
     def run(
         self, arrays: Arrays, cotangents: Cotangents | None, wide: bool = True, cuts: bool = True
     ) -> Step:
-        tensors = {value: self._input(value, x) for value, x in self._kept.items()}
+        tensors = {value: self._tensor(value, x) for value, x in self._constants.items()}
         moving: dict[str, Tensor] = {}
         for value, name in self._leaves.items():
-            tensor = self._input(
-                value,
-                arrays[name] if wide else arrays[name].astype(self._kinds[value], copy=False),
-                wide,
+            array = (
+                arrays[name] if wide else arrays[name].astype(self._own_dtypes[value], copy=False)
             )
-            tensors[value] = tensor
+            tensors[value] = self._tensor(value, array, wide)
             if value.moves and cotangents:
-                moving[name] = tensor.requires_grad_()
+                moving[name] = tensors[value].requires_grad_()
         with torch.inference_mode(False), torch.set_grad_enabled(bool(cotangents)):
             for op in self._ops:
                 outputs = self._apply(op, [tensors[value] for value in op.inputs], wide, cuts)
@@ -132,11 +125,11 @@ class TorchReplay:
                 step.gradients = _pulled(results, step.values, cotangents, moving)
         return step
 
-    def _input(self, value: Value, array: Array, wide: bool = False) -> Tensor:
-        """A copy, since batch norm writes to its statistics."""
+    def _tensor(self, value: Value, array: Array, wide: bool = False) -> Tensor:
+        """What does not move is copied, since batch norm writes to its statistics."""
         tensor = viewed(array)
         dtype = _wider(tensor.dtype) if wide else tensor.dtype
-        copies = not value.moves and value in self._leaves
+        copies = not value.moves and tensor.ndim == 1
         return tensor.to(self._devices.get(value, self._device), dtype, copy=copies)
 
     def _apply(self, op: Op, inputs: list[Tensor], wide: bool, cuts: bool) -> list[Tensor]:
@@ -176,6 +169,12 @@ def _wider(dtype: torch.dtype) -> torch.dtype:
 
 def _is_draw(op: Op) -> bool:
     return op.is_random and not any(value.moves for value in op.outputs)
+
+
+def _is_foreign(op: Op) -> bool:
+    """As a `custom_op` is, whose derivative is the user's own."""
+    call = _call_of(op)
+    return call is not None and getattr(call.func, "namespace", "aten") not in _OWN_NAMESPACES
 
 
 def _call_of(op: Op) -> Recall | None:

@@ -45,7 +45,7 @@ def _seed(undo: ExitStack, seed: int, device: torch.device) -> None:
 
 
 def _fill_fresh_memory(undo: ExitStack) -> None:
-    """With NaN, as torch does when it is to be deterministic. The public switch imports Inductor."""
+    """With NaN, as torch does to be deterministic. The public switch would import Inductor."""
     was_on, only_warned = (
         torch.are_deterministic_algorithms_enabled(),
         torch.is_deterministic_algorithms_warn_only_enabled(),

@@ -38,7 +38,7 @@ _NEVER_WHOLE = ("grad", "backward")
 
 
 @contextmanager
-def _aside() -> Iterator[None]:
+def aside() -> Iterator[None]:
     """For our own use of tensors, which is no part of the record."""
     with _disable_current_modes(), torch._C.DisableTorchFunction():
         yield
@@ -66,7 +66,7 @@ class Calls(TorchFunctionMode):
 
     def finish(self, results: Any) -> None:
         """While it is still recording."""
-        with _aside():
+        with aside():
             self.record.results = [*map(self._contents.read, among(results, Tensor))]
         if not self.record.guide:
             self.record.ops = _with_parts_in_use(self.record.ops, set(self.record.results))
@@ -87,7 +87,7 @@ class Calls(TorchFunctionMode):
         return self.whole(func, name, args, kwargs)
 
     def _leave(self, tensors: Sequence[Tensor], how: str) -> None:
-        with _aside():
+        with aside():
             for tensor in tensors:
                 self.record.leave(self._contents.attached(tensor), self.dispatch.site(), how)
 
@@ -97,7 +97,7 @@ class Calls(TorchFunctionMode):
         result = func(*args, **kwargs)
         if len(self.record.ops) == start:
             return result
-        with _aside():
+        with aside():
             given, results = among((args, kwargs), Tensor), among(result, Tensor)
             written = {layout.storage for layout in self._contents.written[writes:]}
             is_new = results and not any(y is x for x in given for y in results)
@@ -138,7 +138,7 @@ class Calls(TorchFunctionMode):
     def _custom(self, call: CustomCall) -> Any:
         kind, dispatch = call.kind, self.dispatch
         is_whole = not self._enters_custom and definition_of(kind.forward).file
-        with _aside():
+        with aside():
             how = Circumstances(bool(self._contents.hidden) or call.grad_enabled)
             given = among((call.args, call.kwargs), Tensor)
             how = how._replace(autocast=autocast_on(given[0]) if given else None)
@@ -149,7 +149,7 @@ class Calls(TorchFunctionMode):
         start = len(self.record.ops)
         with self._contents.hiding(), patch.object(dispatch, "known_site", None):
             result = call.forward_with_own_results()
-            with _aside():
+            with aside():
                 if is_whole:
                     op.custom = _custom_of(kind, op, args, call.has_context)
                     flows = how.grad_enabled and any(value.moves for value in op.inputs)
@@ -157,7 +157,7 @@ class Calls(TorchFunctionMode):
         return result
 
     def _safe_op(self, call: Callable[..., Any], program: Any, tensors: Sequence[Tensor]) -> Any:
-        with _aside():
+        with aside():
             inputs = [*map(self._contents.read, tensors)]
             with entering_custom(lambda custom: custom.forward()):
                 results = [result.clone() for result in call(program, tensors)]

@@ -35,7 +35,8 @@ def advice_for(kernel: Any) -> str:
     name, (*inputs, output) = kernel.func.__name__, [x.label for x in kernel.adj.args] or ["out"]
     first, listed = next(iter(inputs), output), ", ".join(inputs)
     return (
-        f"{name} is a kernel, which does not say how it is launched. Check a function that launches it:\n"
+        f"{name} is a kernel, which does not say how it is launched. "
+        "Check a function that launches it:\n"
         f"    def run({listed}):\n"
         f"        {output} = wp.zeros_like({first}, requires_grad=True)\n"
         f"        wp.launch({name}, dim={first}.shape, inputs=[{listed}], outputs=[{output}])\n"

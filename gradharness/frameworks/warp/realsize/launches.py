@@ -127,10 +127,8 @@ class Launches:
             self._names.get(array.ptr)
             or f"the array that {reader.kernel} takes as {reader.parameter}"
         )
-        words = (
-            f"{name} is read by {reader} and then overwritten {f'by {by}' if by else 'outside any launch'}, "
-            "so the backward pass reads the new numbers"
-        )
+        how = "outside any launch" if by is None else "in place" if by is reader else f"by {by}"
+        words = f"{name} is read by {reader} and then overwritten {how}, before the backward pass"
         self.overwrite = CustomRule((by or reader).kernel, "", (by or reader).site), words
 
 
