@@ -16,6 +16,11 @@ PARTS = (
     "detection",
     "regressions",
     "tracing",
+    "scaling",
+    "trust",
+    "calibration",
+    "untried",
+    "liger",
     "watching",
     "from_cold",
 )

@@ -87,16 +87,19 @@ class Comparer:
         if not (beside := self.evidence.beside):
             return False
         nearer, *farther = (
-            largest(wide(self._of(step))[entries]) for step in (beside, *self.evidence.samples)
+            largest(wide(self._of(step))[entries]) for step in (beside, *self.evidence.samples())
         )
         return nearer <= _STEEPER * max(farther)
 
     def _finite(self, got: Array, truth: Array) -> Flaw | None:
         evidence, tolerance, fmt = self.evidence, self.standard.tolerance, self._fmt
         by = evidence.draw.arrays[self.name] if self.mode == "reverse" else None
-        spread = rule.Spread.of([*map(self._of, evidence.samples)], self._share, by)
+        for pairs in (1, 2):
+            spread = rule.Spread.of([*map(self._of, evidence.samples(pairs))], self._share, by)
+            if (np.abs(got - spread.middle) <= spread.reach).all():
+                return None
         is_near = ~(np.abs(got - spread.middle) > spread.reach)
-        is_centre_sound = spread.has_jump or evidence.value_jumps or not self.may_be_edge
+        is_centre_sound = spread.has_jump or not evidence.beside or not self.may_be_edge
         if not is_centre_sound:
             slack = spread.reach + rule.LARGEST_SHARE * np.abs(spread.middle)
             truth = np.where(np.abs(truth - spread.middle) <= slack, truth, spread.middle)
@@ -154,7 +157,7 @@ def flaw_along_ties(gradients: Arrays, evidence: Evidence) -> Flaw | None:
     allowed += rule.rounding_of(evidence.fmt) * max(map(largest, gradients.values()), default=0)
     if not abs(got - total(beside.gradients)) > allowed:
         return None
-    totals = [total(step.gradients) for step in (beside, *evidence.samples)]
+    totals = [total(step.gradients) for step in (beside, *evidence.samples())]
     if not abs(got - np.mean(totals)) > allowed + rule.SPREADS * np.ptp(totals):
         return None
     message = "summed over the tied entries, whose shares do not add up"

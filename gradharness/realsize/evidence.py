@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Evidence:
     ) -> None:
         """`fmt` is the coarsest in the computation. `widest` finds a wider dtype that it takes."""
         self.draw, self.truth, self.fmt, self.widest = draw, truth, fmt, widest
-        self.value_jumps = False
+        self._samples: list[Step | None] = []
 
     def _moved(self, share: float, count: int, moves_zeros: bool) -> Iterator[Arrays]:
         """In opposite pairs, so that both sides of each kink are met."""
@@ -66,12 +67,15 @@ class Evidence:
         return step if self._is_continuous(step, limit) else None
 
     @cached_property
-    def samples(self) -> list[Step]:
+    def _sampling(self) -> Iterator[Step | None]:
         """Zeros are moved too, unless that changes what the function does, as in a mask."""
         share = max(rounding_of(self.fmt), 2 * self.truth.fmt.eps)
-        self.value_jumps = self.beside is None
-        moves = self._moved(share, _PAIRS, moves_zeros=not self.value_jumps)
-        return [*filter(None, map(self._at, moves))] or [self.truth.centre]
+        return map(self._at, self._moved(share, _PAIRS, moves_zeros=self.beside is not None))
+
+    def samples(self, pairs: int = _PAIRS) -> list[Step]:
+        """The truth at inputs that rounding might have given."""
+        self._samples += islice(self._sampling, max(2 * pairs - len(self._samples), 0))
+        return [*filter(None, self._samples[: 2 * pairs])] or [self.truth.centre]
 
     @cached_property
     def plain(self) -> Step | None:

@@ -57,7 +57,7 @@ class Examiner:
             truth, is_new = self._truth(recipe, draw, dtype, got)
             mismatch = other_results(got.values, truth.centre.values)
         except Exception:
-            if recipe == Recipe():
+            if recipe.is_example:
                 raise
             return Examined(is_rejected=True)
         if mismatch:
@@ -69,7 +69,7 @@ class Examiner:
             self._without_value(recipe, got, evidence, found)
         elif _overflows(truth.centre.values, got.values):
             found.has_no_value = True
-            if recipe == Recipe():
+            if recipe.is_example:
                 raise NotRun(f"the example's result overflows {dtype}")
         else:
             self._values(recipe, got, evidence, found)
@@ -91,7 +91,7 @@ class Examiner:
     def _scale(self, mode: str, recipe: Recipe, arrays: Arrays) -> float:
         """An edge may leave next to nothing of what the example has."""
         own = max(map(largest, arrays.values()), default=0.0)
-        if recipe == Recipe():
+        if recipe.is_example:
             self._scales[mode] = own
         return max(own, self._scales.get(mode, 0.0))
 
@@ -161,7 +161,7 @@ class Examiner:
         found: Examined,
     ) -> None:
         is_value_finite = all(map(is_finite, got.values.values())) and recipe.layout != "expanded"
-        may_be_edge = bool(recipe.edge) or recipe == Recipe()
+        may_be_edge = bool(recipe.edge) or recipe.is_example
         for name in names:
             array = evidence.draw.arrays[name]
             own = got.gradients.get(name, np.broadcast_to(np.zeros((), array.dtype), array.shape))
@@ -200,7 +200,7 @@ class Examiner:
         if not broken:
             for name, gradient in got.gradients.items():
                 found.add(_first_broken("reverse", "hazard", name, gradient))
-        elif recipe == Recipe() or evidence.limit:
+        elif recipe.is_example or evidence.limit:
             place, name, array = broken[0]
             flaw = _first_broken("value", "nonfinite" if evidence.limit else "hazard", name, array)
             if flaw and evidence.limit:
@@ -229,11 +229,7 @@ class Examiner:
 
 def _numbers_of(recipe: Recipe, dtype: str) -> object:
     """What decides the truth."""
-    layouts = [x if x == "expanded" else "" for x in (recipe.layout, recipe.cotangent_layout)]
-    targets = recipe.targets if recipe.edge or layouts[0] else ()
-    return dtype, replace(
-        recipe, varied="", layout=layouts[0], cotangent_layout=layouts[1], targets=targets
-    )
+    return dtype, Recipe(shapes=recipe.shapes) if recipe.is_only_laid_out else recipe
 
 
 def _is_smooth(recipe: Recipe) -> bool:
@@ -274,7 +270,7 @@ def _first_broken(mode: str, outcome: str, name: str, array: Array) -> Flaw | No
 
 def _after_raising(recipe: Recipe, error: Exception) -> Examined:
     """It may refuse a shape, a layout or an index in any way, but a value only by validation."""
-    if recipe == Recipe():
+    if recipe.is_example:
         raise error
     if recipe.varied != "values" or is_validation(error) or isinstance(error, NotRun):
         return Examined(is_rejected=True)

@@ -13,8 +13,8 @@ from gradharness.realsize.recipe import Recipe, Shapes
 from gradharness.realsize.subject import Leaf, Role, Subject
 from gradharness.realsize.values import edges_for, resized
 
-# Beyond this many numbers in the arguments, most recipes get fewer rows.
-COMPACT = 1 << 15
+# Beyond the first count of numbers in the arguments, most recipes get about the second.
+_LARGE, _COMPACT = 1 << 15, 1 << 13
 _MOST_ARRAYS = 4  # that get edges, or a layout each
 _MOST_RESULTS = 6
 _NEAR = ("less", "more", "odd")
@@ -49,13 +49,15 @@ class Planner:
     def compact(self) -> Shapes:
         """A compiler's work grows with the number of shapes, and not with their size."""
         is_kept = self._subject.is_compiled or not self._subject.can_shrink
-        return {} if is_kept else self.dimensions.compact(COMPACT)
+        if is_kept or self.dimensions.count({}) <= _LARGE:
+            return {}
+        return self.dimensions.compact(_COMPACT)
 
-    def smooth(self) -> Iterator[Recipe]:
+    def smooth(self, shapes: Shapes) -> Iterator[Recipe]:
         """Those that every dtype gets, beside the example."""
-        yield Recipe("cotangents", cotangent="ones")
+        yield Recipe("cotangents", shapes, cotangent="ones")
         if "values" not in self._fixed:
-            yield Recipe("values", values="random weights")
+            yield Recipe("values", shapes, "random weights")
 
     def cotangents(self, result_ranks: list[int]) -> Iterator[Recipe]:
         plain = Recipe("cotangents", self.compact)

@@ -25,6 +25,15 @@ class Recipe:
     cotangent_layout: str = "contiguous"
     result: int | None = None  # the only one that has a cotangent
 
+    @property
+    def is_example(self) -> bool:
+        """Or its first rows."""
+        return self.varied == "example"
+
+    @property
+    def is_only_laid_out(self) -> bool:
+        return self.varied == "layouts" and "expanded" not in (self.layout, self.cotangent_layout)
+
     def stored(self) -> dict[str, Any]:
         """Without the defaults."""
         usual = asdict(Recipe())
@@ -42,7 +51,7 @@ class Recipe:
             parts.insert(0, "at the example")
         if self.edge:
             parts.append(f"with {EDGES.get(self.edge, 'equal rows')} in {targets}")
-        elif self.varied == "values":
+        elif self.varied == "values" and self.values != "example":
             parts.append("at random values")
         if self.integers != "example":
             parts.append(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from gradharness.backends.base import NotRun
 from gradharness.errors import UsageError, describe
@@ -13,7 +12,7 @@ from gradharness.realsize.differences import directions, moved
 from gradharness.realsize.drawing import Drawer, generator
 from gradharness.realsize.numbers import Arrays, coarsest, is_finite
 from gradharness.realsize.pairing import Reference
-from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.recipe import Recipe, Shapes
 from gradharness.realsize.subject import Draw, Replay, Role, Step, Subject
 from gradharness.realsize.truths import Differenced, Replayed, Truth
 
@@ -29,22 +28,20 @@ class Sources:
         self._source = reference or subject
         self._dtype, self._steps = dtype, dict[str, float]()
         self._refusals: dict[str, str | None] = {dtype: None}
-        example = drawer.draw(Recipe(), dtype)
-        self._values = subject.values(example)
-        if not self._values:
+        self.compact: Shapes = {}  # at which further dtypes are tried
+        values = subject.values(example := drawer.draw(Recipe(), dtype))
+        if not values:
             raise UsageError("the function returns no floating array")
-        self._share = rule.imprecise_share(coarsest(self._values.values()), FORMATS[dtype])
-        self._share = max(self._share, rule.imprecise_share(FORMATS[dtype]))
+        fmt = max(coarsest(values.values()), FORMATS[dtype], key=lambda fmt: fmt.eps)
+        self._share = rule.imprecise_share(fmt)
         reseeded = subject.values(replace(example, seed=example.seed + 1))
-        self.is_random = not rule.are_alike(reseeded, self._values, self._share)
-        if self.is_random and not rule.are_alike(
-            subject.values(example), self._values, self._share
-        ):
+        self.is_random = not rule.are_alike(reseeded, values, self._share)
+        if self.is_random and not rule.are_alike(subject.values(example), values, self._share):
             raise UsageError(
                 "its result differs from call to call under one seed: it keeps state, or draws "
                 "from a generator of its own; pass the noise in"
             )
-        self.is_recorded = self._can_replay(example)
+        self.is_recorded = self._can_replay(example, values)
 
     def _plain(self, draw: Draw) -> Draw:
         """Contiguous, unless the layout decides which entries a random mask drops."""
@@ -52,15 +49,15 @@ class Sources:
         layouts = draw.layouts if self.is_random else dict.fromkeys(arguments, "contiguous")
         return replace(draw, layouts=layouts, cotangent_layout="contiguous")
 
-    def _can_replay(self, example: Draw) -> bool:
+    def _can_replay(self, example: Draw, values: Arrays) -> bool:
         if not (replay := self._source.replay(draw := self._plain(example))):
             return False
         self._drawer.flow = replay.flow
         try:
             if self.is_random and not self._reference:  # a compiler draws in its own way
-                return rule.are_alike(
-                    replay.run(draw.arrays, None, False).values, self._values, self._share
-                )
+                replayed = replay.run(draw.arrays, None, wide=False).values
+                if not rule.are_alike(replayed, values, self._share):
+                    return False
             return not replay.may_leak or self._follows(replay, draw)
         except Exception:
             return False
@@ -82,10 +79,11 @@ class Sources:
     def _try(self, dtype: str) -> str | None:
         if not self._subject.can_cast:
             return f"its arrays are of {self._dtype}"
-        draw = self._drawer.draw(Recipe(), dtype)
+        recipe = Recipe(shapes=self.compact)
+        draw, own = (self._drawer.draw(recipe, x) for x in (dtype, self._dtype))
         try:
             step = self._subject.step(draw)
-            if step.error and not isinstance(step.error, NotRun) and not self._is_broken:
+            if step.error and not self._subject.step(own).error:
                 raise step.error
             if self._reference and not self.is_recorded:
                 self._reference.values(draw)
@@ -93,19 +91,13 @@ class Sources:
             return str(reason)
         except Exception as error:
             return f"the function does not take {dtype}: {describe(error)}"
+        if self.is_recorded and not self._reference:
+            return None
         share = max(4 * self._share, rule.imprecise_share(FORMATS[dtype]), rule.LARGEST_SHARE)
-        is_seen = self.is_recorded and not self._reference
-        if (
-            is_seen
-            or rule.are_alike(step.values, self._values, share)
-            or not _all_finite(self._values)
-        ):
+        values = self._subject.values(own)
+        if rule.are_alike(step.values, values, share) or not all(map(is_finite, values.values())):
             return None
         return f"the function gives other values in {dtype}, so it cannot be meant for that"
-
-    @cached_property
-    def _is_broken(self) -> bool:
-        return bool(self._subject.step(self._drawer.draw(Recipe(), self._dtype)).error)
 
     def widest(self, dtype: str) -> str | None:
         """A wider dtype that the function takes."""
@@ -128,7 +120,3 @@ class Sources:
                     return truth
         widest = self.widest(dtype)
         return Differenced(self._subject, plain, curved, self._reference, widest, self._steps)
-
-
-def _all_finite(arrays: Arrays) -> bool:
-    return all(map(is_finite, arrays.values()))

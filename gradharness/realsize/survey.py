@@ -85,6 +85,7 @@ class Survey:
         self._examiner = Examiner(subject, self.reference, drawer, self._sources, standard)
         self._leading, is_seen = dtype, self._sources.is_recorded
         self._planner = Planner(subject, drawer, self._accepts, options.fixed, is_seen)
+        self._sources.compact = self._planner.compact
         self._is_ready = True
 
     def _accepts(self, recipe: Recipe) -> bool:
@@ -113,45 +114,55 @@ class Survey:
             if why := self._unusable.get(dtype) or self._sources.refusal(dtype):
                 tally.not_run = dict.fromkeys(modes, why)
                 return
-            self._at_example(dtype, modes, tally)
-            recipes = self._recipes(tally.example, needs_values) if tally.example.outcomes else []
+            # A further dtype adds only its rounding, unless half precision would hide small faults.
+            is_whole = not self._has_varied or (
+                dtype == "float32" and FORMATS[self._leading].bits == 16
+            )
+            example = Recipe(shapes={} if is_whole else self._planner.compact)
+            self._at_example(example, dtype, modes, tally)
+            recipes = self._recipes(example, tally.example, needs_values)
         for done, recipe in enumerate(recipes, 1):
             yield done, len(recipes) + 1
-            is_smooth = not recipe.edge and recipe.varied in ("values", "integers")
-            wanted = [x for x in modes if x not in tally.not_run and (is_smooth or x != "forward")]
+            wanted = [x for x in self._modes_for(recipe, modes) if x not in tally.not_run]
             with quietly(), watch():
                 self._add(*self._examine(recipe, dtype, wanted), dtype, modes, tally)
 
-    def _at_example(self, dtype: str, modes: Collection[str], tally: Tally) -> None:
+    def _modes_for(self, recipe: Recipe, modes: Collection[str]) -> list[str]:
+        """Forward mode is judged at smooth inputs, of no more than the compact size."""
+        is_smooth = not recipe.edge and recipe.varied in ("example", "values", "integers")
+        has_forward = is_smooth and (bool(recipe.shapes) or not self._planner.compact)
+        return [mode for mode in modes if mode != "forward" or has_forward]
+
+    def _at_example(self, recipe: Recipe, dtype: str, modes: Collection[str], tally: Tally) -> None:
         try:
-            tally.example = self._examiner.examine(Recipe(), dtype, modes)
+            tally.example = self._examiner.examine(recipe, dtype, self._modes_for(recipe, modes))
         except NotRun as reason:
             tally.example = Examined(not_run=dict.fromkeys(modes, str(reason)))
         except UsageError:
             raise
         except Exception as error:
+            why = f"it cannot be judged at its example in {dtype}: {describe(error)}"
             if dtype == self._leading:
-                raise UsageError(
-                    f"it cannot be judged at its example: {describe(error)}"
-                ) from error
-            tally.example = Examined(not_run=dict.fromkeys(modes, f"in {dtype}, {describe(error)}"))
+                raise UsageError(why) from error
+            tally.example = Examined(not_run=dict.fromkeys(modes, why))
         tally.not_run = dict(tally.example.not_run)
-        if self._holds(Recipe(), dtype):
-            self._add(Recipe(), tally.example, dtype, modes, tally)
+        if self._holds(recipe, dtype):
+            self._add(recipe, tally.example, dtype, modes, tally)
 
-    def _recipes(self, example: Examined, needs_values: bool) -> list[Recipe]:
+    def _recipes(self, example: Recipe, examined: Examined, needs_values: bool) -> list[Recipe]:
+        if not examined.outcomes:
+            return []
         planner = self._planner
-        recipes = list(planner.smooth())
+        recipes = list(planner.smooth(example.shapes))
         if not self._has_varied:
             self._has_varied = True
-            ranks = list(example.results.values())
+            ranks = list(examined.results.values())
+            if planner.compact:
+                recipes.append(Recipe("values", planner.compact))
             recipes += chain(planner.cotangents(ranks), planner.layouts(), planner.integers())
             recipes += chain(planner.sizes(), planner.edges() if needs_values else ())
-            # Those with the same numbers go together, and share their truth.
-            recipes.sort(
-                key=lambda x: x.varied != "layouts" or "expanded" in (x.layout, x.cotangent_layout)
-            )
-        return recipes
+        # Those that keep the numbers go together, and so share their truth.
+        return sorted(recipes, key=lambda recipe: not recipe.is_only_laid_out)
 
     def _holds(self, recipe: Recipe, dtype: str) -> bool:
         where = self._options.where
@@ -182,6 +193,8 @@ class Survey:
     def _add(
         self, recipe: Recipe, examined: Examined, dtype: str, modes: Collection[str], tally: Tally
     ) -> None:
+        if (why := examined.not_run.get("forward")) and not tally.counts["forward"]:
+            tally.not_run["forward"] = why
         if recipe.varied == "values":
             tally.rejected += examined.is_rejected
             tally.without_value += examined.has_no_value
@@ -201,7 +214,7 @@ class Survey:
             return
         sighting = Sighting(recipe, examined, new)
         faults = [flaw for flaw in new if is_fault(flaw.outcome)]
-        if faults and recipe != Recipe():
+        if faults and not recipe.is_example:
             sighting = self._shrunk(sighting, faults, dtype, modes)
         for flaw in sighting.flaws:
             flaw.locate()
