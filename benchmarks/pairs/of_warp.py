@@ -96,17 +96,18 @@ def twist(v: Vectors, out: Vectors) -> None:
     out[wp.tid()] = wp.cross(v[wp.tid()], wp.vec3(0.0, 1.0, 2.0)) + v[wp.tid()]
 
 
+def twisted_moments(particles: Any, scratch_has_gradient: bool) -> Any:
+    scratch = wp.zeros_like(particles.positions, requires_grad=scratch_has_gradient)
+    wp.launch(moments, len(scratch), [particles], [scratch])
+    wp.launch(twist, len(scratch), [scratch], [out := fresh(scratch)])
+    return out
+
+
 @pair("missing gradient")
 def scratch_without_a_gradient(faulty: bool) -> Twin:
-    def run(particles: Any) -> Any:
-        scratch = wp.zeros_like(particles.positions, requires_grad=not faulty)
-        wp.launch(moments, len(scratch), [particles], [scratch])
-        wp.launch(twist, len(scratch), [scratch], [out := fresh(scratch)])
-        return out
-
     particles = Particles()
     particles.positions, particles.masses = randn(200, wp.vec3), randn(200, seed=1)
-    return Twin(run, (particles,))
+    return Twin(twisted_moments, (particles, not faulty))
 
 
 @wp.func

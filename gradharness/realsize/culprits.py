@@ -37,7 +37,7 @@ def blame(
     if examined.suspicion:
         return _of_rule(*examined.suspicion), None
     words = _words(flaw, "it is not the derivative of its forward pass")
-    if flaw.array.startswith("write:") and "forward pass" in flaw.message:
+    if flaw.is_in_forward:
         rules = [rule._replace(name="forward", site=rule.forward_site) for rule in rules]
     if flaw.mode == "forward":
         rules = [

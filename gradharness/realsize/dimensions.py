@@ -1,6 +1,6 @@
 """Which axes of the example share a size, and which other sizes the function takes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 from math import prod
 from typing import NamedTuple
@@ -32,8 +32,13 @@ class Dimensions:
         free_axes: Mapping[str, int],
         accepts: Callable[[Shapes], bool],
         is_recorded: bool,
+        stated_sizes: Collection[int],
     ) -> None:
-        """A kernel that is not recorded checks no bounds, so its equal sizes are never parted."""
+        """A kernel that is not recorded checks no bounds.
+
+        So its equal sizes are never parted, and one that a weight has or an argument states stays.
+        """
+        self._stated = stated_sizes
         self._leaves, self._accepts, self._is_recorded = leaves, accepts, is_recorded
         self._free = [Axis(name, k) for name, count in free_axes.items() for k in range(count)]
         ranks = {axis.leaf: leaves[axis.leaf].example.ndim for axis in self._free}
@@ -47,6 +52,7 @@ class Dimensions:
         every = (Axis(x.name, k) for x in self._leaves.values() for k in range(x.example.ndim))
         held = (axis for axis in every if axis not in self._free)
         owned = {self._size(x) for x in held if self._leaves[x.leaf].role is not Role.ARGUMENT}
+        owned.update(self._stated)
         main, seen = self._main, set()
         for axis in sorted(self._free, key=lambda axis: (axis.leaf != main, axis.number)):
             size = self._size(axis)

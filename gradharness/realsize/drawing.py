@@ -70,7 +70,9 @@ class Drawer:
         if dtype != self.own_dtype:
             arrays = cast_all(arrays, dtype)
         layouts = dict.fromkeys(recipe.targets if recipe.layout else (), recipe.layout)
-        rest = cotangents_for(recipe, self.seed), self.seed, layouts, recipe.cotangent_layout
+        is_example = recipe.varied not in ("layouts", "integers") and not recipe.shapes
+        cotangents = cotangents_for(recipe, self.seed)
+        rest = cotangents, self.seed, layouts, recipe.cotangent_layout, is_example
         if not recipe.edge:
             return Draw(arrays, *rest)
         changed, together = self._plant(recipe, arrays)

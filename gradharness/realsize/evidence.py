@@ -92,21 +92,35 @@ class Evidence:
 
     @cached_property
     def limit(self) -> Step | None:
-        """On the way to a planted edge, if the values stay bounded there."""
+        """On the way to a planted edge, if the values settle there and so have no pole."""
         if not isinstance(self.draw, Planted):
             return None
-        near = self.truth.fmt.eps**0.5 * 4
-        steps = [
-            self._at(_towards(self.truth.arrays, self.draw.before, x)) for x in (near**0.5, near)
-        ]
-        if not (steps[0] and steps[1]):
+        arrays, before, near = self.truth.arrays, self.draw.before, self.truth.fmt.eps**0.25
+        steps = [self._at(_towards(arrays, before, x)) for x in (near**0.5, near, near**1.5)]
+        if not all(steps):
             return None
-        pairs = zip(steps[0].values.values(), steps[1].values.values(), strict=True)
-        is_bounded = all(
-            is_finite(closer) and largest(wide(closer) - wide(x)) <= largest(x) / 8 + near**0.25
-            for x, closer in pairs
-        )
-        return steps[1] if is_bounded else None
+        for far, middle, close in zip(
+            *(step.values.values() for step in steps if step), strict=True
+        ):
+            first, second = largest(wide(middle) - wide(far)), largest(wide(close) - wide(middle))
+            if not is_finite(close) or second > first / 2 + near**2 * largest(close):
+                return None
+        return steps[-1]
+
+    @property
+    def has_one_limit(self) -> bool:
+        """Whether another way there gives the same, as it does not for 0/0."""
+        if not (isinstance(self.draw, Planted) and self.limit):
+            return False
+        random, near = generator(self.draw.seed, "another way"), self.truth.fmt.eps**0.25
+        before = {k: wide(x) * np.abs(signed(random, x)) for k, x in self.draw.before.items()}
+        edge = self.draw.arrays
+        before = {
+            k: np.where(edge[k] == self.draw.before[k], edge[k], x) for k, x in before.items()
+        }
+        other = self._at(_towards(self.truth.arrays, before, near**1.5))
+        pairs = zip(other.values.values(), self.limit.values.values(), strict=True) if other else ()
+        return bool(other) and all(is_close(x, y, near**0.5) for x, y in pairs)
 
 
 def _shaken(array: Array, share: float, random: np.random.Generator, moves_zeros: bool) -> Array:

@@ -12,7 +12,7 @@ from gradharness.realsize import rule
 from gradharness.realsize.comparing import Comparer, Standard, flaw_along_ties
 from gradharness.realsize.drawing import Drawer
 from gradharness.realsize.evidence import Evidence
-from gradharness.realsize.faults import Cause, Examined, Flaw
+from gradharness.realsize.faults import WRITE, Cause, Examined, Flaw
 from gradharness.realsize.forward import forward_flaws, tangents_for
 from gradharness.realsize.numbers import Array, Arrays, coarsest, format_of, is_finite, largest
 from gradharness.realsize.pairing import Reference, other_results
@@ -109,7 +109,8 @@ class Examiner:
         truth = evidence.truth
         for name, by in got.writes:
             message = f"its {by} pass writes over {name}, and the framework is not told"
-            found.add(Flaw("reverse", "wrong", f"write:{name}", Cause.BEHAVIOUR, message))
+            flaw = Flaw("reverse", "wrong", f"{WRITE}{name}", Cause.BEHAVIOUR, message)
+            found.add(replace(flaw, is_in_forward=by == "forward"))
         if isinstance(got.error, NotRun) or not (got.error or got.seeded):
             del found.outcomes["reverse"]
             found.not_run["reverse"] = str(got.error or NO_GRADIENT)
@@ -196,18 +197,21 @@ class Examiner:
         self, recipe: Recipe, got: Step, evidence: Evidence, found: Examined
     ) -> None:
         """That is outside the domain, unless it is the example or the values have a limit there."""
-        broken = [(k, name, x) for k, (name, x) in enumerate(got.values.items()) if _is_void(x)]
-        if not broken:
-            for name, gradient in got.gradients.items():
-                found.add(_first_broken("reverse", "hazard", name, gradient))
-        elif recipe.is_example or evidence.limit:
-            place, name, array = broken[0]
-            flaw = _first_broken("value", "nonfinite" if evidence.limit else "hazard", name, array)
-            if flaw and evidence.limit:
+        results = enumerate(got.values.items())
+        broken = [(place, name, x) for place, (name, x) in results if _is_void(x)]
+        # An infinity is a pole, or is meant.
+        has_nan = any(np.isnan(x).any() for _, _, x in broken)
+        if broken and not (recipe.is_example or (has_nan and evidence.limit)):
+            found.has_no_value = True
+            return
+        outcome = "nonfinite" if broken and evidence.has_one_limit else "hazard"
+        for place, name, array in broken[:1]:
+            flaw = _first_broken("value", outcome, name, array)
+            if flaw and evidence.limit and outcome == "nonfinite":
                 flaw.expected = _result_at(place)(evidence.limit).flat[flaw.index].item()
             found.add(flaw)
-            for name, gradient in got.gradients.items():
-                found.add(_first_broken("reverse", flaw.outcome if flaw else "", name, gradient))
+        for name, gradient in got.gradients.items():
+            found.add(_first_broken("reverse", outcome, name, gradient))
         found.has_no_value = not found.flaws
 
     def _tangents(self, draw: Draw, evidence: Evidence, found: Examined) -> None:
@@ -216,6 +220,8 @@ class Examiner:
         try:
             if not tangents:
                 raise NotRun("forward mode needs an argument to differentiate by")
+            if found.not_run.get("reverse") == NO_GRADIENT:
+                raise NotRun(NO_GRADIENT)
             got = self._subject.tangents(draw, tangents)
         except Exception as error:
             why = str(error) if isinstance(error, NotRun) else describe(error)
@@ -279,7 +285,7 @@ def _after_raising(recipe: Recipe, error: Exception) -> Examined:
 
 def _with_error(found: Examined, message: str) -> Examined:
     for mode in ("value", "reverse"):
-        found.add(Flaw(mode, "error", "forward", Cause.BEHAVIOUR, message))
+        found.add(Flaw(mode, "error", "forward", Cause.BEHAVIOUR, message, is_in_forward=True))
     return found
 
 

@@ -7,6 +7,8 @@ from gradharness.realsize.differences import Slip
 from gradharness.realsize.subject import CustomRule
 from gradharness.results.findings import badness
 
+WRITE = "write:"  # before the name of an array that was written to
+
 
 class Cause(Enum):
     LOGIC = auto()  # the number is not that of the mathematics
@@ -30,6 +32,7 @@ class Flaw:
     expected: complex | None = None
     slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
     is_second: bool = False  # only a second backward pass shows it
+    is_in_forward: bool = False  # a write or an exception of the forward pass
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -31,7 +31,9 @@ def findings_of(
             finding = _finding(survey, sighting, flaw)
             finding.count = tally.repeats[flaw.key]
             if draw and is_fault(flaw.outcome):
-                if (kind := (flaw.outcome, flaw.cause, flaw.is_second)) not in blamed:
+                if (
+                    kind := (flaw.outcome, flaw.cause, flaw.is_second, flaw.is_in_forward)
+                ) not in blamed:
                     has_spec = survey.reference is not None
                     blamed[kind] = blame(
                         survey.subject, draw, flaw, sighting.examined, whole, has_spec

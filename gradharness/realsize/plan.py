@@ -40,7 +40,9 @@ class Planner:
             for leaf in self._arguments
             if "sizes" not in fixed
         }
-        self.dimensions = Dimensions(subject.leaves, free, self._takes, is_recorded)
+        self.dimensions = Dimensions(
+            subject.leaves, free, self._takes, is_recorded, subject.stated_sizes
+        )
 
     def _takes(self, shapes: Shapes) -> bool:
         return self._accepts(Recipe("sizes", shapes, self._values))

@@ -116,6 +116,8 @@ class Sources:
             truth = Replayed(self._subject, plain, {**symmetric, **curved}, replay)
             truth.has_gradients = not got.error
             with suppress(Exception):  # an op may lack float64, or a derivative
+                if not (self._reference or got.rules or self._subject.is_compiled):
+                    truth.drop_cuts_if_ignored(got.gradients)
                 if truth.centre and (not is_smooth or truth.has_sound_rules()):
                     return truth
         widest = self.widest(dtype)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -61,6 +62,7 @@ class Draw:
     seed: int = 0  # for the function's own random draws
     layouts: Mapping[str, str] = field(default_factory=dict)  # by leaf; else as in the example
     cotangent_layout: str = "contiguous"
+    is_example: bool = True  # in its sizes, layouts and integers
 
 
 class Write(NamedTuple):
@@ -120,6 +122,7 @@ class Subject(ABC):
     layouts: Sequence[str] = ()  # that its arrays can have, beside `contiguous`
     can_shrink = True  # whether a smaller array is safe to try
     can_cast = True
+    stated_sizes: Collection[int] = ()  # Python's integers in its arguments, which may be sizes
     is_compiled = False  # as a whole or in part, where its eager form is another program
     left_out: list[str]  # what it holds fixed, in words
 
@@ -177,6 +180,14 @@ def choose_moving(leaves: Collection[Leaf], wrt: Sequence[str]) -> None:
             leaf.moves = any(is_within(leaf.name, name) for name in wrt)
         else:
             leaf.moves = leaf.asks_for_gradient or (leaf.role is Role.ARGUMENT and not any_asks)
+
+
+def integers_in(thing: Any) -> set[int]:
+    if isinstance(thing, partial):
+        return integers_in([thing.args, thing.keywords])
+    if isinstance(thing, tuple | list | dict):
+        return set().union(*map(integers_in, thing.values() if isinstance(thing, dict) else thing))
+    return {thing} if type(thing) is int else set()
 
 
 def is_within(leaf: str, name: str) -> bool:

@@ -16,7 +16,7 @@ from gradharness.realsize import precondition
 from gradharness.realsize.comparing import Standard
 from gradharness.realsize.drawing import Drawer
 from gradharness.realsize.examining import Examiner
-from gradharness.realsize.faults import Examined, Flaw
+from gradharness.realsize.faults import WRITE, Cause, Examined, Flaw
 from gradharness.realsize.pairing import Reference
 from gradharness.realsize.plan import Planner
 from gradharness.realsize.recipe import Recipe
@@ -206,9 +206,10 @@ class Survey:
                     tally.counts[mode][outcome] += 1
         flaws = [x for x in examined.flaws if x.mode in modes and x.mode not in tally.not_run]
         new = [flaw for flaw in flaws if not tally.repeats[flaw.key]]
-        if recipe.layout == "expanded" or recipe.cotangent_layout == "expanded":
-            has_write = any(array.startswith("write:") for _, _, array in tally.repeats)
-            new = [] if has_write else new  # to write to such an array raises
+        if any(array.startswith(WRITE) for _, _, array in tally.repeats):
+            # In another layout the same write hits a copy, or raises.
+            is_echo = recipe.varied == "layouts"
+            new = [flaw for flaw in new if not (is_echo and flaw.cause is Cause.BEHAVIOUR)]
         tally.repeats.update(flaw.key for flaw in flaws)
         if not new:
             return

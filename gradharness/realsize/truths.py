@@ -12,7 +12,7 @@ from gradharness.realsize.differences import STEPS, Differences, Slip, direction
 from gradharness.realsize.drawing import cast_all, generator
 from gradharness.realsize.numbers import Arrays, coarsest, is_finite, wide
 from gradharness.realsize.pairing import Reference
-from gradharness.realsize.rule import imprecise_share
+from gradharness.realsize.rule import LARGEST_SHARE, are_alike, imprecise_share
 from gradharness.realsize.subject import Draw, Replay, Step, Subject
 
 _MOST_BUNCHES = 4
@@ -87,9 +87,27 @@ class Replayed(Truth):
         super().__init__(subject, draw, curved)
         self.replay = replay
         self.has_gradients = True  # if the function has none, the replay may have none either
+        self._cuts = True
 
     def at(self, arrays: Arrays) -> Step:
-        return self.replay.run(arrays, self.draw.cotangents if self.has_gradients else None)
+        cotangents = self.draw.cotangents if self.has_gradients else None
+        return self.replay.run(arrays, cotangents, cuts=self._cuts)
+
+    def drop_cuts_if_ignored(self, got: Arrays) -> None:
+        """A record may see a `detach` that autograd does not. The whole derivative is no fault."""
+
+        def gives(step: Step) -> bool:
+            known = step.gradients
+            return got.keys() <= known.keys() and are_alike(
+                got, {k: known[k] for k in got}, LARGEST_SHARE
+            )
+
+        if self.has_gradients and not gives(self.centre):
+            with suppress(Exception):
+                if gives(
+                    uncut := self.replay.run(self.draw.arrays, self.draw.cotangents, cuts=False)
+                ):
+                    self._cuts, self.centre = False, uncut
 
     def values_at(self, arrays: Arrays) -> Arrays:
         return self.replay.run(arrays, None).values

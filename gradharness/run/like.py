@@ -14,6 +14,7 @@ from gradharness.lowering.explore import RaisesAtExample
 from gradharness.lowering.limits import Refusal
 from gradharness.realsize import survey as surveys
 from gradharness.realsize.culprits import whole_function
+from gradharness.realsize.faults import WRITE
 from gradharness.realsize.findings import findings_of
 from gradharness.realsize.numbers import is_floating
 from gradharness.realsize.subject import Request, Role
@@ -134,7 +135,9 @@ class LikeRunner(Runner):
         counts = Counter() if key.mode in tally.not_run else tally.counts[key.mode]
         if not counts:
             why = tally.not_run.get(key.mode, "no input satisfies --where")
-            return exact or Cell(*key, not_run=why, kind="user")
+            return exact or Cell(
+                *key, not_run=why, kind="user", truth=tally.example.truth or "exact"
+            )
         truth = tally.example.truth
         cell = exact if exact and exact.level else Cell(*key, kind="user", truth=truth)
         found = findings_of(
@@ -158,7 +161,7 @@ class LikeRunner(Runner):
             recipe = finding.recipe or {}
             leaf = leaves.get(recipe["array"])
             is_weight = leaf is not None and leaf.role is not Role.ARGUMENT
-            is_seen = not (is_weight or recipe["array"].startswith("write:"))
+            is_seen = not (is_weight or recipe["array"].startswith(WRITE))
             if finding.outcome not in known or not (is_seen and self._is_all_exact):
                 yield finding
 

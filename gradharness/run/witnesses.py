@@ -111,7 +111,7 @@ def reproduce(
     assert subject
     arrays = {name: leaf.example for name, leaf in subject.leaves.items()} | owned
     recipe = Recipe(cotangent=cotangent, cotangent_layout=cotangent_layout, result=result)
-    draw = Draw(arrays, cotangents_for(recipe, seed), seed, layouts, cotangent_layout)
+    draw = Draw(arrays, cotangents_for(recipe, seed), seed, layouts, cotangent_layout, False)
     with quietly():
         if mode == "forward":
             numbers = subject.tangents(draw, tangents_for(subject, draw, {}))

@@ -28,6 +28,7 @@ from gradharness.realsize.subject import (
     Step,
     Subject,
     choose_moving,
+    integers_in,
 )
 from gradharness.record.model import Record
 from gradharness.record.sites import through_caller
@@ -45,6 +46,7 @@ class JaxSubject(Subject):
         self._shaped: dict[object, Shaped] = {}
         self._places: dict[str, str] = {}  # where each leaf lies
         self.leaves, self.left_out = {}, []
+        self.stated_sizes = integers_in([request.args, request.function])
         arrays = self._find_leaves()
         choose_moving(self.leaves.values(), request.wrt)
         moving = [k for k, leaf in enumerate(self.leaves.values()) if leaf.moves]

@@ -1,6 +1,7 @@
 """Triton's interpreter: supplying what it lacks, and refusing what it would compute wrongly."""
 
 import math
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 from gradharness.backends.base import NotRun
+from gradharness.frameworks.torch.realsize.bounds import Bounds
 
 _BFLOAT16 = "Triton's interpreter computes bfloat16 wrongly"
 _NO_DRIVER = "active drivers"
@@ -29,11 +31,12 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
 
 
 @contextmanager
-def interpreting() -> Iterator[None]:
+def interpreting(bounds: Bounds) -> Iterator[None]:
     """What the interpreter cannot do is no fault of the kernel, so that is not run."""
     with ExitStack() as stack:
         if interpreter := sys.modules.get("triton.runtime.interpreter"):
             _complete(stack, interpreter)
+            bounds.guard(stack, interpreter)
         try:
             yield
         except Exception as error:
@@ -42,6 +45,8 @@ def interpreting() -> Iterator[None]:
 
 def why_not_run(error: BaseException) -> NotRun | None:
     if isinstance(error, RuntimeError) and _NO_DRIVER in str(error):
+        if os.environ.get("TRITON_INTERPRET") == "1":
+            return NotRun("it asks Triton for a GPU's driver, which the interpreter does not have")
         return NotRun("Triton finds no GPU: set TRITON_INTERPRET=1 before it is imported")
     if type(error).__name__ != "InterpreterError":
         return None
@@ -82,6 +87,8 @@ def _complete(stack: ExitStack, interpreter: Any) -> None:
 
     stack.enter_context(patch.object(interpreter, "_implicit_cvt", with_floats))
     stack.enter_context(patch.object(handle, "__post_init__", without_bfloat16))
+    if os.environ.get("TRITON_INTERPRET") == "1":  # timing its settings would need a GPU
+        stack.enter_context(patch("triton.runtime.autotuner.Autotuner._bench", return_value=[0.0]))
     if libdevice := sys.modules.get("triton.language.extra.libdevice"):
         stack.enter_context(patch.object(libdevice, "_by_numpy", by_numpy, create=True))
         for name in _LIBDEVICE.keys() & vars(libdevice).keys():

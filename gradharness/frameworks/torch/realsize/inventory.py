@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from gradharness.frameworks.torch.realsize import layouts, settings
+from gradharness.frameworks.torch.realsize.bounds import Bounds
 from gradharness.frameworks.torch.realsize.graph import Graph
+from gradharness.frameworks.torch.realsize.interpreter import interpreting
 from gradharness.frameworks.torch.realsize.state import (
     Modules,
     UndoingWrites,
@@ -24,7 +26,7 @@ from gradharness.frameworks.torch.realsize.trees import (
 )
 from gradharness.frameworks.torch.recorder.kernels import is_plain, to_array
 from gradharness.realsize.memory import refuse_unless_it_fits
-from gradharness.realsize.subject import Draw, Leaf, Request, Role
+from gradharness.realsize.subject import Draw, Leaf, Request, Role, integers_in
 from gradharness.record.sites import through_caller
 
 
@@ -39,7 +41,7 @@ class Placed:
 
 class Inventory:
     def __init__(self, request: Request) -> None:
-        self._request, self._modules = request, Modules()
+        self._request, self._modules, self._bounds = request, Modules(), Bounds()
         self._tensors: dict[str, Tensor] = {}  # the user's own, by leaf
         self._aliases: dict[str, str] = {}  # second names for a tensor within one object
         self.leaves: dict[str, Leaf] = {}
@@ -52,6 +54,12 @@ class Inventory:
     def device(self) -> torch.device:
         devices = [x.device for x in self._tensors.values() if x.device.type != "cpu"]
         return torch.device(self._request.device or (devices or ["cpu"])[0])
+
+    @property
+    def stated_sizes(self) -> set[int]:
+        return integers_in(
+            [self._request.args, self._request.function, *self._modules.attributes()]
+        )
 
     def _find_arguments(self) -> None:
         free_axes: dict[str, int] = {}
@@ -136,6 +144,8 @@ class Inventory:
         """Within this the weights hold the draw's numbers. `attaches` is for reverse mode."""
         with ExitStack() as stack:
             stack.enter_context(settings.calling(draw.seed, self.device, not self.is_compiled))
+            self._bounds.is_example = draw.is_example
+            stack.enter_context(interpreting(self._bounds))
             stack.callback(self._modules.restore)
             placed = Placed()
             for name, leaf in self.leaves.items():

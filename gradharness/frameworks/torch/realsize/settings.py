@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from gradharness.frameworks.torch.calls.precision import full_float32
-from gradharness.frameworks.torch.realsize.interpreter import interpreting
 from gradharness.frameworks.torch.recorder.script import unoptimised
 
 _DYNAMO = "torch._dynamo.eval_frame"
@@ -22,7 +21,6 @@ def calling(seed: int, device: torch.device, fills_memory: bool) -> Iterator[Non
         for context in (torch.inference_mode(False), torch.enable_grad(), full_float32()):
             stack.enter_context(context)
         stack.enter_context(unoptimised())
-        stack.enter_context(interpreting())
         _seed(stack, seed % 2**32, device)
         if fills_memory:
             _fill_fresh_memory(stack)

@@ -65,6 +65,9 @@ class Modules:
         for generator, state in self._generators:
             generator.set_state(state)
 
+    def attributes(self) -> list[dict[str, Any]]:
+        return [attributes for _, attributes in self._attributes.values()]
+
     def tensors(self, function: Any, variables: dict[int, str]) -> Iterator[tuple[str, Tensor]]:
         """The checked module's own have no prefix."""
         inner = {id(x) for root in self._roots for x in root.modules() if x is not root}

@@ -42,6 +42,7 @@ class TorchSubject(Subject):
         self._inventory = inventory = Inventory(request)
         self.leaves, self.left_out = inventory.leaves, inventory.left_out
         self.device, self.is_compiled = inventory.device.type, inventory.is_compiled
+        self.stated_sizes = inventory.stated_sizes
         choose_moving(self.leaves.values(), request.wrt)
         self._eager = request.function
         self._function = _compiled(request.function) if request.compiled else request.function
@@ -112,8 +113,6 @@ class TorchSubject(Subject):
                 tensors[name] = forward_ad.make_dual(tensors[name], seed)
             results, _ = self._call(self._inventory.filled(tensors))
             found = {name: forward_ad.unpack_dual(x).tangent for name, x in results.items()}
-            if all(x is None for x in found.values()):
-                raise NotRun("no tangent reaches its results")
             return {
                 name: to_array(torch.zeros_like(results[name]) if x is None else x)
                 for name, x in found.items()

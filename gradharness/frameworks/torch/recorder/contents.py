@@ -101,6 +101,8 @@ class Contents:
         self._detached: dict[Value, Value] = {}
         self.written: list[Layout] = []  # of each write that may change a gradient
         self.hidden = 0
+        # Copies of lazily conjugated tensors, which torch makes where autograd does not see it.
+        self.resolved: set[int] = set()
 
     @contextmanager
     def hiding(self) -> Iterator[None]:
@@ -203,7 +205,7 @@ class Contents:
 
     def _has_gradient(self, held: _Held) -> bool:
         tensor = held.tensor
-        if self.hidden and held.is_hidden:
+        if (self.hidden and held.is_hidden) or id(tensor) in self.resolved:
             return True
         return bool(tensor.requires_grad and (id(tensor) in self._inputs or not tensor.is_leaf))
 

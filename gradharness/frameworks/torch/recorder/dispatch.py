@@ -176,6 +176,8 @@ class Dispatch(TorchDispatchMode):
                 contents.write(tensor, value, before[id(tensor)])
             else:
                 contents.hold(tensor, value)
+        if call.name == "clone" and (call.tensors[0].is_conj() or call.tensors[0].is_neg()):
+            contents.resolved.add(id(result))
         for tensor in call.statistics:
             contents.forget(tensor)
         return result

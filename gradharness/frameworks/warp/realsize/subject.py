@@ -24,6 +24,7 @@ from gradharness.realsize.subject import (
     Step,
     Subject,
     choose_moving,
+    integers_in,
 )
 from gradharness.record.sites import definition_of, through_caller
 
@@ -45,6 +46,7 @@ class WarpSubject(Subject):
                 self.leaves[name] = Leaf(
                     name, numbers, Role.ARGUMENT, array.requires_grad, array.ndim
                 )
+        self.stated_sizes = integers_in([request.args, request.function])
         devices = [x.device for x in self._arrays.values()]
         self._device = wp.get_device(request.device or next(iter(devices), None))
         self.device = "cuda" if self._device.is_cuda else "cpu"
