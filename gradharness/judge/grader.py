@@ -89,7 +89,7 @@ class Grader:
         verdicts = self._compare(self.oracle, question)
         retry(verdicts.outcomes, lambda how, chosen: self.under(how, question.at(chosen)), flushes)
         if self.program.example is not None:
-            excuse_rounding(self.computed_as, question, verdicts)
+            excuse_rounding(self.computed_as, self.oracle, question, verdicts)
             leave_ill_conditioned(self.oracle, question, verdicts)
         if flushes:
             self._excuse_flushed_to_no_claim(verdicts, question)

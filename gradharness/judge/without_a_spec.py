@@ -24,7 +24,9 @@ _BOUNDS = 4
 _NEIGHBOURS = 8
 
 
-def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: Verdicts) -> None:
+def excuse_rounding(
+    programs: Sequence[Program], oracle: Oracle, question: Question, verdicts: Verdicts
+) -> None:
     """A small error that rounding explains, in any of these ways to compute it, is `imprecise`."""
     args, fmt, order = question.criteria.args, question.criteria.fmt, question.order
     for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG):
@@ -35,6 +37,11 @@ def excuse_rounding(programs: Sequence[Program], question: Question, verdicts: V
             errors = np.abs(got - truth)
         # Each result's gradient has its own size; the value has one.
         sizes = np.abs(truth).max(axis=tuple(range(1, order + 1)) or None, keepdims=True)
+        if (
+            not order
+        ):  # one that cancels to next to nothing keeps the size that it has at the example
+            usual = oracle.truth(oracle.fmt.round(oracle.program.example)[None], 0).numbers
+            sizes = np.fmax(sizes, np.abs(usual).max(where=np.isfinite(usual), initial=0))
         if not (np.isfinite(errors) & (errors <= _LARGEST_SHARE * sizes)).all():
             continue
         entries = np.flatnonzero(errors > fmt.eps**0.5 * np.abs(truth))

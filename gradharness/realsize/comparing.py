@@ -99,10 +99,11 @@ class Comparer:
             if (np.abs(got - spread.middle) <= spread.reach).all():
                 return None
         is_near = ~(np.abs(got - spread.middle) > spread.reach)
-        is_centre_sound = spread.has_jump or not evidence.beside or not self.may_be_edge
-        if not is_centre_sound:
-            slack = spread.reach + rule.LARGEST_SHARE * np.abs(spread.middle)
-            truth = np.where(np.abs(truth - spread.middle) <= slack, truth, spread.middle)
+        if self.may_be_edge and evidence.beside and not spread.has_jump:
+            # The truth's own rules may be wrong at the edge alone.
+            beside = wide(self._of(evidence.beside))
+            slack = spread.reach + rule.LARGEST_SHARE * np.abs(beside)
+            truth = np.where(np.abs(truth - beside) <= slack, truth, beside)
         errors, sizes = np.abs(got - truth), rule.sizes_of(truth)
         least = 2 * fmt.smallest if fmt.name == "float16" else fmt.smallest_normal
         allowed = self._share * sizes + least + tolerance.atol + tolerance.rtol * np.abs(truth)

@@ -76,8 +76,10 @@ class Examiner:
             self._gradients(recipe, got, evidence, found, is_new)
             if "forward" in modes:
                 self._tangents(draw, evidence, found)
-        if recipe.layout == "expanded":  # its equal rows are an edge that nobody meant to plant
-            _drop(found, (Cause.ROUNDING,))
+        # Expanded rows are an edge that nobody meant to plant. And in half precision a sound
+        # formula may lose at an edge what the plain one keeps.
+        if recipe.layout == "expanded" or (recipe.edge and rule.is_half(fmt)):
+            _excuse_rounding(found)
         return found
 
     def _truth(self, recipe: Recipe, draw: Draw, dtype: str, got: Step) -> tuple[Truth, bool]:
@@ -235,11 +237,11 @@ class Examiner:
 
 def _numbers_of(recipe: Recipe, dtype: str) -> object:
     """What decides the truth."""
-    return dtype, Recipe(shapes=recipe.shapes) if recipe.is_only_laid_out else recipe
+    return dtype, Recipe(shapes=recipe.shapes) if recipe.keeps_numbers else recipe
 
 
 def _is_smooth(recipe: Recipe) -> bool:
-    return recipe.edge in ("", "gap") and recipe.layout != "expanded"
+    return recipe.edge in ("", "gap", "range") and recipe.layout != "expanded"
 
 
 def _result_at(place: int) -> Callable[[Step], Array]:
@@ -289,8 +291,8 @@ def _with_error(found: Examined, message: str) -> Examined:
     return found
 
 
-def _drop(found: Examined, causes: Collection[Cause]) -> None:
-    flaws = [flaw for flaw in found.flaws if flaw.cause not in causes]
-    found.flaws, found.outcomes = [], dict.fromkeys(found.outcomes, "pass")
+def _excuse_rounding(found: Examined) -> None:
+    flaws, found.flaws = found.flaws, []
+    found.outcomes = dict.fromkeys(found.outcomes, "pass")
     for flaw in flaws:
-        found.add(flaw)
+        found.add(replace(flaw, outcome="imprecise") if flaw.cause is Cause.ROUNDING else flaw)

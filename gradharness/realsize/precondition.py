@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gradharness.errors import UsageError, choose
+from gradharness.errors import choose
 from gradharness.exact.expr.syntax import parse
 from gradharness.realsize.numbers import Array, is_floating, wide
+from gradharness.realsize.subject import as_identifier
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("all", "any", "abs", "sum", "sqrt", "exp", "log")},
@@ -30,8 +31,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 def holds(text: str, arrays: Mapping[str, Array]) -> bool:
-    """Raises `UsageError` for what it does not know."""
-    return bool(np.all(_value(parse(text), arrays)))
+    """Raises `NotImplementedError` for a part of the language that only the exact truth has."""
+    named = {as_identifier(name): array for name, array in arrays.items()}
+    return bool(np.all(_value(parse(text), named)))
 
 
 def _value(node: ast.expr, arrays: Mapping[str, Array]) -> Any:
@@ -57,4 +59,4 @@ def _value(node: ast.expr, arrays: Mapping[str, Array]) -> Any:
         case ast.Compare(left=left, ops=ops) if all(type(op) in _OPERATORS for op in ops):
             pairs = zip(ops, pairwise(map(of, [left, *node.comparators])), strict=True)
             return reduce(np.logical_and, (_OPERATORS[type(op)](*pair) for op, pair in pairs))
-    raise UsageError(f"--where: {ast.unparse(node)[:60]!r} is not known for whole arrays")
+    raise NotImplementedError(f"--where cannot compute {ast.unparse(node)[:60]} on whole arrays")

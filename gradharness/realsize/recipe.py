@@ -1,7 +1,7 @@
 """A recipe says how one call differs from the example. With a seed, it gives the same arrays."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from gradharness.realsize.values import EDGES
@@ -31,8 +31,13 @@ class Recipe:
         return self.varied == "example"
 
     @property
-    def is_only_laid_out(self) -> bool:
-        return self.varied == "layouts" and "expanded" not in (self.layout, self.cotangent_layout)
+    def keeps_numbers(self) -> bool:
+        """Whether its arrays and cotangents are the example's at its shapes, in whatever layout."""
+        plain = replace(
+            self, varied="example", layout="", targets=(), cotangent_layout="contiguous"
+        )
+        is_expanded = "expanded" in (self.layout, self.cotangent_layout)
+        return plain == Recipe(shapes=self.shapes) and not is_expanded
 
     def stored(self) -> dict[str, Any]:
         """Without the defaults."""

@@ -1,4 +1,4 @@
-"""The rule for whole arrays. Its constants were set on correct code alone: see `calibration`."""
+"""The rule for whole arrays. Its constants were set on correct code alone."""
 
 from dataclasses import dataclass
 

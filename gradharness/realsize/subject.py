@@ -1,5 +1,6 @@
 """What a framework must offer, so that its functions can be checked at their real size."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -188,6 +189,11 @@ def integers_in(thing: Any) -> set[int]:
     if isinstance(thing, tuple | list | dict):
         return set().union(*map(integers_in, thing.values() if isinstance(thing, dict) else thing))
     return {thing} if type(thing) is int else set()
+
+
+def as_identifier(leaf: str) -> str:
+    """As `--where` and `--space` name an array inside an argument: `pose_q` for `pose['q']`."""
+    return re.sub(r"\W+", "_", leaf).rstrip("_")
 
 
 def is_within(leaf: str, name: str) -> bool:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from gradharness.backends.base import NotRun
 from gradharness.blame.culprit import quietly
-from gradharness.errors import UsageError, describe
+from gradharness.errors import UsageError, describe, within
 from gradharness.floats import FORMATS
 from gradharness.judge.rule import Tolerance
 from gradharness.options import Options
@@ -154,23 +154,30 @@ class Survey:
             return []
         planner = self._planner
         recipes = list(planner.smooth(example.shapes))
+        if planner.compact and not example.shapes:
+            recipes.append(Recipe("values", planner.compact))
         if not self._has_varied:
             self._has_varied = True
             ranks = list(examined.results.values())
-            if planner.compact:
-                recipes.append(Recipe("values", planner.compact))
             recipes += chain(planner.cotangents(ranks), planner.layouts(), planner.integers())
             recipes += chain(planner.sizes(), planner.edges() if needs_values else ())
         # Those that keep the numbers go together, and so share their truth.
-        return sorted(recipes, key=lambda recipe: not recipe.is_only_laid_out)
+        return sorted(recipes, key=lambda recipe: not recipe.keeps_numbers)
 
     def _holds(self, recipe: Recipe, dtype: str) -> bool:
-        where = self._options.where
+        if (where := self._options.where) is None:
+            return True
         try:
-            return where is None or precondition.holds(
-                where, self.drawer.draw(recipe, dtype).arrays
-            )
-        except (UsageError, ValueError):
+            with within("--where"):
+                return precondition.holds(where, self.drawer.draw(recipe, dtype).arrays)
+        except UsageError:
+            raise
+        except (NotImplementedError, ValueError) as error:
+            if (
+                recipe.is_example
+                and (line := f"other values and sizes: {error}") not in self.subject.left_out
+            ):
+                self.subject.left_out.append(line)
             return recipe.values == "example" and not (recipe.shapes or recipe.edge)
 
     def _examine(

@@ -22,9 +22,11 @@ EDGES = {
     "ties": "a row of equal numbers",
     "ones": "entries of size 1",
     "gap": "a wide gap",
+    "range": "sizes from 0.001 to 50",
     "mask": "entries masked by -inf",
     "twins": "two equal rows",
 }
+_LEAST_FOR_A_RANGE = 4
 _GAP = 100.0  # its exponential overflows float32
 
 
@@ -96,6 +98,7 @@ def edges_for(array: Array, surface: str | None, is_logits: bool) -> list[str]:
         kinds |= {"zero": True, "ties": has_rows}
     if surface is None:
         kinds |= {"zeros": array.size > 1, "ones": True, "gap": not is_fraction(array)}
+        kinds["range"] = array.size >= _LEAST_FOR_A_RANGE
         kinds["mask"] = is_logits and has_rows and not is_positive(array)
     return [kind for kind in EDGES if kinds.get(kind)]
 
@@ -114,6 +117,10 @@ def planted(kind: str, array: Array, random: np.random.Generator) -> tuple[Array
         size = 1.0 if kind == "ones" else _GAP + typical(array)
         entries[-1] = -size if is_signed else entries[-1]
         entries[0] = size
+    elif kind == "range":
+        count = min(new.size // 2, 64)
+        sizes = np.geomspace(1e-3, 0.9 if is_fraction(array) else 50, count)
+        new.reshape(-1)[-count:] = sizes * (-1) ** (np.arange(count) * is_signed)
     elif kind == "mask":
         entries[array.shape[-1] - 1 :: array.shape[-1]] = -np.inf
     else:

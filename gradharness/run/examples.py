@@ -28,7 +28,7 @@ from gradharness.lowering.limits import USUAL_WORK, Refusal
 from gradharness.options import Options
 from gradharness.realsize import survey
 from gradharness.realsize.numbers import format_of, wide
-from gradharness.realsize.subject import Request, Role, Subject, is_within
+from gradharness.realsize.subject import Request, Role, Subject, as_identifier, is_within
 from gradharness.recording import recorder_of
 from gradharness.run.like import ExactPart, LikeRunner
 from gradharness.run.runner import Job, Like, Runner
@@ -122,8 +122,8 @@ class ExampleCheck:
         return TracedRunner(job, self._backend, self._user, self._owner, example, own, theirs, work)
 
     def _spaces(self, subject: Subject) -> dict[str, str]:
-        """By leaf. An array inside another argument is written with `_`, as in `pose_q`."""
-        leaves = {re.sub(r"\W+", "_", name).rstrip("_"): x for name, x in subject.leaves.items()}
+        """By leaf."""
+        leaves = {as_identifier(name): x for name, x in subject.leaves.items()}
         leaves |= subject.leaves
         for name, kind in self._like.spaces.items():
             if name not in leaves:

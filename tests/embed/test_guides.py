@@ -53,9 +53,14 @@ def test_the_guide_to_checking_without_a_spec(folder):
     assert "exp at ports.py:11," in port
 
 
+def test_the_guide_for_kernel_authors(folder):
+    (printed,) = follow("kernels.md", folder)
+    assert "gradient of weight" in printed
+
+
 def test_the_readmes_first_screen(folder):
     (printed,) = follow("../README.md", folder, "stderr")
-    assert "sqrt at losses.py:7," in printed
+    assert "sqrt at norms.py:13," in printed
 
 
 @pytest.mark.slow

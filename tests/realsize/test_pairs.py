@@ -77,7 +77,9 @@ TRITON = {
 NEEDS = {"linen_weight": "flax", "nnx_weight": "flax", "equinox_weight": "equinox"}
 SLOW = {"compiled_pooling", *JAX} - {"lookup_sets", "around_a_callback", "equinox_weight"}
 CASES = [
-    pytest.param(family, name, words, id=name, marks=[pytest.mark.slow] if name in SLOW else [])
+    pytest.param(
+        family, name, words, id=f"{family}-{name}", marks=[pytest.mark.slow] if name in SLOW else []
+    )
     for family, table in {"torch": TORCH, "jax": JAX, "warp": WARP, "triton": TRITON}.items()
     for name, words in table.items()
 ]
