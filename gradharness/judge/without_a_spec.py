@@ -37,10 +37,9 @@ def excuse_rounding(
             errors = np.abs(got - truth)
         # Each result's gradient has its own size; the value has one.
         sizes = np.abs(truth).max(axis=tuple(range(1, order + 1)) or None, keepdims=True)
-        if (
-            not order
-        ):  # one that cancels to next to nothing keeps the size that it has at the example
-            usual = oracle.truth(oracle.fmt.round(oracle.program.example)[None], 0).numbers
+        if not order and (example := oracle.program.example) is not None:
+            # One that cancels to next to nothing keeps the size that it has at the example.
+            usual = oracle.truth(fmt.round(example)[None], 0).numbers
             sizes = np.fmax(sizes, np.abs(usual).max(where=np.isfinite(usual), initial=0))
         if not (np.isfinite(errors) & (errors <= _LARGEST_SHARE * sizes)).all():
             continue

@@ -8,14 +8,13 @@ import numpy as np
 from gradharness.floats import Format
 from gradharness.judge.rule import Tolerance
 from gradharness.realsize import rule, surfaces
-from gradharness.realsize.drawing import Planted
-from gradharness.realsize.evidence import Evidence
-from gradharness.realsize.faults import Cause, Flaw
-from gradharness.realsize.numbers import Array, Arrays, dot, format_of, is_finite, largest, wide
+from gradharness.realsize.evidence import ArrayEvidence
+from gradharness.realsize.flaws import Flaw, FlawKind
+from gradharness.realsize.numbers import Array, dot, format_of, is_finite, largest, wide
 from gradharness.realsize.subject import Step
 
 _LOST = 8  # eps of the whole gradient's size
-_STEEPER = 4
+_STEEPER = 1.1
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Comparer:
     name: str
     got: Array
     pick: Callable[[Step], Array | None]  # the same array of another step
-    evidence: Evidence
+    evidence: ArrayEvidence
     standard: Standard
     scale: float  # the size of all the values, or of the whole gradient
     may_be_edge: bool = False
@@ -65,7 +64,7 @@ class Comparer:
         got, truth = wide(self.got), wide(self._truth)
         return self._nonfinite(got, truth, is_value_finite) or self._finite(got, truth)
 
-    def _flaw(self, outcome: str, cause: Cause, badness: Array, truth: Array) -> Flaw:
+    def _flaw(self, outcome: str, cause: FlawKind, badness: Array, truth: Array) -> Flaw:
         index = int(np.argmax(badness))
         got, expected = (wide(x.flat[index]).item() for x in (self.got, truth))
         found = Flaw(self.mode, outcome, self.name, cause, "", self.got.shape, index, got)
@@ -75,21 +74,19 @@ class Comparer:
     def _nonfinite(self, got: Array, truth: Array, is_value_finite: bool) -> Flaw | None:
         broken = ~np.isfinite(got)
         if (owed := broken & (np.abs(truth) <= format_of(self.got).largest)).any():
-            return self._flaw("nonfinite", Cause.NONFINITE, owed, truth)
+            return self._flaw("nonfinite", FlawKind.NONFINITE, owed, truth)
         broken &= ~np.isfinite(truth)
         if self.mode == "value" or not is_value_finite or not broken.any():
             return None
         outcome = "nonfinite" if self._has_slope(broken) else "hazard"
-        return self._flaw(outcome, Cause.NONFINITE, broken, np.full(got.shape, np.nan))
+        return self._flaw(outcome, FlawKind.NONFINITE, broken, np.full(got.shape, np.nan))
 
     def _has_slope(self, entries: Array) -> bool:
         """Unless the value jumps there, or the slope grows on the way there."""
-        if not (beside := self.evidence.beside):
+        if not ((beside := self.evidence.beside) and (further := self.evidence.further)):
             return False
-        nearer, *farther = (
-            largest(wide(self._of(step))[entries]) for step in (beside, *self.evidence.samples())
-        )
-        return nearer <= _STEEPER * max(farther)
+        nearer, farther = (largest(wide(self._of(x))[entries]) for x in (beside, further))
+        return nearer <= _STEEPER * farther
 
     def _finite(self, got: Array, truth: Array) -> Flaw | None:
         evidence, tolerance, fmt = self.evidence, self.standard.tolerance, self._fmt
@@ -116,14 +113,19 @@ class Comparer:
         share = rule.imprecise_share(fmt, self.standard.example)
         is_small = (errors <= share * sizes).all() or self._is_rounding_of_a_half(got, truth, sizes)
         if is_small or worst <= _LOST * min(fmt.eps, 2**-23) * self.scale:
-            return self._flaw("imprecise", Cause.ROUNDING, errors, truth)
+            return self._flaw("imprecise", FlawKind.ROUNDING, errors, truth)
         is_rounding = is_plain_alike or 0 <= self._error_of(evidence.wider, truth) < worst / 16
         if not is_rounding:
-            return self._flaw("wrong", Cause.LOGIC, errors, truth)
-        is_slight = worst <= max(
-            rule.LARGEST_SHARE * self.scale, 0 if self.scale > self._share else self._share
-        )
-        return self._flaw("imprecise" if is_slight else "wrong", Cause.ROUNDING, errors, truth)
+            return self._flaw("wrong", FlawKind.LOGIC, errors, truth)
+        # A function that is constant has no size but that of its cotangent.
+        slight = rule.LARGEST_SHARE * self.scale if self.scale > self._share else self._share
+        is_excused = worst <= slight or self._is_ill_conditioned(worst)
+        return self._flaw("imprecise" if is_excused else "wrong", FlawKind.ROUNDING, errors, truth)
+
+    def _is_ill_conditioned(self, error: float) -> bool:
+        if rule.is_half(self._fmt):  # whose rounding of the largest entry wipes out the rest
+            return False
+        return error <= rule.SPREADS * self._error_of(self.evidence.normwise, self._truth)
 
     def _error_of(self, step: Step | None, truth: Array) -> float:
         """Negative if it is not known."""
@@ -141,26 +143,5 @@ class Comparer:
         return is_unbiased and bool((np.abs(errors) <= 8 * example.eps * sizes).all())
 
 
-def flaw_along_ties(gradients: Arrays, evidence: Evidence) -> Flaw | None:
-    """However tied entries share a gradient, the shares have one right sum."""
-    draw = evidence.draw
-    if not isinstance(draw, Planted) or not draw.together or rule.is_half(evidence.fmt):
-        return None
-    if not draw.together.keys() <= gradients.keys() or not (beside := evidence.beside):
-        return None
-
-    def total(found: Arrays) -> float:
-        return sum(dot(found[k], x) for k, x in draw.together.items() if k in found)
-
-    got = total(gradients)
-    terms = [wide(gradients[name]) * own for name, own in draw.together.items()]
-    allowed = 2 * rule.LARGEST_SHARE * np.sqrt(sum(dot(x, x) for x in terms))
-    allowed += rule.rounding_of(evidence.fmt) * max(map(largest, gradients.values()), default=0)
-    if not abs(got - total(beside.gradients)) > allowed:
-        return None
-    totals = [total(step.gradients) for step in (beside, *evidence.samples())]
-    if not abs(got - np.mean(totals)) > allowed + rule.SPREADS * np.ptp(totals):
-        return None
-    message = "summed over the tied entries, whose shares do not add up"
-    name = next(iter(draw.together))
-    return Flaw("reverse", "wrong", name, Cause.LOGIC, message, got=got, expected=totals[0])
+def result_at(place: int) -> Callable[[Step], Array]:
+    return lambda step: [*step.values.values()][place]

@@ -11,7 +11,7 @@ from gradharness.blame.nonfinite import find_origin
 from gradharness.blame.rules import TRUSTED
 from gradharness.mends.search import mend_for
 from gradharness.realsize.differences import STEPS, Differences, directions
-from gradharness.realsize.faults import Cause, Examined, Flaw
+from gradharness.realsize.flaws import Examined, Flaw, FlawKind
 from gradharness.realsize.numbers import Arrays, coarsest, is_finite, is_floating, like
 from gradharness.realsize.rule import LARGEST_SHARE, imprecise_share
 from gradharness.realsize.subject import CustomRule, Draw, Subject
@@ -28,7 +28,10 @@ def blame(
 ) -> tuple[Culprit, str | None]:
     """The culprit, and a mend if one was found. `whole` stands for the function itself."""
     rules = list(dict.fromkeys(examined.rules))
-    if flaw.cause is Cause.NONFINITE:
+    if flaw.kind is FlawKind.NONFINITE and flaw.is_in_forward:
+        forwards = [rule._replace(name="forward", site=rule.forward_site) for rule in rules]
+        return _of_rule(forwards[0], "") if len(forwards) == 1 else whole, None
+    if flaw.kind is FlawKind.NONFINITE:
         with suppress(Exception):
             if found := _of_nonfinite(subject, draw, flaw):
                 return found
@@ -43,7 +46,7 @@ def blame(
         rules = [
             rule._replace(name="jvp", site=rule.jvp_site) for rule in rules if rule.jvp_site.file
         ]
-    is_by_rule = flaw.cause is Cause.LOGIC and not flaw.is_second and flaw.mode == "reverse"
+    is_by_rule = flaw.kind is FlawKind.LOGIC and not flaw.is_second and flaw.mode == "reverse"
     is_sure = len(rules) == 1 and not (has_spec or subject.is_compiled)
     if is_by_rule and not (is_sure and examined.truth == "float64"):
         with suppress(Exception):
@@ -55,23 +58,24 @@ def blame(
                     return Culprit(op.name, op.site.file, op.site.line, {}, words), None
                 rule = op.custom.reverse
                 return _of_rule(CustomRule(op.name, rule.name, rule.site), words), None
-    if subject.is_compiled and flaw.cause is not Cause.BEHAVIOUR:
+    if subject.is_compiled and flaw.kind is not FlawKind.BEHAVIOUR:
         return replace(whole, edge="the compiled gradient differs from the eager one"), None
     is_spec_other = has_spec and any(x.mode == "value" for x in examined.flaws)
     if len(rules) == 1 and not is_spec_other:
         return _of_rule(rules[0], words), None
-    plain = "its gradient is not that of its spec" if has_spec else "its gradient is wrong"
+    derivative = "tangent" if flaw.mode == "forward" else "gradient"
+    plain = f"its {derivative} is not the derivative of its {'spec' if has_spec else 'value'}"
     return replace(whole, edge=_words(flaw, plain)), None
 
 
 def _words(flaw: Flaw, otherwise: str) -> str:
     if flaw.is_second:
         return "a second backward pass differs from the first, so it changes or draws something"
-    if flaw.cause is Cause.ROUNDING:
+    if flaw.kind is FlawKind.ROUNDING:
         return "it is right in more precision: look for cancellation, or a sum in half precision"
-    if flaw.cause is Cause.NONFINITE:
+    if flaw.kind is FlawKind.NONFINITE:
         return "it has no finite number here, from an edge or from memory that was never written"
-    return "" if flaw.cause is Cause.BEHAVIOUR else otherwise
+    return "" if flaw.kind is FlawKind.BEHAVIOUR else otherwise
 
 
 def _of_rule(rule: CustomRule, words: str) -> Culprit:

@@ -38,7 +38,9 @@ class Dimensions:
 
         So its equal sizes are never parted, and one that a weight has or an argument states stays.
         """
-        self._stated = stated_sizes
+        owned = (leaf for leaf in leaves.values() if leaf.role is not Role.ARGUMENT)
+        self._owned_sizes = {size for leaf in owned for size in leaf.example.shape}
+        self._pinned = set() if is_recorded else {*self._owned_sizes, *stated_sizes}
         self._leaves, self._accepts, self._is_recorded = leaves, accepts, is_recorded
         self._free = [Axis(name, k) for name, count in free_axes.items() for k in range(count)]
         ranks = {axis.leaf: leaves[axis.leaf].example.ndim for axis in self._free}
@@ -49,10 +51,6 @@ class Dimensions:
         return int(self._leaves[axis.leaf].example.shape[axis.number])
 
     def _by_size(self) -> Iterator[Dimension]:
-        every = (Axis(x.name, k) for x in self._leaves.values() for k in range(x.example.ndim))
-        held = (axis for axis in every if axis not in self._free)
-        owned = {self._size(x) for x in held if self._leaves[x.leaf].role is not Role.ARGUMENT}
-        owned.update(self._stated)
         main, seen = self._main, set()
         for axis in sorted(self._free, key=lambda axis: (axis.leaf != main, axis.number)):
             size = self._size(axis)
@@ -61,7 +59,7 @@ class Dimensions:
                 # Only the main array's is a dimension. Another's is there to be broadcast.
                 if axis.leaf == main and axis.number < self._leaves[main].example.ndim - 1:
                     yield Dimension(1, tuple(x for x in alike if x.number == axis.number))
-            elif size and size not in seen and (self._is_recorded or size not in owned):
+            elif size and size not in seen and size not in self._pinned:
                 yield Dimension(size, alike)
             seen.add(size)
 
@@ -74,10 +72,11 @@ class Dimensions:
         return {name: x for name, x in changed.items() if x != self._leaves[name].example.shape}
 
     def of_main_array(self, shapes: Shapes) -> Shapes:
-        """Without the changes that the main array has no part in."""
+        """Without the changes that the main array has no part in, or that leave a weight behind."""
         if self._main not in shapes:
             return {}
         own = set(zip(self._leaves[self._main].example.shape, shapes[self._main], strict=True))
+        own = {(old, new) for old, new in own if old not in self._owned_sizes}
         kept = {}
         for name, shape in shapes.items():
             pairs = zip(self._leaves[name].example.shape, shape, strict=True)

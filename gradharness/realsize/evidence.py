@@ -13,15 +13,15 @@ from gradharness.realsize.drawing import Planted, cast_all, generator
 from gradharness.realsize.numbers import Array, Arrays, is_finite, largest, like, signed, wide
 from gradharness.realsize.rule import is_close, rounding_of
 from gradharness.realsize.subject import Draw, Step
-from gradharness.realsize.truths import Truth
+from gradharness.realsize.truths import ArrayTruth
 from gradharness.realsize.values import scale_of
 
 _PAIRS = 2
 
 
-class Evidence:
+class ArrayEvidence:
     def __init__(
-        self, draw: Draw, truth: Truth, fmt: Format, widest: Callable[[], str | None]
+        self, draw: Draw, truth: ArrayTruth, fmt: Format, widest: Callable[[], str | None]
     ) -> None:
         """`fmt` is the coarsest in the computation. `widest` finds a wider dtype that it takes."""
         self.draw, self.truth, self.fmt, self.widest = draw, truth, fmt, widest
@@ -58,11 +58,19 @@ class Evidence:
             for x, y in pairs
         )
 
+    def _aside(self, factor: float) -> Step | None:
+        share = max(2 * self.truth.fmt.eps, min(self.fmt.eps, FORMATS["float32"].eps) * 2**-21)
+        return self._at(next(self._moved(factor * share, 1, moves_zeros=True)))
+
+    @cached_property
+    def further(self) -> Step | None:
+        """In the direction of `beside`."""
+        return self._aside(256)
+
     @cached_property
     def beside(self) -> Step | None:
         """So near that only a kink makes a difference. None if the value jumps on the way."""
-        share = max(2 * self.truth.fmt.eps, min(self.fmt.eps, FORMATS["float32"].eps) / 4096)
-        step = self._at(next(self._moved(share, 1, moves_zeros=True)))
+        step = self._aside(1)
         limit = rounding_of(max(self.truth.fmt, FORMATS["float32"], key=lambda fmt: fmt.eps))
         return step if self._is_continuous(step, limit) else None
 
@@ -76,6 +84,16 @@ class Evidence:
         """The truth at inputs that rounding might have given."""
         self._samples += islice(self._sampling, max(2 * pairs - len(self._samples), 0))
         return [*filter(None, self._samples[: 2 * pairs])] or [self.truth.centre]
+
+    @cached_property
+    def normwise(self) -> Step | None:
+        """Each entry moved by the rounding of its array's largest, as a factorisation does."""
+        arrays, random = self.truth.arrays, generator(self.draw.seed, "normwise")
+        changed = {}
+        for name in self.truth.centre.gradients:
+            noise = 4 * self.fmt.eps * largest(arrays[name]) * signed(random, arrays[name])
+            changed[name] = like(wide(arrays[name]) + noise, arrays[name])
+        return self._at(arrays | changed)
 
     @cached_property
     def plain(self) -> Step | None:

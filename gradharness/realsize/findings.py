@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from gradharness.realsize.culprits import blame
-from gradharness.realsize.faults import Cause, Flaw
+from gradharness.realsize.flaws import Flaw, FlawKind
 from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.shrinking import Sighting
 from gradharness.realsize.subject import Draw, Role, Subject
-from gradharness.realsize.survey import Sighting, Survey, Tally
+from gradharness.realsize.survey import ArraySurvey, ArrayTally
 from gradharness.results.findings import is_fault
 from gradharness.results.model import Culprit, Finding, Numbers
 
@@ -21,18 +22,18 @@ Scripter = Callable[[Draw, dict[str, Any]], str]
 
 
 def findings_of(
-    survey: Survey, tally: Tally, dtype: str, mode: str, whole: Culprit, script: Scripter
+    survey: ArraySurvey, tally: ArrayTally, dtype: str, mode: str, whole: Culprit, script: Scripter
 ) -> Iterator[Finding]:
     for sighting in tally.sightings:
         flaws = [flaw for flaw in sighting.flaws if flaw.mode == mode]
         draw = survey.drawer.draw(sighting.recipe, dtype) if flaws else None
         blamed: dict[object, tuple[Culprit, str | None]] = {}
-        for flaw in sorted(flaws, key=lambda flaw: flaw.cause is not Cause.BEHAVIOUR):
+        for flaw in sorted(flaws, key=lambda flaw: flaw.kind is not FlawKind.BEHAVIOUR):
             finding = _finding(survey, sighting, flaw)
             finding.count = tally.repeats[flaw.key]
             if draw and is_fault(flaw.outcome):
                 if (
-                    kind := (flaw.outcome, flaw.cause, flaw.is_second, flaw.is_in_forward)
+                    kind := (flaw.outcome, flaw.kind, flaw.is_second, flaw.is_in_forward)
                 ) not in blamed:
                     has_spec = survey.reference is not None
                     blamed[kind] = blame(
@@ -43,7 +44,7 @@ def findings_of(
             yield finding
 
 
-def _finding(survey: Survey, sighting: Sighting, flaw: Flaw) -> Finding:
+def _finding(survey: ArraySurvey, sighting: Sighting, flaw: Flaw) -> Finding:
     recipe, results = sighting.recipe, list(sighting.examined.results)
     index = [] if flaw.index is None else [*map(int, np.unravel_index(flaw.index, flaw.shape))]
     place = flaw.array + (f"[{', '.join(map(str, index))}]" if index else "")
@@ -60,7 +61,7 @@ def _finding(survey: Survey, sighting: Sighting, flaw: Flaw) -> Finding:
         _numbers(flaw.expected),
         "",
         region=f"array:{region}",
-        entry="" if flaw.cause is Cause.BEHAVIOUR else _SUBJECTS[flaw.mode].format(place),
+        entry="" if flaw.kind is FlawKind.BEHAVIOUR else _SUBJECTS[flaw.mode].format(place),
         way=recipe.in_words(shapes, results)
         + (", in a second backward pass" if flaw.is_second else ""),
         message=flaw.message,

@@ -10,8 +10,8 @@ from gradharness.realsize import rule, surfaces
 from gradharness.realsize.comparing import Standard
 from gradharness.realsize.differences import MARGIN, random_direction, tangents_by_differences
 from gradharness.realsize.drawing import cast_all, generator
-from gradharness.realsize.evidence import Evidence
-from gradharness.realsize.faults import Cause, Flaw
+from gradharness.realsize.evidence import ArrayEvidence
+from gradharness.realsize.flaws import Flaw, FlawKind
 from gradharness.realsize.numbers import Array, Arrays, coarsest, dot, largest, like, wide
 from gradharness.realsize.subject import Draw, Role, Subject
 
@@ -32,7 +32,7 @@ def tangents_for(subject: Subject, draw: Draw, curved: dict[str, str | None]) ->
 def forward_flaws(
     got: Arrays,
     tangents: Arrays,
-    evidence: Evidence,
+    evidence: ArrayEvidence,
     standard: Standard,
     is_reverse_right: bool,
 ) -> Iterator[Flaw]:
@@ -53,9 +53,9 @@ def forward_flaws(
             continue
         index = int(np.argmax(np.where(is_off, errors, 0)))
         numbers = wide(own.flat[index]).item(), slopes.flat[index].item()
-        flaw = Flaw("forward", "wrong", name, Cause.LOGIC, "", own.shape, index, *numbers)
+        flaw = Flaw("forward", "wrong", name, FlawKind.LOGIC, "", own.shape, index, *numbers)
         if not np.isfinite(errors.flat[index]):
-            yield replace(flaw, outcome="nonfinite", cause=Cause.NONFINITE)
+            yield replace(flaw, outcome="nonfinite", kind=FlawKind.NONFINITE)
             continue
         is_off &= errors > allowed + rule.imprecise_share(fmt, standard.example) * sizes
         seed = np.where(is_off, np.sign(misses), 0)
@@ -69,12 +69,12 @@ def forward_flaws(
             scale, fmt.eps**0.5
         ) or rule.is_half(fmt)
         if not is_off.any() or (is_slight and _shrinks(evidence, tangents, name, slopes, errors)):
-            flaw = replace(flaw, outcome="imprecise", cause=Cause.ROUNDING)
+            flaw = replace(flaw, outcome="imprecise", kind=FlawKind.ROUNDING)
         yield flaw
 
 
 def _is_as_in_reverse(
-    evidence: Evidence, tangents: Arrays, place: int, seed: Array, got: Array, misses: Array
+    evidence: ArrayEvidence, tangents: Arrays, place: int, seed: Array, got: Array, misses: Array
 ) -> bool:
     """Then the differences crossed a kink or a `detach`, which reverse mode has been judged at."""
     draw = replace(evidence.draw, cotangents=lambda k, x: like(seed, x) if k == place else None)
@@ -85,7 +85,9 @@ def _is_as_in_reverse(
     )
 
 
-def _shrinks(evidence: Evidence, tangents: Arrays, name: str, slopes: Array, errors: Array) -> bool:
+def _shrinks(
+    evidence: ArrayEvidence, tangents: Arrays, name: str, slopes: Array, errors: Array
+) -> bool:
     if not (widest := evidence.widest()):
         return evidence.fmt.bits < 64  # there is no more precision to ask
     with suppress(Exception):

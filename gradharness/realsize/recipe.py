@@ -31,6 +31,11 @@ class Recipe:
         return self.varied == "example"
 
     @property
+    def is_smooth(self) -> bool:
+        """Whether it plants no kink."""
+        return self.edge in ("", "gap", "range") and self.layout != "expanded"
+
+    @property
     def keeps_numbers(self) -> bool:
         """Whether its arrays and cotangents are the example's at its shapes, in whatever layout."""
         plain = replace(

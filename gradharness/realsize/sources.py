@@ -14,7 +14,7 @@ from gradharness.realsize.numbers import Arrays, coarsest, is_finite
 from gradharness.realsize.pairing import Reference
 from gradharness.realsize.recipe import Recipe, Shapes
 from gradharness.realsize.subject import Draw, Replay, Role, Step, Subject
-from gradharness.realsize.truths import Differenced, Replayed, Truth
+from gradharness.realsize.truths import ArrayTruth, Differenced, Replayed
 
 _LEAK_STEP = 2**-4
 
@@ -104,7 +104,7 @@ class Sources:
         wider = (x for x in ("float64", "float32") if FORMATS[x].bits > FORMATS[dtype].bits)
         return next((x for x in wider if not self.refusal(x)), None)
 
-    def truth(self, draw: Draw, dtype: str, got: Step, is_smooth: bool) -> Truth:
+    def truth(self, draw: Draw, dtype: str, got: Step, is_smooth: bool) -> ArrayTruth:
         curved: Mapping[str, str | None] = self._drawer.declared
         plain = self._plain(draw)
         if not self._reference and not got.error:  # the spec has no say in what is differentiable

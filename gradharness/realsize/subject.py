@@ -146,6 +146,10 @@ class Subject(ABC):
         is_held = all(x.dtype.kind != "f" or not np.isposinf(x).any() for x in arrays.values())
         return is_held and self.accepts(Draw(arrays, lambda *_: None))
 
+    def shows_fresh_memory(self, draw: Draw) -> bool:
+        """For values with a NaN: whether it is what fresh memory was filled with."""
+        return False
+
     def tangents(self, draw: Draw, tangents: Arrays) -> Arrays:
         """Forward mode, along tangents of some arguments."""
         raise NotRun("it has no forward mode")

@@ -1,9 +1,10 @@
-"""All the recipes of one dtype, and the smallest sizes that show each fault."""
+"""All the recipes of one dtype, and the first sighting of each flaw."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 from gradharness.backends.base import NotRun
@@ -16,29 +17,20 @@ from gradharness.realsize import precondition
 from gradharness.realsize.comparing import Standard
 from gradharness.realsize.drawing import Drawer
 from gradharness.realsize.examining import Examiner
-from gradharness.realsize.faults import WRITE, Cause, Examined, Flaw
+from gradharness.realsize.flaws import WRITE, Examined, FlawKind
 from gradharness.realsize.pairing import Reference
 from gradharness.realsize.plan import Planner
 from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.shrinking import Sighting, shrunk
 from gradharness.realsize.sources import Sources
 from gradharness.realsize.subject import Subject
 from gradharness.results.findings import is_fault
 
 MODES = ("value", "reverse", "forward")
-_MOST_SHRINKS = 10
 
 
 @dataclass
-class Sighting:
-    """The flaws that one recipe was the first to show."""
-
-    recipe: Recipe
-    examined: Examined
-    flaws: list[Flaw]
-
-
-@dataclass
-class Tally:
+class ArrayTally:
     """Of one dtype."""
 
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -50,7 +42,7 @@ class Tally:
     without_value: int = 0
 
 
-class Survey:
+class ArraySurvey:
     def __init__(
         self,
         subject: Subject,
@@ -100,7 +92,7 @@ class Survey:
         dtype: str,
         modes: Collection[str],
         needs_values: bool,
-        tally: Tally,
+        tally: ArrayTally,
         watch: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> Iterator[tuple[int, int]]:
         """Fills the tally, and yields how many recipes are done, out of how many.
@@ -115,9 +107,8 @@ class Survey:
                 tally.not_run = dict.fromkeys(modes, why)
                 return
             # A further dtype adds only its rounding, unless half precision would hide small faults.
-            is_whole = not self._has_varied or (
-                dtype == "float32" and FORMATS[self._leading].bits == 16
-            )
+            follows_a_half = dtype == "float32" and FORMATS[self._leading].bits == 16
+            is_whole = follows_a_half or not self._has_varied
             example = Recipe(shapes={} if is_whole else self._planner.compact)
             self._at_example(example, dtype, modes, tally)
             recipes = self._recipes(example, tally.example, needs_values)
@@ -133,7 +124,9 @@ class Survey:
         has_forward = is_smooth and (bool(recipe.shapes) or not self._planner.compact)
         return [mode for mode in modes if mode != "forward" or has_forward]
 
-    def _at_example(self, recipe: Recipe, dtype: str, modes: Collection[str], tally: Tally) -> None:
+    def _at_example(
+        self, recipe: Recipe, dtype: str, modes: Collection[str], tally: ArrayTally
+    ) -> None:
         try:
             tally.example = self._examiner.examine(recipe, dtype, self._modes_for(recipe, modes))
         except NotRun as reason:
@@ -173,10 +166,8 @@ class Survey:
         except UsageError:
             raise
         except (NotImplementedError, ValueError) as error:
-            if (
-                recipe.is_example
-                and (line := f"other values and sizes: {error}") not in self.subject.left_out
-            ):
+            line = f"other values and sizes: {error}"
+            if recipe.is_example and line not in self.subject.left_out:
                 self.subject.left_out.append(line)
             return recipe.values == "example" and not (recipe.shapes or recipe.edge)
 
@@ -198,7 +189,12 @@ class Survey:
         return recipe, examined
 
     def _add(
-        self, recipe: Recipe, examined: Examined, dtype: str, modes: Collection[str], tally: Tally
+        self,
+        recipe: Recipe,
+        examined: Examined,
+        dtype: str,
+        modes: Collection[str],
+        tally: ArrayTally,
     ) -> None:
         if (why := examined.not_run.get("forward")) and not tally.counts["forward"]:
             tally.not_run["forward"] = why
@@ -216,41 +212,19 @@ class Survey:
         if any(array.startswith(WRITE) for _, _, array in tally.repeats):
             # In another layout the same write hits a copy, or raises.
             is_echo = recipe.varied == "layouts"
-            new = [flaw for flaw in new if not (is_echo and flaw.cause is Cause.BEHAVIOUR)]
+            new = [flaw for flaw in new if not (is_echo and flaw.kind is FlawKind.BEHAVIOUR)]
         tally.repeats.update(flaw.key for flaw in flaws)
         if not new:
             return
         sighting = Sighting(recipe, examined, new)
         faults = [flaw for flaw in new if is_fault(flaw.outcome)]
-        if faults and not recipe.is_example:
-            sighting = self._shrunk(sighting, faults, dtype, modes)
+        can_shrink = self.subject.can_shrink and not self.subject.is_compiled
+        if faults and can_shrink and not recipe.is_example:
+            wanted = {"value", "reverse", *(flaw.mode for flaw in faults)}
+            examine = partial(self._examine, dtype=dtype, modes=wanted)
+            sighting = shrunk(sighting, faults, self._planner, examine)
         for flaw in sighting.flaws:
             flaw.locate()
         for flaw in examined.flaws:
             flaw.slip = None  # which holds arrays
         tally.sightings.append(sighting)
-
-    def _shrunk(
-        self, sighting: Sighting, faults: list[Flaw], dtype: str, modes: Collection[str]
-    ) -> Sighting:
-        """Each dimension in turn, as far as all of the faults stay."""
-        dimensions, keys = self._planner.dimensions, {flaw.key for flaw in faults}
-        can_shrink = self.subject.can_shrink and not self.subject.is_compiled
-        tries, least = _MOST_SHRINKS, 2 if sighting.recipe.edge else 1  # one entry is its own edge
-        wanted = [mode for mode in modes if mode != "forward" or any(x[0] == mode for x in keys)]
-        for dimension in self._planner.free if can_shrink else ():
-            size = dimensions.size_in(sighting.recipe.shapes, dimension)
-            for smaller in sorted(
-                {x for x in (least, 2, 3, size // 4 | 1, size // 2 | 1) if least <= x < size}
-            ):
-                if (tries := tries - 1) < 0:
-                    return sighting
-                shapes = dimensions.resized(sighting.recipe.shapes, dimension, smaller)
-                recipe = replace(sighting.recipe, shapes=shapes)
-                recipe, examined = self._examine(recipe, dtype, wanted)
-                if keys <= {flaw.key for flaw in examined.flaws}:
-                    sighting = Sighting(
-                        recipe, examined, [x for x in examined.flaws if x.key in keys]
-                    )
-                    break
-        return sighting

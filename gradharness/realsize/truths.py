@@ -19,7 +19,7 @@ _MOST_BUNCHES = 4
 _MOST_SLIPS = 3
 
 
-class Truth:
+class ArrayTruth:
     """What the results and the gradients are, at a draw and around it."""
 
     name: str
@@ -76,7 +76,7 @@ class Truth:
         return True
 
 
-class Replayed(Truth):
+class Replayed(ArrayTruth):
     name = "float64"
     fmt = FORMATS["float64"]
     step = STEPS[64][-1]
@@ -144,7 +144,7 @@ class Replayed(Truth):
         return not (slip.slope.miss > 1 and self._is_confirmed(slip, uncut))
 
 
-class Differenced(Truth):
+class Differenced(ArrayTruth):
     """The function's own gradient in its widest dtype, which differences must bear out."""
 
     name = "differences"

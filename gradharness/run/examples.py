@@ -95,7 +95,7 @@ class ExampleCheck:
             self._user,
             self._owner,
             self._request,
-            survey.Survey(subject, reference, options, self._spaces(subject)),
+            survey.ArraySurvey(subject, reference, options, self._spaces(subject)),
             ExactPart(exact, has_forward="forward" in asked.modes),
         )
 

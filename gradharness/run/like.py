@@ -14,11 +14,11 @@ from gradharness.lowering.explore import RaisesAtExample
 from gradharness.lowering.limits import Refusal
 from gradharness.realsize import survey as surveys
 from gradharness.realsize.culprits import whole_function
-from gradharness.realsize.faults import WRITE
 from gradharness.realsize.findings import findings_of
+from gradharness.realsize.flaws import WRITE
 from gradharness.realsize.numbers import is_floating
 from gradharness.realsize.subject import Request, Role
-from gradharness.realsize.survey import Survey, Tally
+from gradharness.realsize.survey import ArraySurvey, ArrayTally
 from gradharness.record.sites import definition_of
 from gradharness.results.findings import in_order, is_fault
 from gradharness.results.model import Cell, CellKey, Finding, grouped
@@ -45,7 +45,7 @@ class LikeRunner(Runner):
         user: Implementation,
         owner: str | None,
         request: Request,
-        survey: Survey,
+        survey: ArraySurvey,
         exact: ExactPart,
     ) -> None:
         self._user, self._survey, self._refusal = user, survey, ""
@@ -114,7 +114,7 @@ class LikeRunner(Runner):
             found = self._exact.run(exact, watch) if self._exact else ()
             cells = {cell.key: cell for cell in found if isinstance(cell, Cell)}
             if surveyed := [key for key in by_dtype[dtype] if self._is_surveyed(key)]:
-                tally, modes = Tally(), [key.mode for key in surveyed]
+                tally, modes = ArrayTally(), [key.mode for key in surveyed]
                 judged = {cell.mode for cell in cells.values() if cell.level}
                 needs_values = not (judged >= {*modes} - {"forward"} and self._is_all_exact)
                 timed = partial(watch, surveyed[0])
@@ -131,7 +131,7 @@ class LikeRunner(Runner):
         count = sum(leaf.role is Role.ARGUMENT for leaf in subject.moving)
         return len(self.specs[self._user.op].args) >= count and not subject.is_compiled
 
-    def _joined(self, key: CellKey, exact: Cell | None, tally: Tally) -> Cell:
+    def _joined(self, key: CellKey, exact: Cell | None, tally: ArrayTally) -> Cell:
         counts = Counter() if key.mode in tally.not_run else tally.counts[key.mode]
         if not counts:
             why = tally.not_run.get(key.mode, "no input satisfies --where")
@@ -161,11 +161,12 @@ class LikeRunner(Runner):
             recipe = finding.recipe or {}
             leaf = leaves.get(recipe["array"])
             is_weight = leaf is not None and leaf.role is not Role.ARGUMENT
-            is_seen = not (is_weight or recipe["array"].startswith(WRITE))
-            if finding.outcome not in known or not (is_seen and self._is_all_exact):
+            is_seen = recipe["varied"] in ("example", "values", "cotangents") and self._is_all_exact
+            is_seen &= not (is_weight or recipe["array"].startswith(WRITE))
+            if not (is_seen and finding.outcome in known):
                 yield finding
 
-    def _left_out(self, tally: Tally) -> list[str]:
+    def _left_out(self, tally: ArrayTally) -> list[str]:
         subject, reference = self._survey.subject, self._survey.reference
         held = [x for x in subject.leaves.values() if is_floating(x.example) and not x.moves]
         unpaired = reference.unpaired if reference else []

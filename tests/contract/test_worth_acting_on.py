@@ -139,7 +139,10 @@ def test_noise_that_passes_a_guard_may_give_any_subgradient(guard, share, outcom
         sine = GUARDS[guard]((torch.linalg.cross(u, v) ** 2).sum())
         return (torch.atan2(sine, (u * v).sum()) - 1.9) ** 2
 
-    options, fmt = Options(dtypes=("float32",), modes=("reverse",)), FORMATS["float32"]
+    options, fmt = (
+        Options(dtypes=("float32",), modes=("reverse",), truth="exact"),
+        FORMATS["float32"],
+    )
     like = Like((tensor([1.0, 2.0, 0.5]), tensor([-0.3, 0.4, 1.1])))
     runner = runner_for(Job(options, function=energy, like=like), None)
     (program,) = runner._programs(runner.plan().cells[0].key)

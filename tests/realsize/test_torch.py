@@ -384,3 +384,32 @@ def test_a_function_that_is_never_the_same_is_refused():
     draw = np.random.default_rng()
     with pytest.raises(UsageError, match="differs from call to call"):
         gradharness.check(lambda x: x * draw.random(), like=(X,))
+
+
+def test_a_forward_pass_that_leaves_its_last_block_unwritten_fails():
+    def forward(x):
+        out, whole = torch.empty_like(x), len(x) // 4 * 4
+        out[:whole] = x[:whole].sin()
+        return out
+
+    found = faults(with_rule(forward, lambda g, x: g * x.cos()), like=(X,), mode="value")
+    assert [(f.culprit.title, f.message) for f in found] == [
+        ("Rule.forward", "it comes from memory that was never written")
+    ]
+
+
+def test_a_small_example_is_laid_out_and_watched_too():
+    def assuming(g, x):
+        return g.as_strided(g.shape, (2, 1)) * x.cos()
+
+    found = faults(with_rule(torch.sin, assuming), like=(X[:2, :2].clone(),), fixed="sizes")
+    assert any("cotangent that is transposed" in finding.way for finding in found)
+    writing = with_rule(torch.sin, lambda g, x: x.data.copy_(g * x.cos()))
+    assert any("writes over x" in f.message for f in faults(writing, like=(X[:2, :3].clone(),)))
+
+
+def test_a_tangent_that_torch_leaves_out_is_wrong():
+    base, source = torch.tensor([1.0, 2.0, 3.0]), torch.tensor([2.0, 1.5, 3.0])
+    index = torch.tensor([0, 0, 2])
+    found = faults(lambda x, y: x.scatter_reduce(0, index, y, "prod"), like=(base, source))
+    assert [(f.entry[:11], f.got) for f in found] == [("the tangent", "0.0")]

@@ -181,7 +181,7 @@ def test_a_refusal_names_its_cause_and_its_line(function, cause):
     line = inspect.getsourcelines(function)[1] + 1
     backend = "jax" if function.__name__.startswith("jax") else "torch"
     with pytest.raises(gradharness.UsageError, match=rf"test_tracers.py:{line}: .*{cause}"):
-        gradharness.check(function, like=(np.array([1.0, 2.0]),), backend=backend)
+        gradharness.check(function, like=(np.array([1.0, 2.0]),), backend=backend, truth="exact")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import SafeNode, in_order
 
 
-class Step(NamedTuple):
+class ScheduledOp(NamedTuple):
     op: str
     operands: tuple[int, ...]  # the places of earlier steps
     detail: Any  # a constant's value, an input's place
@@ -17,7 +17,7 @@ class Step(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    steps: dict[int, Step]
+    steps: dict[int, ScheduledOp]
     outputs: list[int]
 
 
@@ -82,7 +82,7 @@ def schedule(
 
     places: dict[SafeNode, int] = {}
     numbered: dict[Any, int] = {}
-    steps: dict[int, Step] = {}
+    steps: dict[int, ScheduledOp] = {}
     for node in in_order([*inputs, *outputs], sources):
         operands = tuple(places[source] for source in sources(node))
         same_branches = node.op == "where" and operands[1] == operands[2]
@@ -94,10 +94,10 @@ def schedule(
         # The text of a constant tells -0.0 from 0.0, and finds NaN equal to itself.
         identity = id(node) if node.op == "input" else repr(node.detail)
         place = numbered.setdefault((node.op, operands, identity, node.exact), len(numbered))
-        steps[place] = Step(node.op, operands, node.detail, node.exact, node.is_vector)
+        steps[place] = ScheduledOp(node.op, operands, node.detail, node.exact, node.is_vector)
         places[node] = place
     for index, node in reversed(list(enumerate(inputs))):
-        steps[places[node]] = Step("input", (), index, node.exact, node.is_vector)
+        steps[places[node]] = ScheduledOp("input", (), index, node.exact, node.is_vector)
 
     results = [places[node] for node in outputs]
     needed = set(results)

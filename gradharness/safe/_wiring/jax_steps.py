@@ -12,7 +12,12 @@ from jax import lax
 from jax.scipy import special
 
 from gradharness.safe._graph.program import SafeProgram
-from gradharness.safe._graph.schedule import Schedule, Step, conditions_of_shortcuts, schedule
+from gradharness.safe._graph.schedule import (
+    Schedule,
+    ScheduledOp,
+    conditions_of_shortcuts,
+    schedule,
+)
 
 
 def _same(x: Any) -> Any:
@@ -67,8 +72,8 @@ _REGROUPED = {
 _FAMILY = {"add": "add", "sub": "add", "mul": "mul", "div": "mul"}
 
 
-def _is_regrouped(step: Step, operand: Step, plan: Schedule) -> bool:
-    def has_constant(candidate: Step) -> bool:
+def _is_regrouped(step: ScheduledOp, operand: ScheduledOp, plan: Schedule) -> bool:
+    def has_constant(candidate: ScheduledOp) -> bool:
         return any(plan.steps[i].op == "constant" for i in candidate.operands)
 
     if step.op == "mul" and all(plan.steps[i].op == "exp" for i in step.operands):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS
-from gradharness.safe._graph.schedule import Schedule, Step
+from gradharness.safe._graph.schedule import Schedule, ScheduledOp
 from gradharness.safe._wiring.torch_cpu_kernels import PRIMITIVES, WITHOUT_OUT
 from gradharness.safe._wiring.torch_cpu_ranges import (
     Buffer,
@@ -94,12 +94,12 @@ class _Run:
                 self._take(place)
         return [self._values[place].tensor for place in self._plan.outputs]
 
-    def _missing_operand(self, step: Step) -> int | None:
+    def _missing_operand(self, step: ScheduledOp) -> int | None:
         passed_on = self._passed_on(step)
         needed = step.operands if passed_on is None else (passed_on,)
         return next((i for i in needed if i not in self._values), None)
 
-    def _passed_on(self, step: Step) -> int | None:
+    def _passed_on(self, step: ScheduledOp) -> int | None:
         """The one operand that matters, if the step has a condition that never varies."""
         first = self._values.get(step.operands[0]) if step.operands else None
         index = None if first is None else deciding_operand(step.op, first)
@@ -117,7 +117,7 @@ class _Run:
             value.holders += 1
         self._values[place] = value
 
-    def _known(self, step: Step) -> Buffer | None:
+    def _known(self, step: ScheduledOp) -> Buffer | None:
         if step.op == "input":
             return Buffer(self._laid_out(self._inputs[step.detail]))
         if step.op == "constant":
@@ -132,7 +132,7 @@ class _Run:
     def _number(self, number: float) -> Buffer:
         return Buffer(self._inputs[0].new_full((), number))
 
-    def _computed(self, step: Step, operands: list[Tensor]) -> Buffer:
+    def _computed(self, step: ScheduledOp, operands: list[Tensor]) -> Buffer:
         kernel = PRIMITIVES[step.op]
         if step.op in _ALONG_VECTORS and self._plan.steps[step.operands[0]].is_vector:
             operands = [x.expand(*x.shape[:-1], self._shape[-1]) for x in operands]

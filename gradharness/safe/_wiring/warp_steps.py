@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS, Precision
 from gradharness.safe._graph.program import SafeProgram
-from gradharness.safe._graph.schedule import Step, schedule
+from gradharness.safe._graph.schedule import ScheduledOp, schedule
 
 _LIBRARY = (
     "floor rint fmod sqrt pow exp exp2 log log2 log10 sin cos tan asin acos atan atan2 tanh "
@@ -85,7 +85,7 @@ def statements(
     lines = [_helper(op, program.precision) for op in _HELPERS if op in used]
     names: dict[int, list[str]] = {}
 
-    def declare(step: Step, op: str, operands: Sequence[str]) -> str:
+    def declare(step: ScheduledOp, op: str, operands: Sequence[str]) -> str:
         single = program.precision.bits == 32 and not step.exact
         suffix = "f" if single else ""
         is_condition = op in CONDITIONS or isinstance(step.detail, bool)

@@ -9,7 +9,7 @@ from torch import Tensor
 from gradharness.backends.base import NotRun
 from gradharness.errors import describe
 from gradharness.frameworks.torch.realsize import layouts
-from gradharness.frameworks.torch.realsize.graph import Graph
+from gradharness.frameworks.torch.realsize.graph import AutogradGraph
 from gradharness.frameworks.torch.realsize.interpreter import why_not_run
 from gradharness.frameworks.torch.recorder.kernels import is_plain, to_array
 from gradharness.realsize.numbers import Arrays
@@ -21,7 +21,7 @@ _NO_RULE = re.compile(
 )
 
 
-class Backward:
+class BackwardPass:
     """It fills in the step."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Backward:
         draw: Draw,
         results: dict[str, Tensor],
         anchors: dict[str, Tensor],
-        graph: Graph,
+        graph: AutogradGraph,
     ) -> None:
         self._step, self._draw, self._results, self._graph = step, draw, results, graph
         self._anchors = {

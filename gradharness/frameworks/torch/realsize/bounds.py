@@ -10,7 +10,7 @@ from torch import Tensor
 from gradharness.frameworks.torch.recorder.kernels import among
 
 
-class Bounds:
+class KernelBounds:
     def __init__(self) -> None:
         self.is_example = True  # whether the call in hand has the example's sizes and indices
         self._are_known = True  # not if the kernel follows pointers that it loads

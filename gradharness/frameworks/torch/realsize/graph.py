@@ -13,7 +13,7 @@ from gradharness.realsize.subject import CustomRule
 from gradharness.record.sites import definition_of
 
 
-class Graph:
+class AutogradGraph:
     def __init__(self, results: Iterable[Tensor], first_number: int) -> None:
         """Nodes with a lower sequence number were there before the call."""
         self.leaves: dict[int, Tensor] = {}

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 from gradharness.backends.base import NotRun
-from gradharness.frameworks.torch.realsize.bounds import Bounds
+from gradharness.frameworks.torch.realsize.bounds import KernelBounds
 
 _BFLOAT16 = "Triton's interpreter computes bfloat16 wrongly"
 _NO_DRIVER = "active drivers"
@@ -31,7 +31,7 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
 
 
 @contextmanager
-def interpreting(bounds: Bounds) -> Iterator[None]:
+def interpreting(bounds: KernelBounds) -> Iterator[None]:
     """What the interpreter cannot do is no fault of the kernel, so that is not run."""
     with ExitStack() as stack:
         if interpreter := sys.modules.get("triton.runtime.interpreter"):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from gradharness.frameworks.torch.realsize import layouts, settings
-from gradharness.frameworks.torch.realsize.bounds import Bounds
-from gradharness.frameworks.torch.realsize.graph import Graph
+from gradharness.frameworks.torch.realsize.bounds import KernelBounds
+from gradharness.frameworks.torch.realsize.graph import AutogradGraph
 from gradharness.frameworks.torch.realsize.interpreter import interpreting
 from gradharness.frameworks.torch.realsize.state import (
     Modules,
@@ -41,7 +41,7 @@ class Placed:
 
 class Inventory:
     def __init__(self, request: Request) -> None:
-        self._request, self._modules, self._bounds = request, Modules(), Bounds()
+        self._request, self._modules, self._bounds = request, Modules(), KernelBounds()
         self._tensors: dict[str, Tensor] = {}  # the user's own, by leaf
         self._aliases: dict[str, str] = {}  # second names for a tensor within one object
         self.leaves: dict[str, Leaf] = {}
@@ -117,7 +117,7 @@ class Inventory:
             self.leaves[name] = Leaf(name, to_array(tensor), role, tensor.requires_grad)
             self._tensors[name] = tensor
 
-    def _first_call(self) -> tuple[Graph, list[Tensor]]:
+    def _first_call(self) -> tuple[AutogradGraph, list[Tensor]]:
         """If it raises, the check will say so in its own time."""
         example = Draw({name: leaf.example for name, leaf in self.leaves.items()}, lambda *_: None)
         results: dict[str, Tensor] = {}
@@ -137,7 +137,7 @@ class Inventory:
             with suppress(Exception), writes:
                 results = results_in(through_caller(self._request.function, placed.args))
             written = writes.undo()
-        return Graph([*results.values()], start), written
+        return AutogradGraph([*results.values()], start), written
 
     @contextmanager
     def placing(self, draw: Draw, attaches: bool = True) -> Iterator[Placed]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gradharness.frameworks.torch.realsize.layouts import viewed
 from gradharness.frameworks.torch.recorder.contents import Plumbing
-from gradharness.frameworks.torch.recorder.dispatch import Recall
+from gradharness.frameworks.torch.recorder.dispatch import CallAgain
 from gradharness.frameworks.torch.recorder.kernels import TorchKernel, among, to_array
 from gradharness.realsize.flow import Flow
 from gradharness.realsize.numbers import Arrays, format_of, is_floating
@@ -177,9 +177,9 @@ def _is_foreign(op: Op) -> bool:
     return call is not None and getattr(call.func, "namespace", "aten") not in _OWN_NAMESPACES
 
 
-def _call_of(op: Op) -> Recall | None:
+def _call_of(op: Op) -> CallAgain | None:
     function = getattr(op.kernel, "function", None)
-    return function if isinstance(function, Recall) else None
+    return function if isinstance(function, CallAgain) else None
 
 
 def _devices_of(ops: list[Op]) -> dict[Value, Any]:

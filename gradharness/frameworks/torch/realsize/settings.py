@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradharness.frameworks.torch.calls.precision import full_float32
 from gradharness.frameworks.torch.recorder.script import unoptimised
@@ -53,6 +54,17 @@ def _fill_fresh_memory(undo: ExitStack) -> None:
     undo.callback(torch._C._set_deterministic_fill_uninitialized_memory, filled)
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     torch._C._set_deterministic_fill_uninitialized_memory(True)
+
+
+class OnesForEmpty(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # which would import all of Dynamo
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        is_fresh = "empty" in func.__name__ and result.is_floating_point()
+        return result.fill_(1) if is_fresh else result
 
 
 def has_compiler() -> bool:

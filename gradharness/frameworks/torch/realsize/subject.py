@@ -12,8 +12,8 @@ from torch.autograd import forward_ad
 from gradharness.backends.base import NotRun
 from gradharness.errors import UsageError
 from gradharness.frameworks.torch.realsize import layouts, settings
-from gradharness.frameworks.torch.realsize.backward import Backward
-from gradharness.frameworks.torch.realsize.graph import Graph
+from gradharness.frameworks.torch.realsize.backward import BackwardPass
+from gradharness.frameworks.torch.realsize.graph import AutogradGraph
 from gradharness.frameworks.torch.realsize.inventory import Inventory, Placed
 from gradharness.frameworks.torch.realsize.replay import Listener, TorchReplay
 from gradharness.frameworks.torch.realsize.trees import results_in
@@ -51,10 +51,10 @@ class TorchSubject(Subject):
     def _compiling(self) -> AbstractContextManager[object]:
         return settings.compiling() if self.is_compiled else nullcontext()
 
-    def _call(self, args: tuple[Any, ...]) -> tuple[dict[str, Tensor], Graph]:
+    def _call(self, args: tuple[Any, ...]) -> tuple[dict[str, Tensor], AutogradGraph]:
         start = torch.autograd._get_sequence_nr()
         results = results_in(through_caller(self._function, args))
-        return results, Graph([*results.values()], start)
+        return results, AutogradGraph([*results.values()], start)
 
     def values(self, draw: Draw) -> Arrays:
         """With gradients on, since some modules take another path without."""
@@ -68,6 +68,13 @@ class TorchSubject(Subject):
             return True
         return False
 
+    def shows_fresh_memory(self, draw: Draw) -> bool:
+        with suppress(Exception), settings.eagerly(), self._inventory.placing(draw) as placed:
+            with settings.OnesForEmpty():
+                results = results_in(through_caller(self._eager, placed.args))
+            return not self.is_compiled and not any(x.isnan().any() for x in results.values())
+        return False
+
     def step(self, draw: Draw, twice: bool = False) -> Step:
         with self._inventory.placing(draw) as placed, self._compiling():
             leaves = (x for x in self.leaves.values() if twice and x.role is not Role.STATE)
@@ -79,7 +86,7 @@ class TorchSubject(Subject):
             results, graph = self._call(placed.args)
             step = Step({name: to_array(x.detach().clone()) for name, x in results.items()})
             step.writes = [Write(name, "forward") for name in self._written(placed, before)]
-            backward = Backward(step, draw, results, placed.anchors, graph)
+            backward = BackwardPass(step, draw, results, placed.anchors, graph)
             if twice:
                 # Compiled code uses the memory of what it saved, so it runs backward only once.
                 backward.run_watching(watched, repeats=not self.is_compiled)

@@ -38,7 +38,7 @@ _BY_MASK = ("index", "index_put", "_index_put_impl", "masked_select", "masked_sc
 
 
 @dataclass(frozen=True)
-class Recall:
+class CallAgain:
     """A call again, with other tensors for the values among its arguments."""
 
     func: Any
@@ -51,7 +51,7 @@ class Recall:
         args, kwargs = mapped((self.args, self.kwargs), Value, given.__getitem__)
         return self.func(*args, **kwargs)
 
-    def widened(self, wider: Callable[[torch.dtype], torch.dtype]) -> "Recall":
+    def widened(self, wider: Callable[[torch.dtype], torch.dtype]) -> "CallAgain":
         args, kwargs = mapped((self.args, self.kwargs), torch.dtype, wider)
         return replace(self, args=args, kwargs=kwargs)
 
@@ -93,7 +93,7 @@ class Dispatch(TorchDispatchMode):
 
         args, kwargs = mapped((args, kwargs), Tensor, value_of)
         inputs = list(devices)
-        function = Recall(func, args, kwargs, inputs)
+        function = CallAgain(func, args, kwargs, inputs)
         kernel = TorchKernel(function, [x.moves for x in inputs], [*devices.values()], how)
         kernel.dtypes = [*dtypes.values()]
         return Op(name, self.site(), kernel, inputs), args, kwargs

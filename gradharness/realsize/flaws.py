@@ -10,7 +10,7 @@ from gradharness.results.findings import badness
 WRITE = "write:"  # before the name of an array that was written to
 
 
-class Cause(Enum):
+class FlawKind(Enum):
     LOGIC = auto()  # the number is not that of the mathematics
     ROUNDING = auto()  # it is right in more precision
     NONFINITE = auto()
@@ -24,7 +24,7 @@ class Flaw:
     mode: str
     outcome: str
     array: str
-    cause: Cause
+    kind: FlawKind
     message: str = ""
     shape: tuple[int, ...] = ()
     index: int | None = None  # flat
