@@ -11,6 +11,8 @@ from benchmarks.measuring import Row
 from benchmarks.pairs import FAMILIES, Twin, pairs_of
 from benchmarks.verdicts import checked
 
+_MOST_DENSE = 10_000  # numbers
+
 # True is an alarm. A rival gets the example alone, in float64 where the function takes that.
 Rival = Callable[[Twin], bool]
 
@@ -32,6 +34,9 @@ def gradcheck(twin: Twin, fast: bool) -> bool:
         def function(*own: Any) -> Any:
             given = dict(zip(weights, own[count:], strict=True))
             return torch.func.functional_call(module, given, own[:count])
+
+    if not fast and sum(x.numel() for x in args if torch.is_tensor(x)) > _MOST_DENSE:
+        raise MemoryError("its Jacobian is too large")
 
     def seeded(*own: Any) -> Any:
         torch.manual_seed(0)
