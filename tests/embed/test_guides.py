@@ -53,6 +53,7 @@ def test_the_guide_to_checking_without_a_spec(folder):
     assert "exp at ports.py:11," in port
 
 
+@pytest.mark.slow
 def test_the_guide_for_kernel_authors(folder):
     (printed,) = follow("kernels.md", folder)
     assert "gradient of weight" in printed

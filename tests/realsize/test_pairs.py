@@ -75,7 +75,7 @@ TRITON = {
     "gradients_in_the_inputs_memory": "backward pass writes over x",
 }
 NEEDS = {"linen_weight": "flax", "nnx_weight": "flax", "equinox_weight": "equinox"}
-SLOW = {"compiled_pooling", *JAX} - {"lookup_sets", "around_a_callback", "equinox_weight"}
+SLOW = {"compiled_pooling", "carried_state_of_a_short_chunk", *JAX} - {"around_a_callback"}
 CASES = [
     pytest.param(
         family, name, words, id=f"{family}-{name}", marks=[pytest.mark.slow] if name in SLOW else []

@@ -80,6 +80,7 @@ def test_the_command_takes_an_example_from_a_file(command, tmp_path):
         assert command(words).returncode == 0, words
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--fixed sizes", "--wrt x"])
 def test_its_options_reach_the_worker(command, option):
     assert command(f"check norms.py:layer --like norms.py:example {option}").returncode == 0
@@ -102,6 +103,7 @@ def test_a_baseline_excuses_one_array_and_no_other(tmp_path):
         gradharness.assert_conforms(product(2, 2), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["input_read_as_contiguous", "weight_of_ones_hides_its_factor", "checkpoint_draws_anew"]
 )

@@ -7,7 +7,13 @@ import numpy as np
 from jax._src import core
 
 from gradharness.floats import FORMATS
-from gradharness.frameworks.jax.realsize.widening import SILENT, inner_body, is_inexact, opened
+from gradharness.frameworks.jax.realsize.widening import (
+    SILENT,
+    inner_body,
+    is_inexact,
+    is_program,
+    opened,
+)
 from gradharness.frameworks.jax.recorder.equations import definition_in
 from gradharness.realsize.flow import Flow
 from gradharness.realsize.subject import CustomRule
@@ -112,5 +118,5 @@ class Reading:
 def _programs_in(params: Mapping[str, Any]) -> Iterator[Any]:
     for value in params.values():
         for part in value if isinstance(value, tuple) else (value,):
-            if isinstance(part, core.Jaxpr | core.ClosedJaxpr):
+            if is_program(part):
                 yield part

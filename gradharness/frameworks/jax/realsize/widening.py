@@ -33,6 +33,11 @@ def _as(value: Any, dtype: Any) -> Any:
     return jax.lax.convert_element_type(value, dtype) if is_inexact(dtype) else value
 
 
+def is_program(thing: Any) -> bool:
+    """A jaxpr, which in some releases is of another class once it is closed."""
+    return hasattr(thing, "eqns")
+
+
 def opened(program: Any) -> tuple[Any, Sequence[Any]]:
     return getattr(program, "jaxpr", program), getattr(program, "consts", ())
 
@@ -102,17 +107,15 @@ class Widener:
         return outputs, [is_inexact(getattr(x.aval, "dtype", bool)) for x in equation.outvars]
 
     def _parameter(self, name: str, value: Any) -> Any:
-        if isinstance(value, core.Jaxpr | core.ClosedJaxpr):
+        if is_program(value):
             # The solver's own rule needs the factorisation in it to be a constant.
             closed = (
                 self._program(value)
                 if name != "custom_linear_solve"
                 else Widener(self.wide)._program(value)
             )
-            return closed if isinstance(value, core.ClosedJaxpr) else closed.jaxpr
-        if isinstance(value, tuple) and any(
-            isinstance(x, core.Jaxpr | core.ClosedJaxpr) for x in value
-        ):
+            return closed if isinstance(value, type(closed)) else closed.jaxpr
+        if isinstance(value, tuple) and any(is_program(x) for x in value):
             parts = [self._parameter(name, part) for part in value]
             return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
         is_dtype = isinstance(value, np.dtype) and self.wide
