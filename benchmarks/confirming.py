@@ -33,10 +33,10 @@ _STEPS = (1e-3, 1e-5, 1e-7, 1e-9)
 
 
 def doubts_about(results: Results, real: Real) -> Iterator[str]:
-    """For each finding that makes a check fail: why it is not confirmed, or nothing."""
+    """For each exact finding that makes a check fail: why it is not confirmed, or nothing."""
     for cell in results.cells:
         for finding in cell.findings:
-            if is_fault(finding.outcome) or finding.outcome == "hazard":
+            if is_fault(finding.outcome) and finding.truth == "exact":
                 doubt = _doubt(cell, finding, real)
                 yield doubt and f"{doubt}: {heading(cell)} {describe(cell, finding)}"
 

@@ -26,6 +26,8 @@ class Checked:
     refusal: str = ""
     alarms: int = 0
     unconfirmed: list[str] = field(default_factory=list)
+    is_exact: bool = False
+    in_whole_arrays: list[str] = field(default_factory=list)  # failures, which are to be audited
 
 
 def functions_of(library: str) -> dict[str, Real]:
@@ -46,7 +48,16 @@ def check(library: str, name: str) -> Checked:
     checked = Checked(f"{library.removeprefix('of_')} {name}", seconds, megabytes, refusal)
     if results:
         from benchmarks.confirming import doubts_about
+        from gradharness.results.findings import is_fault
+        from gradharness.results.wording import describe
 
+        checked.is_exact = any(cell.level and cell.truth == "exact" for cell in results.cells)
+        checked.in_whole_arrays = [
+            describe(cell, finding)
+            for cell in results.cells
+            for finding in cell.findings
+            if finding.recipe and is_fault(finding.outcome)
+        ]
         doubts = list(doubts_about(results, real))
         checked.alarms, checked.unconfirmed = len(doubts), list(filter(None, doubts))
     return checked
@@ -68,10 +79,15 @@ def measure() -> Iterator[Row]:
     every = [from_cold(library, name) for library in LIBRARIES for name in functions_of(library)]
     traced = [each for each in every if not each.refusal]
     yield Row(
-        "Real functions that trace",
+        "Real functions that are judged",
         f"{len(traced)} of {len(every)}{names([each for each in every if each.refusal])}",
         "90% of at least 60",
         len(every) >= 60 and len(traced) >= 0.9 * len(every),
+    )
+    yield Row("Those that get the exact truth", str(sum(each.is_exact for each in traced)))
+    further = [each for each in traced if each.in_whole_arrays]
+    yield Row(
+        "Those that fail on whole arrays", f"{len(further)}: {', '.join(x.name for x in further)}"
     )
     alarms = sum(each.alarms for each in traced)
     doubted = sum(len(each.unconfirmed) for each in traced)

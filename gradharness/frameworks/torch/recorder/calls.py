@@ -55,6 +55,7 @@ class Calls(TorchFunctionMode):
     @contextmanager
     def recording(self) -> Iterator[None]:
         with ExitStack() as stack:
+            stack.callback(self._contents.release)
             stack.callback(self._contents.repair)
             stack.enter_context(entering_custom(self._custom))
             safe = partial(self._safe_op, torch_autograd.call)

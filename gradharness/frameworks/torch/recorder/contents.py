@@ -196,6 +196,11 @@ class Contents:
         for repair in self._record.repairs:
             repair()
 
+    def release(self) -> None:
+        """Once recording has ended, so that its tensors need not wait for the garbage collector."""
+        self._held.clear()
+        self._memories.clear()
+
     def _part_with(self, memory: _Memory) -> None:
         numbers = self._record.numbers
         while memory.sharers:
