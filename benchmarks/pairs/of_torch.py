@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -151,6 +152,36 @@ def input_read_as_contiguous(faulty: bool) -> Twin:
     return Twin(with_rule(rms_norm, backward), (randn(32, 48), randn(48)))
 
 
+@pair("contiguity", "TransformerEngine#623 (ROCm)")
+def expanded_cotangent_read_by_rows(faulty: bool) -> Twin:
+    def backward(g: Tensor, x: Tensor) -> Tensor:
+        by_rows = as_if_contiguous(g) if faulty and not g.stride(0) else g
+        return by_rows[:, None] * x.softmax(-1)
+
+    return Twin(with_rule(lambda x: x.logsumexp(-1), backward), (randn(32, 48),))
+
+
+@pair("contiguity", "unsloth#10617")
+def reshape_taken_for_a_copy(faulty: bool) -> Twin:
+    def backward(g: Tensor, x: Tensor) -> Tensor:
+        rows = g.reshape(-1, x.shape[-1])
+        rows = rows if faulty else rows.contiguous()
+        by_columns = rows.as_strided(rows.shape, (rows.stride(0), 1))
+        return by_columns.reshape(x.shape) * x.cos()
+
+    return Twin(with_rule(torch.sin, backward), (randn(32, 48),))
+
+
+@pair("contiguity", "flash-attention#2541")
+def gradient_written_with_the_inputs_strides(faulty: bool) -> Twin:
+    def backward(g: Tensor, q: Tensor, k: Tensor) -> Any:
+        by_q = torch.zeros_like(q)
+        (as_if_contiguous(by_q) if faulty else by_q).copy_(g @ k)
+        return by_q, g.T @ q
+
+    return Twin(with_rule(lambda q, k: q @ k.T, backward), (randn(24, 16), randn(20, 16)))
+
+
 @pair("contiguity", "quack#88")
 def cotangent_viewed(faulty: bool) -> Twin:
     def backward(g: Tensor, x: Tensor) -> Tensor:
@@ -277,6 +308,29 @@ def truncated_rows_never_written(faulty: bool) -> Twin:
         return gradient
 
     return Twin(with_rule(lambda x: x[:32].clone(), backward), (randn(32, 48),))
+
+
+@pair("unwritten memory", "flash-linear-attention#892")
+def rows_past_the_last_sequence(faulty: bool) -> Twin:
+    def forward(x: Tensor, offsets: Tensor) -> Tensor:
+        return torch.stack([x[start:end].sum(0) for start, end in pairwise(offsets.tolist())])
+
+    def backward(g: Tensor, x: Tensor, offsets: Tensor) -> Any:
+        gradient = (torch.empty_like if faulty else torch.zeros_like)(x)
+        for row, (start, end) in zip(g, pairwise(offsets.tolist()), strict=True):
+            gradient[start:end] = row
+        return gradient, None
+
+    return Twin(with_rule(forward, backward), (randn(32, 24), torch.tensor([0, 9, 20, 29])))
+
+
+@pair("wrong gradient", "aprender#2182")
+def sum_divided_as_a_mean(faulty: bool) -> Twin:
+    def backward(g: Tensor, logits: Tensor, target: Tensor) -> Any:
+        return _by_logits(logits, target) * g / (len(target) if faulty else 1), None
+
+    function = with_rule(lambda x, target: _cross_entropy(x, target).sum(), backward)
+    return Twin(function, (randn(1, 500), labels(1, 500)))
 
 
 @pair("half precision", "Liger-Kernel#950")

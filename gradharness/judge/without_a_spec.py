@@ -61,9 +61,11 @@ def leave_ill_conditioned(oracle: Oracle, question: Question, verdicts: Verdicts
         if not np.isfinite(point).all() or oracle.truth(point[None], 1).claims.any():
             continue
         steps = moves.randint(-2, 3, (_NEIGHBOURS, len(point))) * (point != 0)
-        beside = oracle.truth(fmt.round(point + steps * fmt.ulp(point)), 1).numbers
-        spread = np.nan_to_num(np.abs(beside - truth), posinf=0).max(axis=(0, 2))
-        errors, sizes = np.abs(got - truth).max(axis=1), np.abs(truth).max(axis=1)
+        with np.errstate(all="ignore"):
+            points = fmt.round(point + steps * fmt.ulp(point)).clip(-fmt.largest, fmt.largest)
+            changes = np.abs(oracle.truth(points, 1).numbers - truth)
+            errors, sizes = np.abs(got - truth).max(axis=1), np.abs(truth).max(axis=1)
+        spread = np.nan_to_num(changes, posinf=0).max(axis=(0, 2))
         is_off = ~(errors <= fmt.eps**0.5 * sizes)
         if is_off.any() and (spread >= errors / 2)[is_off].all():
             verdicts.outcomes[index] = Outcome.UNSPECIFIED
