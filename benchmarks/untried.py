@@ -96,7 +96,7 @@ def _is_defined_in(module: str, function: Any) -> bool:
     return is_function and function.__module__.partition(".")[0] == module.partition(".")[0]
 
 
-def measure(seed: int = 0) -> Iterator[Row]:
+def measure(seed: int = 1) -> Iterator[Row]:
     warnings.simplefilter("ignore")
     every = []
     for name, twin in islice(candidates(seed), COUNT):
