@@ -53,7 +53,8 @@ def excuse_rounding(
 def leave_ill_conditioned(oracle: Oracle, question: Question, verdicts: Verdicts) -> None:
     """Undecided where moving all the inputs at once by 2 ULP changes a gradient as much.
 
-    The envelope moves one at a time, which misses how two close eigenvectors turn.
+    The envelope moves one at a time, which misses how two close eigenvectors turn. Beside a
+    kink every gradient turns, so one that is longer than all of its neighbours stays wrong.
     """
     fmt, moves = oracle.fmt, np.random.RandomState(0)
     for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG) if question.order == 1 else ():
@@ -63,11 +64,14 @@ def leave_ill_conditioned(oracle: Oracle, question: Question, verdicts: Verdicts
         steps = moves.randint(-2, 3, (_NEIGHBOURS, len(point))) * (point != 0)
         with np.errstate(all="ignore"):
             points = fmt.round(point + steps * fmt.ulp(point)).clip(-fmt.largest, fmt.largest)
-            changes = np.abs(oracle.truth(points, 1).numbers - truth)
+            beside = oracle.truth(points, 1).numbers
+            changes, lengths = np.abs(beside - truth), np.linalg.norm(beside, axis=2)
             errors, sizes = np.abs(got - truth).max(axis=1), np.abs(truth).max(axis=1)
+            longest = (1 + _LARGEST_SHARE) * lengths.max(axis=0) + np.ptp(lengths, axis=0)
+            is_longer = np.linalg.norm(got, axis=1) > longest
         spread = np.nan_to_num(changes, posinf=0).max(axis=(0, 2))
         is_off = ~(errors <= fmt.eps**0.5 * sizes)
-        if is_off.any() and (spread >= errors / 2)[is_off].all():
+        if is_off.any() and ((spread >= errors / 2) & ~is_longer)[is_off].all():
             verdicts.outcomes[index] = Outcome.UNSPECIFIED
 
 

@@ -50,7 +50,13 @@ def test_each_part_of_a_line_is_read():
 
 
 def test_a_file_in_order_is_written_back_unchanged_but_for_its_format():
-    assert render(parse(TEXT)) == TEXT.replace("baseline 1", "baseline 3")
+    # Its faulty cells ran, but for the one that depends on a version.
+    ran = (
+        "ran jax-min-max-cpu-compiled in float16 forward-? for clip:v2\n"
+        "ran jax-native-cpu in float32 reverse-? for sinc\n"
+    )
+    expected = TEXT.replace("baseline 1", "baseline 3").replace("jax cpu\n", f"jax cpu\n{ran}")
+    assert render(parse(TEXT)) == expected
 
 
 def test_entries_are_sorted_and_take_their_comments_along():
