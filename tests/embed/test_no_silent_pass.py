@@ -64,6 +64,7 @@ def toy(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_derivative_that_no_longer_runs_fails_everywhere(toy):
     toy.run(f"{RUN} --mode forward --baseline known.txt --update-baseline --out old")
     toy.env["NO_MODE"] = "forward"

@@ -68,6 +68,7 @@ def levels(done):
     return {cell["impl"]: cell["level"] for cell in json.loads(done.stdout)["cells"]}
 
 
+@pytest.mark.slow
 def test_from_a_wheel_with_no_framework_and_then_with_one(checkout, tmp_path):
     execute(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=checkout)
     shutil.rmtree(checkout)

@@ -19,6 +19,7 @@ if not os.environ.get("GRADHARNESS_TEST_EVERY_OP"):
 
 
 @pytest.mark.parametrize(("op", "dtype"), WHOLE)
+@pytest.mark.slow
 def test_every_half_precision_input_gets_mpmaths_outcome(agreement, op, dtype):
     spans = spans_between(FORMATS[dtype], -math.inf, math.inf)
     share = agreement(one_program(Catalogue().get(op), {}), dtype, "reverse", spans)
@@ -40,6 +41,7 @@ def test_every_half_precision_input_gets_mpmaths_outcome(agreement, op, dtype):
         pytest.param("digamma", "bfloat16", "second", -200, -20, id="dense-poles"),
     ],
 )
+@pytest.mark.slow
 def test_each_kind_of_stretch_gets_mpmaths_outcome(agreement, op, dtype, mode, lo, hi):
     spans = spans_between(FORMATS[dtype], lo, hi)
     assert agreement(one_program(Catalogue().get(op), {}), dtype, mode, spans) < 0.05

@@ -62,6 +62,7 @@ def numbers(texts):
 
 
 @each_case
+@pytest.mark.slow
 def test_the_fault_is_found_on_its_line(case):
     (cell,) = case.check(gradharness.check).cells
     assert cell.level in ("failing", "correct")
@@ -77,6 +78,7 @@ def test_the_fault_is_found_on_its_line(case):
 
 
 @each_case
+@pytest.mark.slow
 def test_the_mended_twin_passes(case):
     (cell,) = case.check(gradharness.assert_conforms, "_mended").cells
     assert cell.level in ("safe", "strict")

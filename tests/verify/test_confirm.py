@@ -184,6 +184,7 @@ def test_a_bad_option_exits_2_in_one_line(confirm, options):
 
 
 @pytest.mark.parametrize(("backend", "op"), [("torch", "hypot"), ("jax", "i0"), ("warp", "fmod")])
+@pytest.mark.slow
 def test_the_faults_of_a_real_run_are_confirmed(backend, op, tmp_path, capsys):
     if not plugins.installed(backend):
         pytest.skip(f"{backend} is not installed")

@@ -46,6 +46,7 @@ def assert_close(ours, theirs, context):
 
 
 @pytest.mark.parametrize("name", CATALOGUE.names())
+@pytest.mark.slow
 def test_value_gradient_and_hessian_agree(name):
     spec, draw = CATALOGUE.get(name), random.Random(name)
     variants = programs(spec)
