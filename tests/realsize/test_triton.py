@@ -46,9 +46,23 @@ def test_libdevice_floats_and_tuning_work_as_on_a_gpu():
 
 
 def test_a_kernel_that_would_write_beyond_a_smaller_array_is_stopped():
-    assert not faults(
-        with_rule(lambda x: softcap(x, 100), slope), like=(randn(100),), fixed="layouts"
-    )
+    stopped = set()
+
+    def of_at_least_100(x):
+        try:
+            return softcap(x, max(100, x.numel()))
+        except Exception:
+            stopped.add(x.numel())
+            raise
+
+    assert not faults(with_rule(of_at_least_100, slope), like=(randn(100),), fixed="layouts")
+    assert stopped and max(stopped) < 100
+
+
+def test_a_kernel_that_leaves_a_larger_result_unwritten_fails():
+    function = with_rule(lambda x: softcap(x, min(100, x.numel())), slope)
+    found = faults(function, like=(randn(100),), fixed="layouts")
+    assert found and all(finding.recipe["shapes"]["x"][0] > 100 for finding in found)
 
 
 def test_bfloat16_is_not_run_and_float32_takes_its_place():
