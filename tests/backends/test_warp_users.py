@@ -54,6 +54,7 @@ def test_a_concrete_function_runs_in_its_own_dtype_only(bench):
         bench.run(mine, "forward", **point)
 
 
+@pytest.mark.slow
 def test_a_generic_function_runs_on_jets(bench, assert_reproduced):
     preamble = f"from typing import Any\nimport warp as wp\n{inspect.getsource(stretched)}"
     mine = bench.adopt(stretched, "stretched", preamble)

@@ -68,6 +68,7 @@ def test_results_have_the_native_types_and_errors_the_native_class(x64):
             assert result_types(one, dropin) == result_types(one, jax), one
 
 
+@pytest.mark.slow
 def test_elementwise_values_agree_at_ordinary_and_special_points():
     with_integers = ("ldexp", "polygamma", "betainc")
     paths = [p for p in distinct(jax_calls.ELEMENTWISE) if not p.endswith(with_integers)]
@@ -122,6 +123,7 @@ def test_complex_values_agree_at_ordinary_and_special_points():
     assert_agree([call(f"numpy.{n}", *grid(points, k)) for n, k in names.items()], fills_in=True)
 
 
+@pytest.mark.slow
 def test_values_along_axes_agree(rng):
     calls = jax_calls.axis_calls(rng, 3, [np.float32, np.float32, np.int32])
     accepted = [one for one in calls if not isinstance(result_types(one, jax), type)]
@@ -146,6 +148,7 @@ def test_reductions_agree_on_infinite_and_nan_entries():
     assert_agree(calls, fills_in=True)
 
 
+@pytest.mark.slow
 def test_small_matrices_agree(rng):
     far = np.float32([[[inf, 1], [1, 2]], [[3, 1], [1, 2]]])
     calls = [call(f"numpy.linalg.{name}", far) for name in ("det", "inv", "slogdet")]

@@ -92,6 +92,7 @@ def test_norm_and_normalize_are_right_where_squares_leave_float32(backend):
 
 @every_backend
 @pytest.mark.parametrize("op", AT_THE_IDENTITY)
+@pytest.mark.slow
 def test_rotations_have_their_jacobian_and_hessian_at_the_identity(backend, op):
     identity = [[0, 0, 0, 1] if op.startswith("quat") else [0, 0, 0]]
     jacobian, hessian = AT_THE_IDENTITY[op]

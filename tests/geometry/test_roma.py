@@ -13,6 +13,7 @@ import gradharness
 roma = pytest.importorskip("roma")
 
 
+@pytest.mark.slow
 def test_the_command_finds_the_nan_in_the_hessian_at_the_identity():
     command = "check roma:rotvec_to_unitquat --spec rotvec_to_quat --dtype float64 --mode second"
     options = ["--where", "norm(v) < 1e-100", "--examples", "0", "--json"]

@@ -72,6 +72,7 @@ def test_a_spec_keeps_its_formulas(path):
 
 
 @stored("program.py")
+@pytest.mark.slow
 def test_a_program_still_runs(path, tmp_path):
     pytest.importorskip("torch")
     shutil.copytree(path.parent, tmp_path, dirs_exist_ok=True)

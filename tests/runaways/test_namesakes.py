@@ -177,6 +177,7 @@ def test_entries_that_name_no_owner_still_match(conform, tmp_path, function):
     assert conform(function, strict_baseline=True).cells[0].level == "failing"
 
 
+@pytest.mark.slow
 def test_files_are_told_apart_and_an_edit_keeps_the_entries(python, write):
     check = "-m gradharness check --spec abs --dtype float32 --examples 0 --baseline known.txt "
     for folder in "ab":

@@ -85,6 +85,7 @@ def test_with_no_edit_they_are_not(python, write, tmp_path):
     assert set((tmp_path / "signs").read_text()) == {"-"}
 
 
+@pytest.mark.slow
 def test_a_dask_worker_takes_up_the_edit(python, write, tmp_path):
     distributed = pytest.importorskip("distributed")
     write("package/ops.py", WRAPPERS["imported"])

@@ -21,6 +21,7 @@ def test_the_floors_are_what_tox_installs_and_the_backends_demand():
     assert {name: extras[name][0].partition(">=")[2] for name in oldest} == oldest
 
 
+@pytest.mark.slow
 def test_every_command_does_its_work(python, write, tmp_path):
     def gradharness(line, status=0):
         return python(f"-m gradharness {line}", status).stdout

@@ -35,6 +35,7 @@ def test_every_cell_falls_to_one_shard_in_whatever_order_they_come(count):
     assert shard_of(keys[::-1], 1, count) == shards[0]
 
 
+@pytest.mark.slow
 def test_merged_shards_equal_one_whole_run(command, cells_in, whole, tmp_path):
     statuses = [
         command(*CELLS, "--shard", f"{i}/2", "--out", tmp_path / str(i)).returncode for i in (1, 2)

@@ -66,6 +66,7 @@ def test_a_fault_at_one_float32_is_found_and_is_the_only_finding(sweep):
     assert float(cell["sweep"]["worst_ulp_at"]) == FAULT
 
 
+@pytest.mark.slow
 def test_a_fault_planted_in_a_torch_function_is_found_and_reproduced(tmp_path, capsys):
     pytest.importorskip("torch")
     (tmp_path / "mine.py").write_text(
@@ -116,6 +117,7 @@ def test_an_interrupted_sweep_resumes_with_the_same_result(sweep, tmp_path):
     assert not (tmp_path / "die").exists()
 
 
+@pytest.mark.slow
 def test_a_dask_worker_lost_midway_leaves_no_chunk_out_and_counts_none_twice(sweep, tmp_path):
     distributed = pytest.importorskip("distributed")
     (tmp_path / "die").write_text("2.5")

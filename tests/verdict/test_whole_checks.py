@@ -100,6 +100,7 @@ def test_a_sample_that_raises_costs_only_itself(checked):
     assert cell.counts["pass"] > 1000
 
 
+@pytest.mark.slow
 def test_a_singular_matrix_leaves_the_others_judged(checked):
     def det(a):
         torch.linalg.inv(a.detach())  # raises at a singular matrix, as the rule for det may
