@@ -239,6 +239,7 @@ def test_the_listed_input_gets_the_listed_outcome(case):
 
 
 @each(FIRST_FIVE + LIVE_FAULTS + IN_MODELS + NOT_FAULTS)
+@pytest.mark.slow
 def test_the_grid_finds_it_unaided(case):
     needs_vector_units(case)
     _, region = judged(case)

@@ -48,6 +48,7 @@ def test_with_json_stdout_holds_nothing_else(folder):
     assert set(done.stderr.split()) == {"mine", "child"}
 
 
+@pytest.mark.slow
 def test_a_script_cannot_swallow_the_alarm(folder):
     step = "torch.ones(1, requires_grad=True).acos().backward()"
     folder.write("train.py", f"import torch\ntry:\n    {step}\nexcept Exception:\n    print('on')")
@@ -65,6 +66,7 @@ def test_a_wrong_call_is_refused_before_the_script_runs(folder, words):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
+@pytest.mark.slow
 def test_a_diagnosis_holds_paths_from_the_project(folder):
     step = "torch.ones(1, requires_grad=True).acos().square().backward()"
     folder.write("own/train.py", f"import os, torch\nos.chdir('own')\n{step}")

@@ -89,6 +89,7 @@ def test_so_does_a_variant_that_has_vanished(toy):
     assert "toy native.other" in toy.run(f"{RUN} --baseline known.txt", status=1).stdout
 
 
+@pytest.mark.slow
 def test_values_alone_are_no_pass_where_gradients_were_asked_for(toy):
     toy.env["NO_MODE"] = "reverse"
     assert "no gradient was judged" in toy.run(RUN, status=2).stderr
@@ -114,6 +115,7 @@ def test_an_input_that_the_cpu_rejects_never_reaches_the_gpu(toy):
     assert cells["log", "reverse"]["rejected"] and cells["log", "reverse"]["level"] != "failing"
 
 
+@pytest.mark.slow
 def test_a_dead_context_costs_only_the_cells_that_killed_it(toy):
     toy.env["GPU"] = "exp"
     cells = on_the_gpu(toy, status=1)

@@ -110,6 +110,7 @@ def test_it_is_green_under_any_seed(repository, seed):
     assert found[SINC.replace("native", "safe")] == ("pytest.skip", "not run: toy has no safe sinc")
 
 
+@pytest.mark.slow
 def test_regressions_turn_it_red_also_in_a_cell_that_already_fails(repository):
     assert {"+small", "+medium"} & known_regions(repository, SINC) == {"+small"}
     plant(
@@ -146,6 +147,7 @@ def test_an_error_that_only_the_search_meets_is_reported_and_does_not_fail(repos
     assert re.search(rf"New from random search, not failed \(\d+\):\n  {TANH} error", printed)
 
 
+@pytest.mark.slow
 def test_a_fault_that_only_the_search_meets_is_reported_and_then_kept_by_its_witness(repository):
     plant(repository, tanh=f"return np.tanh(x) + x * ({OFF_GRID})")
     assert "New from random search" in repository.run(SUITE).stdout

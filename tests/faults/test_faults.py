@@ -56,6 +56,7 @@ def test_every_forbidden_point_is_in_one_fault(run, faults):
     assert sum(fault["points"] for fault in faults) == points
 
 
+@pytest.mark.slow
 def test_the_markdown_holds_a_script_that_prints_the_wrong_number(faults):
     first = faults[0]
     assert (first["op"], first["cause"]) == ("sinc", "cancels")

@@ -130,6 +130,7 @@ def test_the_incomplete_gamma_function_and_its_slope_by_the_shape(a, x):
     assert [value.item(), shape.grad.item()] == pytest.approx(right, rel=1e-8)
 
 
+@pytest.mark.slow
 def test_the_new_primitives_are_traced():
     options = QUICK | {"like": (torch.tensor([0.5, 2.0]),)}
     gradharness.assert_conforms(lambda x: safe.gammainc(2.5, x * x + 1), **options)
@@ -189,6 +190,7 @@ def test_the_oracle_gives_a_half_or_nothing_at_the_mean_of_a_huge_shape(a):
     assert float(evaluate(Tail("gamma"), [a, x])[0] / right) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_under_xla_safe_ops_survive_flushing_and_fusion():
     huge = jnp.zeros(9).at[0].set(1e38)
     # A scale does not change a normalised vector.

@@ -60,6 +60,7 @@ def command(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_command_takes_an_example_from_a_file(command, tmp_path):
     done = command("check norms.py:layer --like norms.py:EXAMPLE --dtype float32 --out runs")
     assert done.returncode == 1
@@ -114,6 +115,7 @@ def test_a_reproducer_prints_the_number_that_was_reported(name, tmp_path, monkey
     assert float(printed_by(finding.reproducer, tmp_path)) == pytest.approx(float(finding.got))
 
 
+@pytest.mark.slow
 def test_a_large_witness_lies_in_a_file_beside_the_results(tmp_path, monkeypatch, request):
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
     twin = pairs_of("of_torch")["cotangent_overwritten"].make(True)

@@ -157,6 +157,7 @@ for module in torch.export.load(sys.argv[1]).module(), torch.jit.load(sys.argv[2
 """
 
 
+@pytest.mark.slow
 def test_a_saved_graph_keeps_its_gradient_in_a_new_process(tmp_path):
     files = [str(tmp_path / "exported.pt2"), str(tmp_path / "traced.pt")]
     torch.export.save(exported(safe.sqrt, torch.ones(2)), files[0])
