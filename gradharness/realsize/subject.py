@@ -12,6 +12,7 @@ import numpy as np
 
 from gradharness.backends.base import NotRun
 from gradharness.errors import UsageError, unknown
+from gradharness.inputs.trees import Trees
 from gradharness.realsize.flow import Flow
 from gradharness.realsize.numbers import Array, Arrays, is_floating
 from gradharness.record.model import Record
@@ -49,6 +50,11 @@ class Request:
     compiled: bool = False
     device: str | None = None  # by default the example's own
 
+    def filled(self, trees: Trees, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
+        """The arguments, with these arrays in their places."""
+        pairs = zip(self.args, self.names, strict=True)
+        return tuple(trees.filled(argument, name, arrays) for argument, name in pairs)
+
 
 # From a result's place among the results and the result itself: its cotangent, if it has one.
 Cotangents = Callable[[int, Array], Array | None]
@@ -64,6 +70,11 @@ class Draw:
     layouts: Mapping[str, str] = field(default_factory=dict)  # by leaf; else as in the example
     cotangent_layout: str = "contiguous"
     is_example: bool = True  # in its sizes, layouts and integers
+
+    @classmethod
+    def of_example(cls, leaves: Mapping[str, Leaf]) -> "Draw":
+        """Without cotangents."""
+        return cls({name: leaf.example for name, leaf in leaves.items()}, lambda *_: None)
 
 
 class Write(NamedTuple):
@@ -142,9 +153,9 @@ class Subject(ABC):
         return True
 
     def takes_its_example(self) -> bool:
-        arrays = {name: leaf.example for name, leaf in self.leaves.items()}
-        is_held = all(x.dtype.kind != "f" or not np.isposinf(x).any() for x in arrays.values())
-        return is_held and self.accepts(Draw(arrays, lambda *_: None))
+        draw = Draw.of_example(self.leaves)
+        is_held = all(x.dtype.kind != "f" or not np.isposinf(x).any() for x in draw.arrays.values())
+        return is_held and self.accepts(draw)
 
     def shows_fresh_memory(self, draw: Draw) -> bool:
         """For values with a NaN: whether it is what fresh memory was filled with."""

@@ -79,8 +79,7 @@ class JaxSubject(Subject):
 
     def _filled(self, arrays: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
         by_place = {self._places[name]: array for name, array in arrays.items()}
-        pairs = zip(self._request.args, self._request.names, strict=True)
-        args = tuple(TREES.filled(argument, name, by_place) for argument, name in pairs)
+        args = self._request.filled(TREES, by_place)
         return TREES.filled(self._function, _OWNED, by_place), args
 
     def _results(self, *arrays: Any) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class Inventory:
 
     def _first_call(self) -> tuple[AutogradGraph, list[Tensor]]:
         """If it raises, the check will say so in its own time."""
-        example = Draw({name: leaf.example for name, leaf in self.leaves.items()}, lambda *_: None)
+        example = Draw.of_example(self.leaves)
         results: dict[str, Tensor] = {}
 
         def note_compiled() -> None:
@@ -172,8 +172,7 @@ class Inventory:
     def filled(self, tensors: dict[str, Tensor]) -> tuple[Any, ...]:
         """The arguments, with these tensors for their leaves."""
         every = tensors | {alias: tensors[name] for alias, name in self._aliases.items()}
-        pairs = zip(self._request.args, self._request.names, strict=True)
-        return tuple(TENSORS.filled(argument, name, every) for argument, name in pairs)
+        return self._request.filled(TENSORS, every)
 
 
 def _swapped(undo: ExitStack, owned: Tensor, numbers: Tensor, moves: bool) -> Tensor:

@@ -56,7 +56,7 @@ class WarpSubject(Subject):
 
     def _find_owned(self) -> None:
         """The arrays that two calls both launch on were there before. A written one is a buffer."""
-        example = Draw({name: leaf.example for name, leaf in self.leaves.items()}, lambda *_: None)
+        example = Draw.of_example(self.leaves)
         first, second, before = Launches(), Launches(), {}
         first.on_meeting = lambda array: before.update({id(array): np.array(array.numpy())})
         with suppress(Exception):
@@ -91,7 +91,9 @@ class WarpSubject(Subject):
             arrays = {name: self._array(stack, name, x) for name, x in draw.arrays.items()}
             names = {array.ptr: name for name, array in arrays.items()}
             with launches.following(names), wp.Tape() as tape:
-                result = through_caller(self._request.function, self._filled(ARRAYS, arrays))
+                result = through_caller(
+                    self._request.function, self._request.filled(ARRAYS, arrays)
+                )
             found = {place.name: x for place, x in ARRAYS.arrays(result, RESULT)}
             yield (
                 tape,
@@ -110,10 +112,6 @@ class WarpSubject(Subject):
             undo.callback(own.grad.assign, np.array(own.grad.numpy()))
             own.grad.zero_()
         return own
-
-    def _filled(self, trees: Trees, arrays: dict[str, Any]) -> tuple[Any, ...]:
-        pairs = zip(self._request.args, self._request.names, strict=True)
-        return tuple(trees.filled(argument, name, arrays) for argument, name in pairs)
 
     def _launches(self, draw: Draw, looks_for_writes: bool = False) -> Launches:
         pairs = [
@@ -172,7 +170,7 @@ class WarpSubject(Subject):
                 )
             return opened
 
-        return self._filled(Trees(ARRAYS.is_array, storing), stored)
+        return self._request.filled(Trees(ARRAYS.is_array, storing), stored)
 
 
 class _Stored:
