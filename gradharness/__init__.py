@@ -32,7 +32,9 @@ _HOMES = {
     "assert_conforms": "gradharness.api",
     "check": "gradharness.api",
     "diagnose": "gradharness.diagnosis.calls",
+    "load_ipython_extension": "gradharness.diagnosis.calls",
     "reproduce": "gradharness.run.witnesses",
+    "unload_ipython_extension": "gradharness.diagnosis.calls",
     "watch": "gradharness.diagnosis.calls",
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
 
+from gradharness.diagnosis.attaching import unwatched
 from gradharness.errors import UsageError, choose
 from gradharness.options import Options
 from gradharness.results.gate.gate import Conclusion
@@ -66,6 +67,10 @@ def _certify(function: Any, spec: Any, options: dict[str, Any]) -> tuple[Results
         chosen = Options.given(**traced_defaults(options))
     else:
         like, chosen = None, aimed_at(spec, Options.given(**options))
-    with Executor(chosen, function, name=name, like=like) as executor, progress_bar() as progress:
+    with (
+        unwatched(),
+        Executor(chosen, function, name=name, like=like) as executor,
+        progress_bar() as progress,
+    ):
         results = executor.run(progress=progress)
     return results, executor.gate.conclude(results)

@@ -95,6 +95,10 @@ class Recorder(ABC):
         """A script that prints an op's result, and its gradient by the moving inputs."""
         return None
 
+    def replay_files(self, step: Record) -> dict[str, bytes]:
+        """By their names: `replay.py`, which runs the step again elsewhere, and what that reads."""
+        return {}
+
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]
     ) -> Callable[[], Record] | None:

@@ -15,8 +15,9 @@ from gradharness.blame.model import Position, Suspect, Symptom
 from gradharness.blame.names import shown_inputs
 from gradharness.blame.nonfinite import Kind, Origin, find_origin, origin_inside, with_rounding
 from gradharness.blame.rules import only_custom, wrong_rules
+from gradharness.blame.statements import statement_at_fault
 from gradharness.blame.twins import Twins
-from gradharness.blame.wording import edge_in_words
+from gradharness.blame.wording import counts_nothing, edge_in_words
 from gradharness.record.model import Op, Record
 from gradharness.record.sites import Site
 from gradharness.results.model import Culprit
@@ -50,9 +51,15 @@ def blame_origin(record: Record, origin: Origin, loss: str = "loss") -> Blame:
             "input", site.file, site.line, {**inputs}, edge_in_words(record, origin, ())
         )
         return Blame(culprit, record, op, position, Element(index, []), origin)
-    words = edge_in_words(record, origin, element_of(record, op, position).index, loss)
+    index = element_of(record, op, position).index
+    words = edge_in_words(record, origin, index, loss)
     rule = op.custom.reverse if op.custom and origin.kind is Kind.GRADIENT else None
-    return replace(_blamed(record, Suspect(op, position, words, rule)), origin=origin)
+    blame = replace(_blamed(record, Suspect(op, position, words, rule)), origin=origin)
+    if statement := statement_at_fault(record, origin):
+        return replace(blame, culprit=statement)
+    if not op.formula and counts_nothing(record, op, index):
+        blame.culprit.inputs = {}  # its floating inputs are sound, and would only mislead
+    return blame
 
 
 def blame_finding(record: Record, symptom: Symptom) -> Blame | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gradharness.blame.model import Position
 from gradharness.floats import FORMATS
-from gradharness.record.model import Array, Op, Record, nonfinite, shares_of
+from gradharness.record.model import Array, Op, Record, is_inexact, nonfinite, shares_of
 
 _ORDINARY = 0.5
 _OTHER_ROUNDINGS = 24
@@ -43,8 +43,12 @@ class Origin:
 def find_origin(
     record: Record, result: Position | None = None, in_gradients: bool = True
 ) -> Origin | None:
-    """By default the loss is whatever single number has a seed."""
-    losses = [Position(x, 0) for x in record.seeds if record.numbers[x].size == 1]
+    """By default the loss is whatever single number has a seed, or a NaN among several."""
+    seeded = dict(zip(record.seeds, record.arrays(record.seeds), strict=True))
+    losses = [Position(value, 0) for value, x in seeded.items() if x.size == 1]
+    losses += [
+        Position(k, int(np.isnan(x).argmax())) for k, x in seeded.items() if np.isnan(x).any()
+    ]
     for loss in [result] if result else losses:
         if loss.entry in nonfinite(record.numbers[loss.value]):
             return _follow_value(record, loss, None)
@@ -136,7 +140,9 @@ def _follow_value(record: Record, position: Position, reader: Origin | None) -> 
     source: Position | None = position
     while source and (op := record.producers.get(source.value)):
         trail.append((op, source))
-        source = _cause_of_value(record, op, source)
+        cause = _cause_of_value(record, op, source)
+        is_filled = op.name in _FILL and (cause is None or not cause.value.moves)
+        source = (_nan_that_was_tested(record, op) if is_filled else None) or cause
     first = source or trail[-1][1]
     number = record.numbers[first.value].flat[first.entry]
     is_written = first.value.is_literal if source else trail[-1][0].name in _FILL
@@ -157,6 +163,19 @@ def _follow_value(record: Record, position: Position, reader: Origin | None) -> 
     # A NaN that is written in the code belongs to the first op that puts it among other numbers.
     own = next((step for step in trail[::-1] if not step[1].value.is_literal), trail[0])
     return Origin(Kind.VALUE, *own, is_dropped=reader is not None)
+
+
+def _nan_that_was_tested(record: Record, op: Op) -> Position | None:
+    """Code that checks its input may put an infinity or a NaN in place of a NaN."""
+    tests = [value for value in op.inputs if record.numbers[value].dtype == bool]
+    for test in tests:
+        for value in maker.inputs if (maker := record.producers.get(test)) else ():
+            array = record.numbers[value]
+            if is_inexact(array) and not value.is_literal and np.isnan(array).any():
+                return Position(value, int(np.isnan(array).argmax()))
+            if array.dtype == bool and value not in tests:
+                tests.append(value)
+    return None
 
 
 def _misuse_of_mask(

@@ -23,6 +23,8 @@ def edge_in_words(record: Record, origin: Origin, index: Index, loss: str = "los
     if origin.kind is Kind.INPUT or op is None:
         array = record.numbers[position.value]
         value = position.value
+        if value.is_received:
+            return "it received a number that is not finite from another rank"
         whose = value.name or ("a weight or an input" if value.moves else "an input")
         whose = f"the result of the unrecorded op {value.unseen_op}" if value.unseen_op else whose
         return f"{whose} of shape {array.shape} was already non-finite before this step used it"
@@ -42,6 +44,8 @@ def edge_in_words(record: Record, origin: Origin, index: Index, loss: str = "los
 
 def _of_value(record: Record, op: Op, origin: Origin, index: Index) -> str:
     fmt = format_of(record, origin.position.value)
+    if words := counts_nothing(record, op, index):
+        return words
     if _value_overflows(record, op, origin, index):
         return f"it overflows {fmt.name}"
     if not np.isnan(record.numbers[origin.position.value].flat[origin.position.entry]):
@@ -55,6 +59,26 @@ def _of_value(record: Record, op: Op, origin: Origin, index: Index) -> str:
             return "rounding carries its input out of its domain"
         return "its input lies outside its domain"
     return "its value is NaN there"
+
+
+def counts_nothing(record: Record, op: Op, index: Index) -> str | None:
+    """In words, if the op is a mean of no numbers."""
+    if op.ignored_label is not None:
+        labels = [x for x in record.arrays(op.inputs) if x.dtype.kind in "iu"]
+        if labels and (labels[0] == op.ignored_label).all():
+            return f"every label is ignored ({op.ignored_label}), so this is a mean over no tokens"
+    if any(is_inexact(x) and not x.size for x in record.arrays(op.inputs)):
+        return "its input is empty, so this is a mean over no entries"
+    if op.formula and op.formula.name == "divide" and not any(operands_at(record, op, index)):
+        divisor = op.formula.operands[1]
+        if isinstance(divisor, Value) and _is_a_count(record, divisor):
+            return "it divides 0 by a count of 0, so this is a mean over no tokens"
+    return None
+
+
+def _is_a_count(record: Record, value: Value) -> bool:
+    array = record.numbers[value]
+    return not value.moves and bool((array.astype(float) % 1 == 0).all())
 
 
 def operands_at(record: Record, op: Op, index: Index) -> list[float]:

@@ -54,7 +54,8 @@ def run_app(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        status = app(arguments, prog_name="gradharness", standalone_mode=False)
+        words = watch.with_its_command_marked(sys.argv[1:] if arguments is None else [*arguments])
+        status = app(words, prog_name="gradharness", standalone_mode=False)
         sys.stdout.flush()
     except UsageError as error:
         return _refuse(str(error))
@@ -68,8 +69,6 @@ def run_app(arguments: Sequence[str] | None = None) -> int:
         if hasattr(error, "format_message"):
             return _refuse(error.format_message())
         raise
-    # A watched script runs out here, where its own errors and Ctrl-C reach Python unchanged.
-    status = status() if callable(status) else status
     return status if isinstance(status, int) else 0
 
 

@@ -1,121 +1,112 @@
-"""`gradharness watch`: a script runs as Python would run it, until a loss or a gradient fails."""
+"""`gradharness watch`: a command runs as it would, and each Python process of it is watched."""
 
 import json
-import os
+import shutil
 import sys
-from collections.abc import Callable
-from contextlib import chdir, suppress
-from functools import partial
-from importlib.machinery import SourceFileLoader
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType, TracebackType
-from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from gradharness.diagnosis.saving import SOUND, save
-from gradharness.errors import Unsupported, UsageError
+from gradharness.diagnosis import saving, settings
+from gradharness.diagnosis.settings import Stop, say
+from gradharness.errors import UsageError
 
 if TYPE_CHECKING:
-    from gradharness.diagnosis.model import Diagnosis
+    from gradharness.diagnosis.processes import Run
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
-
-
-class _Stop(BaseException):
-    """No `except Exception` of the script catches it."""
+_USAGE = "(SCRIPT.py | -m MODULE | -- COMMAND) [ARGUMENTS...]"
 
 
 def command(
-    script: Annotated[Path, Argument(metavar="SCRIPT.py")],
-    arguments: Annotated[list[str] | None, Argument(metavar="[ITS ARGUMENTS...]")] = None,
+    words: Annotated[list[str], Argument(metavar=_USAGE)],
+    stop: Annotated[
+        Stop,
+        Option(help="At the first step that is not finite, once the fault lasts, or never."),
+    ] = Stop.LASTING,
     as_json: Annotated[
-        bool, Option("--json", help="Print JSON, and the script's own output on stderr.")
+        bool, Option("--json", help="Print JSON, and the run's own output on stderr.")
     ] = False,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write diagnosis.json and reproducer.py.")
+        Path | None,
+        Option(metavar="DIR", help="Save the diagnosis, and the step with a script to replay it."),
     ] = None,
-) -> Callable[[], int]:
-    """Run a torch or JAX script, and name the line that makes its first NaN or infinity."""
-    try:
-        source = script.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{script}: cannot read it: {error.strerror}") from None
-    if out:  # now, and not after hours of training
-        out = out.absolute()
-        save(out, SOUND)
-    return partial(_watch, str(script), source, arguments or [], as_json, out)
-
-
-def _watch(
-    script: str, source: bytes, arguments: list[str], as_json: bool, out: Path | None
 ) -> int:
-    from gradharness.diagnosis.session import watching
+    """Run a torch, JAX or Warp program, and name the line that makes its NaN or infinity."""
+    launch = _command_of(words)
+    settings.check_limits()
+    if out:  # now, and not after hours of training
+        saving.earlier_files(out)
+    from gradharness.cli.supervisor import end_as, supervise
+    from gradharness.diagnosis.processes import new_run
 
-    found: list[Diagnosis] = []
-    project = os.getcwd()
-    answer = _take_stdout() if as_json else None
+    with new_run(stop, saves_steps=out is not None) as run:
+        status = _told(run, supervise(launch, run, sys.stderr if as_json else None), as_json, out)
+    return end_as(status)
 
-    def stop(diagnosis: "Diagnosis") -> NoReturn:
-        found.append(diagnosis)
-        raise _Stop
 
+def with_its_command_marked(arguments: list[str]) -> list[str]:
+    """The parser would take `-m` for an option of ours, and drop `--`, which tells a command."""
+    place = 1
+    while arguments[:1] == ["watch"] and place < len(arguments):
+        word = arguments[place]
+        if word == "--" or word.startswith("-m"):
+            return [*arguments[:place], "--", *arguments[place:]]
+        if not word.startswith("-"):
+            break
+        place += 2 if word in ("--stop", "--out") else 1
+    return arguments
+
+
+def _command_of(words: list[str]) -> list[str]:
+    first, *rest = words
+    if first in ("--", "-m") and not rest:
+        raise UsageError(f"nothing follows {first}; the usage is watch {_USAGE}")
+    if first.startswith("-m"):
+        return [sys.executable, *words]
+    if first == "--":
+        if shutil.which(rest[0]):
+            return rest
+        if not rest[0].endswith(".py"):
+            raise UsageError(f"{rest[0]}: no such command")
+        first, *rest = rest
+    if first.endswith(".ipynb"):
+        ways = (
+            f"put `%load_ext gradharness` in its first cell, or watch `-- jupyter execute {first}`"
+        )
+        raise UsageError(f"{first} is a notebook: {ways}")
     try:
-        with watching(stop):
-            _run_as_main(script, source, arguments)
-    except Unsupported as error:
-        answer = None  # nothing was watched, so nothing is known to be sound
-        print("error:", error, file=sys.stderr)
-        return 2
-    except BaseException:
-        if not found:
-            sys.excepthook = partial(_without_our_frames, sys.excepthook)
-            raise
-    finally:
-        with chdir(project):
-            _tell(found[0] if found else None, answer, out)
-    return 1 if found else 0
+        Path(first).open("rb").close()
+    except OSError as error:
+        hint = f"; to watch the command, write `-- {first}`" if shutil.which(first) else ""
+        raise UsageError(f"{first}: cannot read it: {error.strerror}{hint}") from None
+    return [sys.executable, first, *rest]
 
 
-def _take_stdout() -> TextIO:
-    """Below Python too, since the script may start programs or call C."""
-    sys.stdout.flush()
-    own = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    return own
-
-
-def _run_as_main(script: str, source: bytes, arguments: list[str]) -> None:
-    file, module = os.path.abspath(script), ModuleType("__main__")
-    module.__file__, module.__loader__ = file, SourceFileLoader("__main__", file)
-    sys.argv, sys.modules["__main__"] = [script, *arguments], module
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(script))
-    exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-
-
-def _without_our_frames(
-    hook: Callable[..., object], kind: type, error: BaseException, link: TracebackType | None
-) -> None:
-    links: list[TracebackType] = []
-    while link:
-        if link.tb_frame.f_code is _run_as_main.__code__:
-            links.clear()
-        elif not link.tb_frame.f_code.co_filename.startswith(_PACKAGE + "diagnosis"):
-            links.append(link)
-        link = link.tb_next
-    for own in reversed(links):
-        link = TracebackType(link, own.tb_frame, own.tb_lasti, own.tb_lineno)
-    hook(kind, error.with_traceback(link), link)
-
-
-def _tell(diagnosis: "Diagnosis | None", answer: TextIO | None, out: Path | None) -> None:
-    text = json.dumps(diagnosis.as_json() if diagnosis else SOUND) + "\n"
+def _told(run: "Run", status: int, as_json: bool, out: Path | None) -> int:
+    """Tell how the run went, and give our own exit status."""
+    diagnosis, step = run.diagnosis() or (None, {})
+    is_lasting = diagnosis is not None and diagnosis.lasting
+    if (refusal := run.refusal()) and not is_lasting:
+        raise UsageError(refusal)
+    fields = diagnosis.as_json() if diagnosis else saving.SOUND
     with suppress(BrokenPipeError):  # as under `head`; the files must still be saved
-        if answer:
-            answer.write(text)
-            answer.close()
-        elif diagnosis:
-            print(diagnosis, file=sys.__stdout__, flush=True)
-    if diagnosis and out:
-        save(out, diagnosis.as_json())
+        if as_json:
+            print(json.dumps(fields), flush=True)
+        elif is_lasting:
+            print(diagnosis, flush=True)
+    if out:
+        saving.save(out, fields, step)
+    counts = run.counts()
+    say(_summary(counts))
+    if is_lasting:
+        return 1
+    return status or (0 if any(steps for steps, _ in counts) else 2)
+
+
+def _summary(counts: list[tuple[int, int]]) -> str:
+    steps, bad = (sum(own[k] for own in counts) for k in range(2))
+    where = f" in {len(counts)} processes" if counts[1:] else ""
+    text = f"watched {steps} step{'' if steps == 1 else 's'}{where}, {bad} not finite"
+    return text if steps else f"{text}: no gradient was seen, so nothing is known to be sound"

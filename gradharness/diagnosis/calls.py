@@ -1,35 +1,44 @@
-"""`gradharness.watch` and `gradharness.diagnose`."""
+"""`gradharness.watch`, `gradharness.diagnose` and the extension of IPython."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, NoReturn
+from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from gradharness import plugins
 from gradharness.backends import registry
 from gradharness.backends.users import parameters_of
-from gradharness.diagnosis import session
+from gradharness.diagnosis import attaching, blocks
 from gradharness.diagnosis.inquiry import inquire
-from gradharness.diagnosis.model import Diagnosis, NonFiniteGradient
+from gradharness.diagnosis.model import Diagnosis
 from gradharness.errors import UsageError
 from gradharness.record.sites import definition_of
 from gradharness.recording import recorder_of
 
-
-def watch() -> AbstractContextManager[None]:
-    """Raise `NonFiniteGradient` at the first non-finite loss or gradient of torch or JAX."""
-    return session.watching(_raise)
+_notebooks: list[blocks.Notebook] = []
 
 
-def _raise(diagnosis: Diagnosis) -> NoReturn:
-    raise NonFiniteGradient(diagnosis)
+def watch(stop: str = "first") -> AbstractContextManager[None]:
+    """Raise `NonFiniteGradient` at the first step that is not finite, or once a fault lasts.
+
+    `stop` is `first`, `lasting` or `never`.
+    """
+    return blocks.watching(stop)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext gradharness`."""
+    _notebooks.append(blocks.Notebook(shell))
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    _notebooks.pop().close()
 
 
 def diagnose(loss_fn: Callable[..., Any], *args: Any) -> Diagnosis | None:
     """Why the value or the gradient of `loss_fn(*args)` is not finite. None if both are."""
     if not callable(loss_fn):
         raise UsageError("pass the loss function first, then its arguments")
-    watched = session.current()
-    with watched.paused() if watched else nullcontext():
+    with attaching.unwatched():
         backend = _backend_of(args) or _backend_of([loss_fn(*args)]) or _guessed(loss_fn)
         if not (backend and (recorder := recorder_of(backend))):
             raise UsageError(f"the loss must be an array of one of {', '.join(plugins.names())}")

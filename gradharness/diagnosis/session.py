@@ -1,123 +1,309 @@
-"""The span of a program that is watched, whichever framework it turns out to use."""
+"""The steps of a watched process, and what follows when one of them is not finite."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager
-from functools import partial
-from types import ModuleType
-from typing import TYPE_CHECKING, NoReturn
+import threading
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from wrapt import register_post_import_hook
-
-from gradharness import plugins
-from gradharness.backends import registry
-from gradharness.errors import Unsupported
+from gradharness import paths
+from gradharness.diagnosis import settings
+from gradharness.diagnosis.growth import History
+from gradharness.diagnosis.settings import Stop, say
+from gradharness.errors import Unsupported, describe
+from gradharness.record.allowance import Allowance, current, within
 from gradharness.record.sites import Site, here
-from gradharness.safe._hooks import reaching_into
 
 if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis
     from gradharness.record.model import Record
 
-Report = Callable[["Diagnosis"], NoReturn]
+_ANNOUNCEMENTS = 3
+_LONG_STREAK = 20  # of steps that are not finite; by then a loss scale has had its chance
+
+
+@dataclass
+class Failure:
+    """A step that was not finite. It is diagnosed only when that is worth the time."""
+
+    explain: "Callable[[], Diagnosis]"
+    is_scaled: bool = False  # under a loss scale, whose overflow is expected
+    is_skipped: bool = False  # the script has seen the loss, and took no gradient of it
+    step: int | None = None  # by default, its place among all the steps of the process
+    growth: str | None = None
+
+    @cached_property
+    def diagnosis(self) -> "Diagnosis":
+        from gradharness.diagnosis.advice import IF_DIVERGED
+
+        found = self.explain()
+        found.step, found.growth = self.step, self.growth
+        if self.growth and found.advice:
+            found.advice = IF_DIVERGED
+        return found
+
+    @property
+    def is_excused(self) -> bool:
+        return self.is_scaled and self.diagnosis.is_overflow
+
+
+class Listener:
+    """Whoever began a watch. A program may be inside several, and the innermost is told."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+    def counts(self) -> MutableSequence[int]:
+        """Where to keep the steps, and those that were not finite. Asked for at the first."""
+        return [0, 0]
+
+    def on_fault(self, diagnosis: "Diagnosis") -> None:
+        """It may raise, to stop the run."""
+
+    def on_recovery(self, diagnosis: "Diagnosis") -> None:
+        say(f"the run goes on after this:\n{diagnosis}")
+
+    def on_refusal(self, error: Unsupported) -> None:
+        """Some steps are not watched."""
+
+
+class Peers:
+    """The other ranks of a run. A framework that has some puts its own class in this place."""
+
+    def rank(self) -> int | None:
+        return None
+
+    def set_failing(self, is_failing: bool) -> None:
+        pass
+
+    def best(self, own: "Diagnosis") -> "Diagnosis":
+        """That of the rank where the fault began."""
+        return own
+
+
+class _Thread(threading.local):
+    is_paused = False
 
 
 class Session:
-    def __init__(self, report: Report) -> None:
-        self.reports = [report]  # one for each watch that the program is inside
-        self.is_paused = False
-        self.project = os.getcwd()
+    def __init__(self, listener: Listener, project: str | None = None) -> None:
+        self.listeners, self.peers = [listener], Peers()
+        self.project = project or os.getcwd()
         self.stack = ExitStack()
-        self.at_end: list[Callable[[], None]] = []  # these may still report
+        self.at_end: list[Callable[[BaseException | None], None]] = []  # given what ended the run
+        self.at_fork: list[Callable[[], None]] = []
+        self._thread, self._lock = _Thread(), threading.RLock()
+        self.start_afresh()
 
-    def report(self, diagnosis: "Diagnosis", step: int) -> NoReturn:
-        diagnosis.step = step
-        self.reports[-1](diagnosis)
+    def start_afresh(self) -> None:
+        self._counts: MutableSequence[int] | None = None
+        self._history = History()
+        self._pending: list[Failure] = []  # the first and the last since a sound step
+        self._streak = self._streaks = 0
+        self._announced = -1
+        self._has_explained = self._scales_by_hand = False
+        self._notes: set[str] = set()
+        self.is_settled = False  # a lasting fault is known, and later steps are only counted
+
+    def forked(self, listener: Listener) -> None:
+        self.listeners, self._lock = [listener], threading.RLock()
+        self.start_afresh()
+        for action in self.at_fork:
+            action()
+
+    @property
+    def stop(self) -> Stop:
+        return self.listeners[-1].stop
+
+    @property
+    def is_paused(self) -> bool:
+        return self._thread.is_paused
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self._pending)
+
+    @property
+    def counts(self) -> MutableSequence[int]:
+        if self._counts is None:
+            self._counts = self.listeners[0].counts()
+        return self._counts
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        before, self.is_paused = self.is_paused, True
+        before, self._thread.is_paused = self._thread.is_paused, True
         try:
             yield
         finally:
-            self.is_paused = before
+            self._thread.is_paused = before
 
     @contextmanager
-    def noting_refusal(self) -> Iterator[None]:
-        """It is raised again at the end, since the script may catch it and go on unwatched."""
+    def sheltered(self) -> Iterator[None]:
+        """For a watcher's own work, whose failure must not break the run, nor pass for a verdict."""
         try:
             yield
-        except Unsupported as error:
-            self.at_end.append(partial(_raise, error))
-            raise
+        except Exception as error:
+            if hasattr(error, "diagnosis"):
+                raise
+            reason = paths.without_home(describe(error))
+            own = Unsupported(f"gradharness failed to watch a step ({reason})")
+            self.listeners[0].on_refusal(error if isinstance(error, Unsupported) else own)
+
+    def sound(self, sizes: Mapping[str, float] | None = None) -> None:
+        """Count a finite step. The sizes are by the names in `growth`."""
+        with self._lock:
+            self._count(sizes, is_finite=True)
+            self.recovered()
+
+    def recovered(self) -> None:
+        with self._lock:
+            if self._pending:
+                self._explain_once()
+                self._take_pending()
+                self.peers.set_failing(False)
+
+    def failed(self, failure: Failure | None, sizes: Mapping[str, float] | None = None) -> None:
+        """Count a step that is not finite. Once the run is settled, that needs no explanation."""
+        with self._lock:
+            step = self._count(sizes, is_finite=False)
+            if self.is_settled or failure is None:
+                return
+            failure.step = step if failure.step is None else failure.step
+            failure.growth = self._history.growth()
+            failure.is_scaled |= self._scales_by_hand and not failure.is_skipped
+            if not self._pending:
+                self.peers.set_failing(True)
+                if not failure.is_scaled:
+                    self.announce(f"step {failure.step} is not finite", step)
+            self._pending[1:] = [failure]
+            self._streak += 1
+            if self.stop is Stop.FIRST and not failure.is_skipped and not failure.is_excused:
+                self._take_pending()
+                self._conclude(failure.diagnosis)
+            elif self._streak == _LONG_STREAK:
+                self._explain_once(even_if_scaled=True)
+
+    def spoiled(self, explain: "Callable[[], Diagnosis] | None") -> None:
+        """A weight, a buffer or an optimiser's state is no longer finite.
+
+        That is explained by the step that failed, or else by `explain`.
+        """
+        with self._lock:
+            if self.is_settled:
+                return
+            failures = [x for x in reversed(self._take_pending()) if not x.is_skipped]
+            if not failures:
+                if explain is None:
+                    return
+                step = max(self.counts[0] - 1, 0)
+                self.counts[1] = min(self.counts[1] + 1, self.counts[0])
+                self.announce(f"step {step} has left a weight or a buffer that is not finite", step)
+                failures = [Failure(explain, step=step, growth=self._history.growth())]
+            self._conclude(_best(failures))
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """The run, a block or a cell has ended, perhaps by an error."""
+        for action in self.at_end:
+            with self.sheltered():
+                action(error)
+        with self._lock:
+            failures = [x for x in self._take_pending() if not x.is_excused]
+            if failures:
+                self._conclude(_best(failures))
+
+    def note_unwatched(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.add(text)
+            say(text)
+
+    def announce(self, text: str, step: int) -> None:
+        """Once for a step, and not while the steps before it have failed too."""
+        if step == self._announced or self._pending:
+            return
+        self._announced = step
+        self._streaks += 1
+        if self._streaks <= _ANNOUNCEMENTS:
+            rank, is_last = self.peers.rank(), self._streaks == _ANNOUNCEMENTS
+            text += "; later ones are only counted" if is_last else ""
+            say(text if rank is None else f"rank {rank}: {text}")
+
+    @contextmanager
+    def diagnosing(self) -> Iterator[None]:
+        """Unwatched, within the limits, and with paths shown from where the watch began."""
+        allowance = current() or Allowance(
+            settings.seconds_allowed(), settings.bytes_allowed(), say
+        )
+        with self.paused(), paths.seen_from(self.project), within(allowance):
+            yield
 
     def diagnose(
-        self, backend: str, make_record: Callable[[], "Record"], site: Site | None = None
+        self, backend: str, make_record: "Callable[[], Record]", site: Site | None = None
     ) -> "Diagnosis":
         """For a step that is not finite, and was taken at the site."""
         # Late, since a sound run needs none of it.
         from gradharness.diagnosis.inquiry import inquire
         from gradharness.recording import recorder_of
 
-        site = site or here()
-        # Paths are shown from where the watch began, though the script may have moved.
-        with self.paused(), self.noting_refusal(), chdir(self.project):
+        def with_its_hooks_proved() -> "Record":
             recorder_of(backend)
-            return inquire(backend, site, make_record)
+            return make_record()
 
-    def attach(self, backend: str) -> None:
-        with reaching_into(backend):
-            self.stack.enter_context(registry.backend_class(backend).watching(self))
+        site = site or here()
+        with self.diagnosing():
+            return inquire(backend, site, with_its_hooks_proved)
 
+    def report(self, diagnosis: "Diagnosis", step: int) -> None:
+        """Count a step that is not finite, and take its fault for a lasting one."""
+        with self._lock:
+            self._count(None, is_finite=False)
+            diagnosis.step = step
+            if not self.is_settled:
+                self._conclude(diagnosis)
 
-_current: list[Session] = []
-_awaited: set[str] = set()
+    def _count(self, sizes: Mapping[str, float] | None, is_finite: bool) -> int:
+        counts = self.counts
+        if sizes:
+            self._history.add(counts[0], sizes)
+        counts[0] += 1
+        counts[1] += not is_finite
+        return counts[0] - 1
 
+    def _take_pending(self) -> list[Failure]:
+        pending, self._pending, self._streak = self._pending, [], 0
+        return pending
 
-def current() -> Session | None:
-    return _current[0] if _current else None
+    def _explain_once(self, even_if_scaled: bool = False) -> None:
+        """Of the faults that a run lives with, only the first is worth a diagnosis's time."""
+        failures = [x for x in self._pending if even_if_scaled or not x.is_scaled]
+        if self._has_explained or not failures:
+            return
+        from gradharness.diagnosis.model import Reach
 
+        self._has_explained = True
+        found = failures[-1 if even_if_scaled else 0].diagnosis
+        self._scales_by_hand = found.is_overflow and not even_if_scaled
+        if found.reach is not Reach.OTHER_RANK and not (
+            failures[0].is_scaled and found.is_overflow
+        ):
+            with self.paused(), paths.seen_from(self.project):
+                self.listeners[-1].on_recovery(
+                    replace(found, lasting=False, rank=self.peers.rank())
+                )
 
-def after_import(name: str, action: Callable[[Session], None]) -> None:
-    """A script may set variables before it imports its framework, so we must not do that first."""
-
-    def imported(_: ModuleType) -> None:
-        _awaited.discard(name)
-        if session := current():
-            with session.noting_refusal():
-                action(session)
-
-    if name not in _awaited:
-        _awaited.add(name)
-        register_post_import_hook(imported, name)
-
-
-@contextmanager
-def watching(report: Report) -> Iterator[None]:
-    if outer := current():
-        outer.reports.append(report)
-        try:
-            yield
-        finally:
-            outer.reports.pop()
-        return
-    _current.append(session := Session(report))
-    with session.stack:
-        session.stack.callback(_current.clear)
-        for backend in plugins.names():
-            after_import(backend, lambda own, backend=backend: own.attach(backend))  # type: ignore[misc]
-        try:
-            yield
-        except (Exception, SystemExit):
-            _finish(session)
-            raise
-        _finish(session)
-
-
-def _raise(error: Exception) -> NoReturn:
-    raise error
+    def _conclude(self, own: "Diagnosis") -> None:
+        own.rank = self.peers.rank()
+        self.is_settled = self.stop is Stop.NEVER
+        with self.paused(), paths.seen_from(self.project):
+            self.listeners[-1].on_fault(self.peers.best(own))
 
 
-def _finish(session: Session) -> None:
-    for action in session.at_end:
-        action()
+def _best(failures: list[Failure]) -> "Diagnosis":
+    """The first that names an op. An overflow may only be a loss scale's, so another is better."""
+    from gradharness.diagnosis.model import Reach
+
+    for failure in failures:
+        if failure.diagnosis.reach is Reach.OP and not failure.diagnosis.is_overflow:
+            return failure.diagnosis
+    return min((x.diagnosis for x in failures), key=lambda x: (x.reach, x.step))

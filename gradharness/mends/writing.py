@@ -1,17 +1,20 @@
 """A mend in the words of the user's own source, where that leaves no doubt."""
 
 import ast
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gradharness.mends.matching import Candidate
+from gradharness.mends.regions import Region
 from gradharness.paths import shown_place
-from gradharness.record.model import Op, Record, Value
+from gradharness.record.model import Op, Record, Value, leading_to
 from gradharness.record.sites import Site
 from gradharness.record.source import expression_at, operand_for, source_of, tree_of
 
-_PLACEHOLDERS = "xy"
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
+_IMPORTS = ("safe", "safe_ops", "gradharness_safe")  # the first that the user's code has left free
 
 
 @dataclass(frozen=True)
@@ -20,35 +23,89 @@ class Edit:
 
     file: str
     line: int
-    old: str | None  # None if `new` has placeholders, which the mend explains
+    old: str
     new: str
 
 
 def written(chosen: Sequence[tuple[Record, Candidate]]) -> tuple[str, list[Edit]]:
-    lines, edits = [f"from gradharness.safe import {chosen[0][0].backend} as safe"], []
-    for record, candidate in chosen:
-        edit, explanation = _edit(record, candidate)
-        lines += [f"# {shown_place(edit.file, edit.line)}: {explanation}", edit.new]
-        edits.append(edit)
+    """As code if every part can be quoted, and else in words alone."""
+    backend, files = chosen[0][0].backend, {x.region.root.site.file for _, x in chosen}
+    name = next(x for x in _IMPORTS if all(_is_free(x, file, backend) for file in files))
+    edits = [edit for each in chosen if (edit := _edit(*each, name))]
+    if len(edits) < len(chosen):
+        return "\n".join(_in_words(*each) for each in chosen), []
+    lines = [f"from gradharness.safe import {backend} as {name}"]
+    for edit in edits:
+        quoted = edit.old.replace("\n", "\n# ")
+        lines += [f"# {shown_place(edit.file, edit.line)}: in place of {quoted}", edit.new]
     return "\n".join(lines), edits
 
 
-def _edit(record: Record, candidate: Candidate) -> tuple[Edit, str]:
+def _is_free(name: str, file: str, backend: str) -> bool:
+    """Or already that of the safe ops."""
+    for node in ast.walk(tree_of(file)):
+        match node:
+            case ast.ImportFrom(module="gradharness.safe", names=[ast.alias(name=own)]) if (
+                own == backend
+            ):
+                pass
+            case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+                if any((alias.asname or alias.name) == name for alias in aliases):
+                    return False
+            case (
+                ast.Name(id=own, ctx=ast.Store())
+                | ast.arg(arg=own)
+                | ast.FunctionDef(name=own)
+                | ast.ClassDef(name=own)
+            ):
+                if own == name:
+                    return False
+    return True
+
+
+def _edit(record: Record, candidate: Candidate, safe: str) -> Edit | None:
     region = candidate.region
     root, site = expression_at(region.root.site), region.root.site
     args = [_argument(record, region.ops, cut) for cut in region.cuts]
-    if root and all(args) and not _writes_in_place(root):
-        old = ast.get_source_segment(source_of(site.file), root) or ast.unparse(root)
-        new = _filled(candidate.template, [arg for arg in args if arg])
-        new = f"({new})" if _needs_brackets(new, root, site.file) else new
-        return Edit(site.file, site.line, old, new), f"in place of {ast.unparse(root)}"
-    roles = [
-        f"{name} is the input of {taker.name} at {shown_place(taker.site.file, taker.site.line)}"
-        for name, cut in zip(_PLACEHOLDERS, region.cuts, strict=False)
-        for taker in [next(op for op in region.ops if cut in op.inputs)]
-    ]
-    edit = Edit(site.file, site.line, None, candidate.template.format(*_PLACEHOLDERS))
-    return edit, f"in place of the result of {region.root.name}, where {' and '.join(roles)}"
+    if (
+        not root
+        or not all(args)
+        or _writes_in_place(root)
+        or not _is_the_whole_call(record, region)
+    ):
+        return None
+    source = source_of(site.file)
+    old = ast.get_source_segment(source, root) or ast.unparse(root)
+    new = _filled(candidate.template.replace("safe.", f"{safe}."), [arg for arg in args if arg])
+    new = f"({new})" if _needs_brackets(new, root, site.file) else new
+    return Edit(site.file, root.lineno, old, new)
+
+
+def _is_the_whole_call(record: Record, region: Region) -> bool:
+    """A call of a module, such as a `Sequential`, makes several ops that stand at the same place."""
+    site = region.root.site
+    neighbours = [*record.consumers[region.result], *map(record.producers.get, region.cuts)]
+    return not any(op and op.site[:3] == site[:3] and op.site != site for op in neighbours)
+
+
+def _in_words(record: Record, candidate: Candidate) -> str:
+    region, template = candidate.region, candidate.template
+    root, names = region.root, re.findall(r"safe\.(\w+)", template)
+    takers = [next(op for op in region.ops if cut in op.inputs) for cut in region.cuts]
+    inputs = [f"the input of {op.name} at {shown_place(*op.site[:2])}" for op in takers]
+    if takers[1:] and takers[0] is takers[1]:
+        order = "" if template.index("{0}") < template.index("{1}") else ", the second first"
+        inputs = [inputs[0].replace("input", "inputs", 1) + order]
+    what = " of ".join(f"the safe {name}" for name in names) + " of " if names else ""
+    what += f"{'minus ' if '(-{' in template else ''}{' and '.join(inputs)}"
+    if factor := re.match(r"-|\S+(?= \* safe)", template):
+        what = f"{'minus' if factor[0] == '-' else f'{factor[0]} times'} {what}"
+    if settings := re.findall(r"\w+=[^,)]+|(?<=, )-?\d, \w+|/ [\d.]+", template):
+        what += f" (with {'; '.join(settings)})"
+    return (
+        f"In place of the result of {root.name} at {shown_place(*root.site[:2])}, take {what}. "
+        f"The safe ops are in gradharness.safe.{record.backend}."
+    )
 
 
 def _needs_brackets(new: str, old: ast.expr, file: str) -> bool:
@@ -76,13 +133,39 @@ def _writes_in_place(node: ast.expr) -> bool:
 def _argument(record: Record, ops: Sequence[Op], cut: Value) -> ast.expr | None:
     for taker in (op for op in reversed(ops) if cut in op.inputs):
         if (node := operand_for(record, ops, taker, cut)) and _still_holds(
-            node, ops[-1].site, taker.site
+            node, ops[-1].site, taker.site, partial(_is_repeatable, record, cut, taker)
         ):
             return node
     return None
 
 
-def _still_holds(node: ast.expr, root: Site, taker: Site) -> bool:
+def _is_repeatable(record: Record, cut: Value, taker: Op, node: ast.expr) -> bool:
+    """Whether an operand that holds calls, as `model(x)` does, may be written a second time."""
+    calls = [x for x in ast.walk(node) if isinstance(x, ast.Call)]
+    inner = (y for x in calls for arg in x.args for y in ast.walk(arg))
+    if any(isinstance(x, ast.Call) for x in inner) or re.search(
+        r"\b(next|pop)\(", ast.unparse(node)
+    ):
+        return False
+    for op in leading_to(record.ops, [cut]):
+        is_earlier = op.site.module == taker.site.module and _share_a_scope(op.site, taker.site)
+        if (op.is_random or op.name.endswith(("batch_norm", "instance_norm"))) and not is_earlier:
+            return False
+    return True
+
+
+def _share_a_scope(earlier: Site, later: Site) -> bool:
+    def scope(line: int) -> list[ast.AST]:
+        functions = (x for x in ast.walk(tree_of(later.file)) if isinstance(x, ast.FunctionDef))
+        return [x for x in functions if x.lineno <= line <= (x.end_lineno or 0)]
+
+    is_before = earlier.file == later.file and earlier.line < later.line
+    return is_before and scope(earlier.line) == scope(later.line)
+
+
+def _still_holds(
+    node: ast.expr, root: Site, taker: Site, is_repeatable: Callable[[ast.expr], bool]
+) -> bool:
     """Whether the names in an operand mean the same where the root stands."""
     if root.file != taker.file or not (whole := expression_at(root)):
         return False
@@ -95,13 +178,22 @@ def _still_holds(node: ast.expr, root: Site, taker: Site) -> bool:
     for block in blocks:
         if isinstance(block, list) and own in block and other in block[block.index(own) + 1 :]:
             between = block[block.index(own) : block.index(other)]
-            stores = (x for s in between for x in ast.walk(s) if isinstance(x, ast.Name))
-            is_plain = all(isinstance(x, ast.Name | ast.expr_context) for x in ast.walk(node))
-            is_pure = is_plain or not any(isinstance(x, ast.Call) for x in ast.walk(node))
-            return is_pure and names.isdisjoint(
-                x.id for x in stores if isinstance(x.ctx, ast.Store)
-            )
+            changed = {name for statement in between for name in _changed_by(statement)}
+            has_calls = any(isinstance(x, ast.Call) for x in ast.walk(node))
+            return names.isdisjoint(changed) and (not has_calls or is_repeatable(node))
     return False
+
+
+def _changed_by(statement: ast.AST) -> Iterator[str]:
+    """The names that it assigns, and those of what it writes into."""
+    for node in ast.walk(statement):
+        is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+        if is_stored or (isinstance(node, ast.Call) and _writes_in_place(node)):
+            target = node.func if isinstance(node, ast.Call) else node
+            while isinstance(target, ast.Attribute | ast.Subscript):
+                target = target.value
+            if isinstance(target, ast.Name):
+                yield target.id
 
 
 def _statement_of(tree: ast.AST, node: ast.expr) -> ast.AST:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gradharness.floats import FORMATS
+from gradharness.record.allowance import spend
 from gradharness.record.sites import Site
 
 # A numpy array of the framework's own dtype. What numpy cannot hold, such as a key, stays as it is.
@@ -34,6 +35,8 @@ class Value:
     name: str = ""  # the user's, for an input
     unseen_op: str = ""  # that made an input, and is not in the record
     may_be_mask: bool = False  # then an infinity in it is no fault
+    is_state: bool = False  # a weight or a buffer
+    is_received: bool = False  # from the other ranks of a run
 
 
 class Formula(NamedTuple):
@@ -64,6 +67,15 @@ class Custom:
     is_replayed: bool = True  # if not, the op's kernel has the true derivative in the rule's place
 
 
+class Statement(NamedTuple):
+    """One within a kernel, whose result or adjoint is not finite."""
+
+    name: str
+    site: Site
+    inputs: dict[str, Array]
+    is_adjoint: bool
+
+
 @dataclass(eq=False)
 class Op:
     name: str  # that of its spec, if it has one
@@ -79,6 +91,9 @@ class Op:
     spell: Callable[[Sequence[str]], str] | None = None  # its code, given names for the inputs
     note: str = ""  # where it ran, beyond its line: `in iteration 3 of a scan`
     call: str = ""  # the function of the framework that it is one part of
+    ignored_label: int | None = None  # for a loss that leaves some labels out of its mean
+    # For a kernel with statements of its own. It is given a test of whether a kernel still fails.
+    locate: Callable[[Callable[[Kernel], bool]], Statement | None] | None = None
 
 
 class Branch(NamedTuple):
@@ -124,6 +139,7 @@ class Record:
     repairs: list[Callable[[], object]] = field(default_factory=list)  # undo writes to its state
     guide: Guide | None = None
     forgotten: set[Value] = field(default_factory=set)  # whose numbers are only a shape and a dtype
+    is_exact: bool = False  # its ops round as the real run's did, which a compiler's need not
 
     @classmethod
     def starting_from(
@@ -143,6 +159,7 @@ class Record:
 
     def add(self, op: Op, results: Sequence[Array], moves: Sequence[bool] = ()) -> Sequence[Value]:
         """By default a floating result moves if an input does."""
+        spend()
         any_moves = any(value.moves for value in op.inputs)
         is_literal = bool(op.inputs) and all(value.is_literal for value in op.inputs)
         moves = moves or [any_moves and is_inexact(result) for result in results]
@@ -227,6 +244,7 @@ def run_again(
     numbers, stale = {**numbers, **changed}, set(changed)
     for op in ops:
         if op in new or not stale.isdisjoint(op.inputs):
+            spend()
             results = op.kernel.run([numbers[value] for value in op.inputs])
             numbers.update(zip(op.outputs, results, strict=True))
             stale.update(op.outputs)
@@ -251,6 +269,7 @@ def shares_of(
     given = [cotangents.get(value) if value.moves else None for value in op.outputs]
     if all(cotangent is None for cotangent in given):
         return []
+    spend()
     shares = op.kernel.pull([numbers[value] for value in op.inputs], given)
     pairs = zip(op.inputs, shares, strict=True)
     return [(value, share) for value, share in pairs if value.moves and share is not None]

@@ -31,6 +31,7 @@ class Site(NamedTuple):
     line: int = 0
     span: Span | None = None
     caller: "Site | None" = None  # for a line of an installed library, the user's that led there
+    module: str = ""  # its path in the model, such as `layers.31.attn`
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -44,8 +45,11 @@ def is_users(file: str) -> bool:
     path = Path(file)
     if any(map(path.is_relative_to, _not_users())):
         return False
-    is_installed = bool({"site-packages", "dist-packages"} & set(path.parts))
-    return is_installed or not path.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_installed(file) or not path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
 
 
 @cache
@@ -74,7 +78,7 @@ def site_in(frames: Iterable[Frame]) -> Site:
         if not is_users(code.co_filename):
             continue
         site = _site_at(code.co_filename, code, offset)
-        if "-packages" not in site.file:
+        if not is_installed(site.file):
             return found._replace(caller=Site(site.file, site.line)) if found.file else site
         found = found if found.file else site
     return found

@@ -21,12 +21,17 @@ def spawn_tied(
     try:
         kept = [theirs] if sys.platform == "linux" else []
         process = subprocess.Popen(command, pass_fds=kept, start_new_session=True, **settings)
-        if sys.platform == "linux":
-            import fcntl
-
-            fcntl.fcntl(theirs, fcntl.F_SETOWN, -process.pid)
-            fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
-            fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+        tie(theirs, -process.pid)
     finally:
         os.close(theirs)
     return process, lifeline
+
+
+def tie(read_end: int, owner: int) -> None:
+    """For a process that holds the pipe's read end, or for minus its group."""
+    if sys.platform == "linux":
+        import fcntl
+
+        fcntl.fcntl(read_end, fcntl.F_SETOWN, owner)
+        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)

@@ -41,7 +41,15 @@ class Worker:
         self._clock = CallClock.new()
         # In its own group, Ctrl-C goes to the command alone, which then ends its workers.
         self._process, self._lifeline = spawn_tied(
-            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), _ROOT],
+            [
+                sys.executable,
+                "-X",
+                "gradharness_worker",
+                "-c",
+                _BOOTSTRAP,
+                *map(str, sys.path),
+                _ROOT,
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={

@@ -135,6 +135,8 @@ def watching(session):
             if not np.isfinite(flatten((loss, gradient))[0]).all():
                 diagnosis = session.diagnose("autograd", lambda: record_of(function, weights))
                 session.report(diagnosis, steps)
+            else:
+                session.sound()
             steps += 1
             return gradient
 

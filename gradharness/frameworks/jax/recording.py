@@ -64,6 +64,11 @@ class JaxRecorder(Recorder):
 
         return JaxSubject(request)
 
+    def replay_files(self, step: Record) -> dict[str, bytes]:
+        from gradharness.frameworks.jax.watcher.replay_script import replay_files
+
+        return replay_files(step)
+
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]
     ) -> Callable[[], Record] | None:

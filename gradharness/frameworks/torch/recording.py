@@ -65,6 +65,11 @@ class TorchRecorder(Recorder):
 
         return TorchSubject(request)
 
+    def replay_files(self, step: Record) -> dict[str, bytes]:
+        from gradharness.frameworks.torch.watcher.replay_script import replay_files
+
+        return replay_files(step)
+
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]
     ) -> Callable[[], Record] | None:

@@ -49,6 +49,12 @@ class WarpBackend(TabledBackend):
 
         return WarpRecorder()
 
+    @classmethod
+    def watching(cls, session: Any) -> AbstractContextManager[object]:
+        from gradharness.frameworks.warp.watcher.steps import watching
+
+        return watching(session)
+
     def version(self) -> str:
         return str(wp.__version__)
 

@@ -33,6 +33,11 @@ class WarpRecorder(Recorder):
         """A `@wp.func` runs inside a kernel, so its source is traced and its ops are simulated."""
         simulate(function, (), record)
 
+    def replay_files(self, step: Record) -> dict[str, bytes]:
+        from gradharness.frameworks.warp.watcher.replay_script import replay_files
+
+        return replay_files(step)
+
     def failing_step(
         self, function: Callable[..., Any], args: Sequence[Any], names: Sequence[str]
     ) -> Callable[[], Record] | None:

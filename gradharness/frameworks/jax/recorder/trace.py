@@ -27,6 +27,7 @@ from gradharness.frameworks.jax.recorder.equations import (
     scan_operands,
 )
 from gradharness.frameworks.jax.recorder.kernels import kernel_for, to_array
+from gradharness.frameworks.jax.recorder.shards import simulating_shards
 from gradharness.frameworks.jax.recorder.tracer import Recorded
 from gradharness.lowering.safe_ops import spec_name
 from gradharness.record.model import Array, Custom, Op, Record, Rule, Value
@@ -45,7 +46,12 @@ def record_call(function: Callable[..., Any], record: Record, arrays: Sequence[A
     with core.eval_context():
         arrays = [*map(jnp.asarray, arrays or record.arrays(record.arguments))]
     args = [Recorded(trace, x, value) for x, value in zip(arrays, record.arguments, strict=True)]
-    with jax.debug_nans(False), jax.debug_infs(False), core.set_current_trace(trace):
+    with (
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        simulating_shards(),
+        core.set_current_trace(trace),
+    ):
         try:
             results = jax.tree.leaves(function(*args))
         except _CONVERSIONS as error:
@@ -184,7 +190,10 @@ class _Trace(core.Trace):
         inputs, frames = [*map(self.value_of, args)], self._outer_frames or _frames()
         called, own = naming.function_called(frames), naming.op_name(name)
         kernel = kernel_for(function, key, tuple(value.moves for value in inputs))
-        op = Op(spec_name(called) or own, site_in(frames), kernel, inputs, note=self._note)
+        scopes = source_info_util.current_name_stack().stack
+        path = ".".join(x.name for x in scopes if isinstance(x, source_info_util.Scope))
+        site = site_in(frames)._replace(module=path)
+        op = Op(spec_name(called) or own, site, kernel, inputs, note=self._note)
         op.formula, op.call = naming.formula_of(name, inputs, params), called
         op.spell = partial(naming.spelled, own, op.formula, inputs)
         return op

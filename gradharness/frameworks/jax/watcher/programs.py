@@ -1,48 +1,51 @@
-"""What a compiled program does with gradients, as far as its jaxpr shows."""
+"""What a compiled program does with derivatives, as far as its jaxpr shows."""
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jax._src.core import jaxprs_in_params
+from jax._src.source_info_util import Transform
 
 
-class Gradients(Enum):
+class Use(Enum):
     NONE = auto()
     PASSED_ON = auto()  # so a bad one shows in the program's results
     TESTED = auto()  # as by `optax.zero_nans`, so a bad one may leave no sign
+    SEARCHED = auto()  # and tested in a loop of its own length, as by a sampler or a line search
 
 
-_known: WeakKeyDictionary[Any, Gradients] = WeakKeyDictionary()
+class _Equation(NamedTuple):
+    equation: Any
+    is_differentiated: bool
+    is_in_a_while_loop: bool
 
 
-def is_of_a_gradient(frame: FrameType) -> bool:
-    """For the caller of `vjp`, which may also be a user or a Jacobian."""
-    return frame.f_code.co_name == "value_and_grad_f"
+_known: WeakKeyDictionary[Any, Use] = WeakKeyDictionary()
 
 
-def gradients_in(jaxpr: Any) -> Gradients:
+def use_of_derivatives(jaxpr: Any) -> Use:
     if jaxpr not in _known:
-        found = Gradients.NONE
-        for equation, is_differentiated in _equations(jaxpr, False):
-            if "transpose" in str(equation.source_info.name_stack):
-                found = Gradients.PASSED_ON
-            elif (
-                found is Gradients.PASSED_ON and not is_differentiated and _tests_for_nan(equation)
-            ):
-                found = Gradients.TESTED
-        _known[jaxpr] = found
+        found, is_searched = Use.NONE, False
+        for equation, is_differentiated, is_in_a_while_loop in _equations(jaxpr, False, False):
+            if is_differentiated:
+                found = Use.PASSED_ON if found is Use.NONE else found
+                is_searched |= is_in_a_while_loop
+            elif found is not Use.NONE and _tests_for_nan(equation):
+                found = Use.TESTED
+        _known[jaxpr] = Use.SEARCHED if found is Use.TESTED and is_searched else found
     return _known[jaxpr]
 
 
-def _equations(jaxpr: Any, is_inside: bool) -> Iterator[tuple[Any, bool]]:
+def _equations(jaxpr: Any, is_inside: bool, is_looping: bool) -> Iterator[_Equation]:
     for equation in jaxpr.eqns:
-        is_differentiated = is_inside or "jvp" in str(equation.source_info.name_stack)
-        yield equation, is_differentiated
+        transforms = (x.name for x in equation.source_info.name_stack.stack if type(x) is Transform)
+        is_differentiated = is_inside or any(x in ("jvp", "transpose") for x in transforms)
+        yield _Equation(equation, is_differentiated, is_looping)
+        is_loop = is_looping or (equation.primitive.name == "while" and not is_differentiated)
         for inner in jaxprs_in_params(equation.params):
-            yield from _equations(inner, is_differentiated)
+            yield from _equations(inner, is_differentiated, is_loop)
 
 
 def _tests_for_nan(equation: Any) -> bool:

@@ -1,68 +1,36 @@
-"""Watching JAX.
-
-A compiled step runs untouched, so that its bits stay the same, and only its results are screened.
-If they are not finite, it is traced and run again, with each gradient in it calling back to us.
-"""
+"""Watching JAX: finding each call of a program that takes a derivative, and each eager derivative."""
 
 import sys
-from collections import Counter
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import Any
 from unittest.mock import patch
+from weakref import WeakKeyDictionary, WeakSet
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax._src import api, config, core, pjit
-from jax._src.interpreters.batching import BatchTracer
+from jax._src import config, core, pjit, stages
 
+from gradharness.diagnosis.attaching import after_import
 from gradharness.diagnosis.session import Session
-from gradharness.frameworks.jax.recorder.kernels import are_finite
-from gradharness.frameworks.jax.recorder.trace import record_of
+from gradharness.frameworks.jax.watcher.callbacks import CALLING_BACK
+from gradharness.frameworks.jax.watcher.compiled import Arguments, CompiledStep, parameter_names
+from gradharness.frameworks.jax.watcher.gradients import (
+    Derivatives,
+    callable_twice,
+    is_within_a_derivative,
+)
 from gradharness.frameworks.jax.watcher.probes import prove_watcher
-from gradharness.frameworks.jax.watcher.programs import Gradients, gradients_in, is_of_a_gradient
-from gradharness.record.model import Record
+from gradharness.frameworks.jax.watcher.programs import Use, use_of_derivatives
 from gradharness.record.sites import Site, here
 
 # With this set, a function that has run leaves the fast path of C++, but is not traced again.
 _WATCHED = config.config_ext.Config("gradharness_watch", False, include_in_jit_key=True)
-_CALLING_BACK = jax.make_user_context(False)
-
-
-@dataclass
-class _Run:
-    """The gradients of one call, up to the first that is not finite."""
-
-    count: int = 0
-    index: int = 0
-    is_bad: bool = False
-    make_record: Callable[[], Record] | None = None  # of that one, or else of the last
-
-
-_run = _Run()  # a program that calls back outlives its watch, in JAX's cache
-
-
-def _called_back(closed: Any, is_finite: Any, consts: Any, args: Any) -> None:
-    if not _run.is_bad:
-        _run.index, _run.is_bad = _run.count, not is_finite
-        _run.make_record = partial(_record_of_jaxpr, closed, consts, args)
-    _run.count += 1
-
-
-def _is_key(thing: Any) -> bool:
-    return bool(jnp.issubdtype(getattr(thing, "dtype", float), jax.dtypes.prng_key))
-
-
-def _record_of_jaxpr(jaxpr: Any, consts: Any, args: Any) -> Record:
-    pairs = zip(consts, jaxpr.constvars, strict=True)
-    consts = [
-        x if _is_key(v.aval) == _is_key(x) else jax.random.wrap_key_data(x, impl=v.aval.dtype._impl)
-        for x, v in pairs
-    ]
-    return record_of(lambda *leaves: core.eval_jaxpr(jaxpr, consts, *leaves), args)
+_FLAX = "flax.nnx.transforms.autodiff"
+_MOST_PROGRAMS = 16
+_MARK = "_gradharness_program"
 
 
 @contextmanager
@@ -70,163 +38,216 @@ def watching(session: Session) -> Iterator[None]:
     with core.eval_context():
         prove_watcher()
     watcher = _Watcher(session)
+    patches = [
+        (pjit, "_infer_params", watcher.infer_params),
+        (pjit, "_run_python_pjit", watcher.run_compiled),
+        (stages.Traced, "lower", watcher.marking(stages.Traced.lower)),
+        (stages.Lowered, "compile", watcher.marking(stages.Lowered.compile)),
+        (stages.Compiled, "__call__", watcher.ahead_of_time(stages.Compiled.__call__)),
+    ]
+    for name in ("scan", "fori_loop", "while_loop", "map"):
+        patches.append((jax.lax, name, watcher.loop(getattr(jax.lax, name))))
+    session.at_end.append(watcher.finish)
     with ExitStack() as stack:
-        stack.callback(_WATCHED.set_local, _WATCHED.swap_local(True))
-        stack.enter_context(patch.object(api, "vjp", watcher.vjp))
-        stack.enter_context(patch.object(pjit, "_infer_params", watcher.infer_params))
-        stack.enter_context(patch.object(pjit, "_run_python_pjit", watcher.run_compiled))
-        for name in ("scan", "fori_loop", "while_loop", "map"):
-            stack.enter_context(patch.object(jax.lax, name, watcher.loop(getattr(jax.lax, name))))
+        stack.callback(_WATCHED.set_global, False)
+        _WATCHED.set_global(True)
+        stack.enter_context(Derivatives(session).watched())
+        for each in patches:
+            stack.enter_context(patch.object(*each))
+        after_import(_FLAX, lambda _: callable_twice(sys.modules[_FLAX].GradFn))
         yield
+
+
+@jax.jit
+def _copied(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
+class _Program:
+    """A jitted function that takes a derivative, under one choice of its static arguments."""
+
+    def __init__(
+        self, session: Session, function: Any, jit_info: Any, given: Arguments, closed: Any
+    ) -> None:
+        self.function, self.jit_info, self.closed = function, jit_info, closed
+        places, words = _statics(jit_info, given)
+        self._static_places, self._static_words = places, words
+        own = [k for k in range(len(given.args) + 64) if k not in places]
+        self._donated = [own.index(k) for k in jit_info.donate_argnums if k in own]
+
+        def whole(args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            rest = iter(args)
+            merged = (
+                places[k] if k in places else next(rest) for k in range(len(args) + len(places))
+            )
+            return tuple(merged), kwargs | words
+
+        def of_arrays(*args: Any, **kwargs: Any) -> Any:
+            args, kwargs = whole(args, kwargs)
+            return function(*args, **kwargs)
+
+        def program_of(arguments: Arguments) -> Any:
+            return pjit._infer_params(function, jit_info, *whole(*arguments))[0].params["jaxpr"]
+
+        use = use_of_derivatives(closed.jaxpr)
+        use = Use.PASSED_ON if closed.jaxpr.effects else use  # none may happen twice in a sound run
+        names = [x for k, x in enumerate(parameter_names(function)) if k not in places]
+        self.step = CompiledStep(session, of_arrays, use, names, program_of)
+
+    @cached_property
+    def twin(self) -> Any:
+        """The same function, whose fast path stays open."""
+        return pjit._cpp_pjit(self.function, self.jit_info)
+
+    def without_statics(self, given: Arguments) -> Arguments:
+        if not (self._static_places or self._static_words):
+            return given
+        args = (x for k, x in enumerate(given.args) if k not in self._static_places)
+        return Arguments(
+            tuple(args), {k: x for k, x in given.kwargs.items() if k not in self._static_words}
+        )
+
+    def kept(self, given: Arguments) -> Arguments:
+        """With copies of the arrays that the call will use up."""
+        places = {k: given.args[k] for k in self._donated if k < len(given.args)}
+        words = {k: given.kwargs[k] for k in self.jit_info.donate_argnames if k in given.kwargs}
+        if not (places or words):
+            return given
+        places, words = _copied((places, words))
+        return Arguments(tuple(places.get(*x) for x in enumerate(given.args)), given.kwargs | words)
+
+
+def _statics(jit_info: Any, given: Arguments) -> tuple[dict[int, Any], dict[str, Any]]:
+    count = len(given.args)
+    places = {k % count: given.args[k] for k in jit_info.static_argnums if -count <= k < count}
+    return places, {k: given.kwargs[k] for k in jit_info.static_argnames if k in given.kwargs}
+
+
+def _key(jit_info: Any, given: Arguments) -> Any:
+    if not (jit_info.static_argnums or jit_info.static_argnames):
+        return id(jit_info)
+    return id(jit_info), *(tuple(x.items()) for x in _statics(jit_info, given))
+
+
+class _Thread(threading.local):
+    jit_info: Any = None
+    in_loop: list[Use] | None = None  # what the programs of an eager loop do
 
 
 class _Watcher:
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._vjp, self._infer, self._execute = api.vjp, pjit._infer_params, pjit._run_python_pjit
-        self._jit_info: Any = None
-        self._depth = 0  # of gradients, of which only the outermost is a step
-        self._in_loop: list[Gradients] | None = None  # what the programs of an eager loop do
-        self._calls: Counter[Site] = Counter()
-        self._harmless: dict[Site, Any] = {}  # results that are not finite by design
-
-    def infer_params(self, function: Any, jit_info: Any, *rest: Any) -> Any:
-        result = self._infer(function, jit_info, *rest)
-        self._jit_info = jit_info
-        return result
+        self._session, self._thread = session, _Thread()
+        self._infer, self._execute = pjit._infer_params, pjit._run_python_pjit
+        self._programs: dict[Any, _Program] = {}  # the latest
+        self._lowered: WeakKeyDictionary[Any, Callable[[Any], _Program]] = WeakKeyDictionary()
+        self._steps: WeakSet[CompiledStep] = WeakSet()
+        self._loops: dict[Site, int] = {}
 
     def _is_outermost(self) -> bool:
-        is_ours = self._session.is_paused or _CALLING_BACK.value
-        return not is_ours and not self._depth and core.trace_state_clean()
+        is_ours = self._session.is_paused or CALLING_BACK.value or not _WATCHED.value
+        is_inner = is_within_a_derivative() or self._thread.in_loop is not None
+        return not (is_ours or is_inner) and core.trace_state_clean()
+
+    def infer_params(self, function: Any, jit_info: Any, args: Any, kwargs: Any) -> Any:
+        """A program that is known is given to `run_compiled` in place of its parameters."""
+        caller, given = sys._getframe(1).f_code.co_name, Arguments(args, kwargs)
+        if caller == "cache_miss" and self._programs and self._is_outermost():
+            if program := self._programs.get(_key(jit_info, given)):
+                return program, None
+        result = self._infer(function, jit_info, args, kwargs)
+        self._thread.jit_info = jit_info
+        if caller == "jit_trace" and self._is_outermost():
+            shapes = Arguments(
+                tuple(x if k in _statics(jit_info, given)[0] else None for k, x in enumerate(args)),
+                _statics(jit_info, given)[1],
+            )
+            make = partial(_Program, self._session, function, jit_info, shapes)
+            self._lowered[result[0].params["jaxpr"]] = make
+        return result
 
     def run_compiled(self, p: Any, flat: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        jaxpr, jit_info = p.params["jaxpr"].jaxpr, self._jit_info
-        gradients = gradients_in(jaxpr)
-        if gradients is Gradients.NONE:
-            return self._execute(p, flat, function, args, kwargs)
-        is_step = self._is_outermost() and self._in_loop is None
-        if self._in_loop is not None:
-            self._in_loop.append(gradients)
-        kept = args, kwargs
-        if is_step and any(p.params["donated_invars"]):
-            donated = {
-                id(x) for x, gone in zip(flat, p.params["donated_invars"], strict=True) if gone
-            }
-            kept = jax.tree.map(lambda x: jnp.copy(x) if id(x) in donated else x, kept)
-        results = self._execute(p, flat, function, args, kwargs)
-        if is_step:
-            if jaxpr.effects:  # they must not happen twice in a sound run
-                gradients = Gradients.PASSED_ON
-            self._screen(
-                results[1],
-                gradients,
-                lambda: self._execute(*self._infer(function, jit_info, *kept), function, *kept)[1],
-            )
-        # Without its executable, the next call comes by here too.
-        return (*results[:5], None, *results[6:])
+        given, program = Arguments(args, kwargs), p
+        if not isinstance(p, _Program):
+            closed, jit_info = p.params["jaxpr"], self._thread.jit_info
+            use = use_of_derivatives(closed.jaxpr) if _WATCHED.value else Use.NONE
+            if use is Use.NONE:
+                return self._execute(p, flat, function, args, kwargs)
+            if not self._is_outermost():
+                if self._thread.in_loop is not None:
+                    self._thread.in_loop.append(use)
+                results = self._execute(p, flat, function, args, kwargs)
+                return (*results[:5], None, *results[6:])
+            program = _Program(self._session, function, jit_info, given, closed)
+            self._programs = dict([*self._programs.items()][1 - _MOST_PROGRAMS :])
+            self._programs[_key(jit_info, given)] = program
+            self._steps.add(program.step)
+        results = self._take_step(program, program.without_statics(given), program.twin, given)
+        # Without an executable, the next call comes by here too.
+        return results, [], None, [], program.closed, None, None, []
+
+    def _take_step(self, program: _Program, own: Arguments, run: Any, given: Arguments) -> Any:
+        before = _WATCHED.swap_local(False)
+        try:
+            program.step.before(own)
+            kept = program.kept(own)
+            results = run(*given.args, **given.kwargs)
+            program.step.after(kept, results)
+            return results
+        finally:
+            _WATCHED.set_local(before)
+
+    def marking(self, next_stage: Callable[..., Any]) -> Callable[..., Any]:
+        """An executable that is made ahead of time learns of its function through each stage."""
+
+        @wraps(next_stage)
+        def marked(stage: Any, *args: Any, **kwargs: Any) -> Any:
+            result = next_stage(stage, *args, **kwargs)
+            with self._session.sheltered():
+                program = getattr(stage, _MARK, None)
+                closed = stage._params["jaxpr"] if isinstance(stage, stages.Traced) else None
+                if (
+                    closed
+                    and closed in self._lowered
+                    and use_of_derivatives(closed.jaxpr) is not Use.NONE
+                ):
+                    self._steps.add((program := self._lowered[closed](closed)).step)
+                setattr(result, _MARK, program)
+            return result
+
+        return marked
+
+    def ahead_of_time(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(call)
+        def __call__(executable: Any, *args: Any, **kwargs: Any) -> Any:
+            program, given = getattr(executable, _MARK, None), Arguments(args, kwargs)
+            if program is None or not self._is_outermost():
+                return call(executable, *args, **kwargs)
+            return self._take_step(program, given, partial(call, executable), given)
+
+        return __call__
 
     def loop(self, run_loop: Callable[..., Any]) -> Callable[..., Any]:
         """Outside `jit`, only here is the Python code of a loop's body at hand."""
 
         @wraps(run_loop)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            if not self._is_outermost() or self._in_loop is not None:
+            if not self._is_outermost():
                 return run_loop(*args, **kwargs)
-            programs: list[Gradients] = []
-            self._in_loop = programs
+            uses: list[Use] = []
+            self._thread.in_loop = uses
             try:
                 results = run_loop(*args, **kwargs)
             finally:
-                self._in_loop = None
-            if programs:
-                self._screen(results, programs[-1], partial(run_loop, *args, **kwargs))
+                self._thread.in_loop = None
+            if uses:
+                step = CompiledStep(self._session, partial(run_loop, *args, **kwargs), uses[-1])
+                step.calls = self._loops.get(site := here(), 0)
+                self._loops[site] = step.calls + 1
+                step.after(Arguments((), {}), results)
             return results
 
         return watched
 
-    def _screen(self, results: Any, gradients: Gradients, run_again: Callable[[], Any]) -> None:
-        global _run
-        site, is_finite = here(), np.asarray(are_finite(results))
-        earlier = self._calls[site]
-        self._calls[site] += 1
-        if is_finite.all() and gradients is not Gradients.TESTED:
-            return
-        _run = run = _Run()
-        with _CALLING_BACK(True):
-            jax.block_until_ready(run_again())
-            jax.effects_barrier()
-        # The second program may round otherwise, and just miss what the first one hit.
-        is_news = not is_finite.all() and not np.array_equal(
-            self._harmless.get(site, ()), is_finite
-        )
-        if run.make_record and (run.is_bad or is_news):
-            self._report(site, run.make_record, earlier * run.count + run.index, run.is_bad)
-            self._harmless[site] = is_finite
-
-    def _report(
-        self, site: Site, make_record: Callable[[], Record], step: int, is_sure: bool
-    ) -> None:
-        with core.eval_context():
-            diagnosis = self._session.diagnose("jax", make_record, site)
-        if is_sure or diagnosis.culprit.op != "unknown":
-            self._session.report(diagnosis, step)
-
-    def vjp(self, function: Any, *primals: Any, has_aux: bool = False, **options: Any) -> Any:
-        is_step = is_of_a_gradient(sys._getframe(1)) and not self._depth
-        self._depth += 1
-        try:
-            loss, pull, *aux = self._vjp(function, *primals, has_aux=has_aux, **options)
-        finally:
-            self._depth -= 1
-        if not is_step or self._session.is_paused:
-            return loss, pull, *aux
-
-        def loss_of(*args: Any) -> Any:
-            self._depth += 1
-            try:
-                return function(*args)[0] if has_aux else function(*args)
-            finally:
-                self._depth -= 1
-
-        def screened_pull(seed: Any) -> Any:
-            self._depth += 1
-            try:
-                gradients = pull(seed)
-            finally:
-                self._depth -= 1
-            self._screen_gradient(loss_of, primals, (loss, gradients))
-            return gradients
-
-        return loss, screened_pull, *aux
-
-    def _screen_gradient(self, loss_of: Callable[..., Any], primals: Any, results: Any) -> None:
-        if _CALLING_BACK.value:
-            _call_back(loss_of, primals, results)
-            return
-        leaves = jax.tree.leaves(results)
-        is_batched = any(isinstance(x, BatchTracer) for x in leaves)
-        leaves = [*map(_unbatched, leaves)]
-        if any(isinstance(x, core.Tracer) for x in leaves) or core.unsafe_am_i_under_a_jit():
-            return
-        site = here()
-        self._calls[site] += 1
-        with core.eval_context():
-            if are_finite(leaves).all():
-                return
-        make_record: Any = partial(record_of, loss_of, primals)
-        if is_batched:
-            global _run
-            _run = _Run()
-            _call_back(loss_of, primals, results)
-            make_record = _run.make_record
-        self._report(site, make_record, self._calls[site] - 1, is_sure=True)
-
-
-def _unbatched(thing: Any) -> Any:
-    return _unbatched(thing.val) if isinstance(thing, BatchTracer) else thing
-
-
-def _call_back(loss_of: Callable[..., Any], primals: Any, results: Any) -> None:
-    closed = jax.make_jaxpr(loss_of)(*primals)
-    callback = partial(_called_back, closed.jaxpr)
-    jax.debug.callback(callback, are_finite(results).all(), closed.consts, jax.tree.leaves(primals))
+    def finish(self, _: BaseException | None) -> None:
+        for step in list(self._steps):
+            step.finish()

@@ -17,6 +17,8 @@ from torch.autograd.function import BackwardCFunction
 
 from gradharness.frameworks.torch.recorder.kernels import mapped
 
+_SECONDS_FOR_A_TURN = 0.05
+
 
 class CustomCall(NamedTuple):
     kind: Any
@@ -44,8 +46,8 @@ Handler = Callable[[CustomCall], Any]
 
 
 @contextmanager
-def entering_custom(handler: Handler) -> Iterator[None]:
-    hook = _Hook(handler)
+def entering_custom(handler: Handler, in_any_thread: bool = False) -> Iterator[None]:
+    hook = _Hook(handler, None if in_any_thread else threading.get_ident())
 
     def on_context(context: Any) -> None:
         hook.arm(context)
@@ -58,19 +60,24 @@ def entering_custom(handler: Handler) -> Iterator[None]:
 
 
 class _Hook:
-    def __init__(self, handler: Handler) -> None:
-        self._handler, self._thread = handler, threading.get_ident()
-        self._armed: tuple[Any, Any] | None = None  # a class, and its own `forward` if it has one
+    def __init__(self, handler: Handler, thread: int | None) -> None:
+        self._handler, self._thread = handler, thread
+        # The thread that waits for it, a class, and its own `forward` if it has one.
+        self._armed: tuple[int, Any, Any] | None = None
+        self._turn = threading.Lock()
 
     def arm(self, context: Any) -> None:
-        if threading.get_ident() != self._thread:
+        thread = threading.get_ident()
+        if self._thread not in (None, thread):
             return
         self.disarm()  # the last call may have raised before its `forward`
+        if not self._turn.acquire(timeout=_SECONDS_FOR_A_TURN):
+            return
         kind, grad_enabled = context._forward_cls, torch.is_grad_enabled()
         forward = kind.forward
 
         def entered(*args: Any, **kwargs: Any) -> Any:
-            if threading.get_ident() != self._thread:
+            if threading.get_ident() != thread:
                 return forward(*args, **kwargs)
             self.disarm()
             has_context = bool(args) and args[0] is context
@@ -79,16 +86,17 @@ class _Hook:
                 CustomCall(kind, own, kwargs, grad_enabled, context, run, has_context)
             )
 
-        self._armed = kind, vars(kind).get("forward")
+        self._armed = thread, kind, vars(kind).get("forward")
         kind.forward = staticmethod(entered)
 
     def disarm(self) -> None:
-        if self._armed:
-            (kind, own), self._armed = self._armed, None
+        if (armed := self._armed) and armed[0] == threading.get_ident():
+            (_, kind, own), self._armed = armed, None
             if own is None:
                 del kind.forward
             else:
                 kind.forward = own
+            self._turn.release()
 
 
 def hook_codes() -> list[Any]:

@@ -33,7 +33,7 @@ def op_name(name: str) -> str:
 
 def describe(op: Op, func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     """For a call whose tensors are values."""
-    op.formula = formula_of(name, args, kwargs)
+    op.formula, op.ignored_label = formula_of(name, args, kwargs), kwargs.get("ignore_index")
     op.spell = lambda names: _spelled(func, args, kwargs, dict(zip(op.inputs, names, strict=True)))
 
 

@@ -1,89 +1,103 @@
-"""One call of `backward` or `autograd.grad`: what it differentiates, and whether that is finite."""
+"""One run of autograd's engine, which every way to a gradient in reverse mode ends in."""
 
-import inspect
-from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
+from torch._subclasses.fake_tensor import is_fake
 
-from gradharness.frameworks.torch.recorder.kernels import among, is_plain
+from gradharness.frameworks.torch.recorder.kernels import among
+from gradharness.frameworks.torch.watcher.following import (
+    Follower,
+    keep_from_dynamo,
+    outside_the_mode,
+)
 from gradharness.frameworks.torch.watcher.replay import gradient_of
-from gradharness.frameworks.torch.watcher.tape import Inside, Tape
+from gradharness.frameworks.torch.watcher.tape import Inside
 
-_signature = cache(inspect.signature)
+_ACCUMULATE = torch._C._functions.AccumulateGrad
 
 
 class Backward:
-    def __init__(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.run = partial(func, *args, **kwargs)
-        given = _signature(func).bind(*args, **kwargs).arguments
-        first, seeds = args[0], map(given.get, ("gradient", "grad_tensors", "grad_outputs"))
-        self.roots: list[Tensor] = among(first, Tensor)
-        self._seeds = next((x for x in seeds if x is not None), None)
-        self.inputs: list[Tensor] | None = among(given.get("inputs"), Tensor) or None
-        self.returns_gradients = func.__name__ == "grad"
-        self._on_unused = {x: given[x] for x in ("allow_unused", "materialize_grads") if x in given}
-        self.creates_graph = bool(given.get("create_graph"))
-        self.keeps_graph = self.creates_graph or bool(given.get("retain_graph"))
-        is_transformed = (
-            given.get("is_grads_batched") or torch._C._are_functorch_transforms_active()
+    def __init__(
+        self, engine: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> None:
+        self.run = partial(engine, *args, **kwargs)
+        roots, seeds, retains_graph, self.creates_graph, inputs = args[:5]
+        pairs = [pair for pair in zip(roots, seeds, strict=True) if isinstance(pair[0], Tensor)]
+        self.roots: list[Tensor] = [root for root, _ in pairs]
+        self.seeds: list[Tensor | None] = [seed for _, seed in pairs]
+        self._edges = [x.node for x in roots if not isinstance(x, Tensor)]
+        self.inputs: list[Tensor] | None = among(list(inputs), Tensor) or None
+        self.returns_gradients = not kwargs["accumulate_grad"]
+        self.keeps_graph = retains_graph or self.creates_graph
+
+    @property
+    def is_nested(self) -> bool:
+        """Within another backward pass, as that of a checkpointed block is."""
+        return bool(torch._C._current_graph_task_id() != -1)
+
+    @property
+    def is_traced(self) -> bool:
+        return torch.compiler.is_compiling() or any(is_fake(x) or x.is_meta for x in self.roots)
+
+    @property
+    def is_inner(self) -> bool:
+        """Whether another gradient may be taken of this one."""
+        if not (self.returns_gradients and self.creates_graph):
+            return False
+        if not any(map(_functorch.is_functorch_wrapped_tensor, self.roots)):
+            return True
+        own, levels = _functorch.maybe_get_level(self.roots[0]), _functorch.get_interpreter_stack()
+        return any(
+            x.key() == _functorch.TransformType.Grad and x.level() != own for x in levels or ()
         )
-        self.is_plain = bool(self.roots) and all(map(is_plain, self.roots)) and not is_transformed
 
-    def seeds(self) -> list[Tensor]:
-        given = (
-            self._seeds
-            if isinstance(self._seeds, list | tuple)
-            else [self._seeds] * len(self.roots)
-        )
-        return [
-            torch.ones_like(root) if seed is None else seed
-            for root, seed in zip(self.roots, given, strict=True)
-        ]
+    def run_on(self, follower: Follower) -> Any:
+        """A gradient that has a graph goes on the tape, since a loss may depend on it."""
+        with outside_the_mode(), follower.blind():
+            if not (self.returns_gradients and self.creates_graph):
+                return self.run()
+            args, inside = (
+                (self.roots, self.inputs, self.seeds),
+                Inside(self.run, grad_enabled=True),
+            )
+            return follower.tape.call(gradient_of, "grad", args, {}, inside)
 
-    def run_on(self, tape: Tape) -> Any:
-        """For a gradient that the loss will depend on."""
-        args = (self.roots, self.inputs, self.seeds(), self._on_unused)
-        return tape.call(gradient_of, "grad", args, {}, Inside(self.run, grad_enabled=True))
-
-    def losses(self) -> list[Tensor]:
-        return [root for root in self.roots if root.numel() == 1]
-
-    def gradients(self, result: Any) -> list[Tensor]:
-        if self.returns_gradients:
-            return among(result, Tensor)
-        return [x.grad for x in self.inputs or leaves_of(self.roots) if x.grad is not None]
+    def leaves(self) -> list[Tensor]:
+        return self.inputs or leaves_of(self.roots, self._edges)
 
 
-def leaves_of(roots: Iterable[Tensor]) -> list[Tensor]:
+def leaves_of(roots: Iterable[Tensor], edges: Iterable[Any] = ()) -> list[Tensor]:
     """The tensors whose gradients a backward pass fills in."""
-    pending = [root.grad_fn for root in roots if root.grad_fn]
-    seen, leaves = set(pending), [x for x in roots if x.requires_grad and x.is_leaf]
-    while pending:
-        node = pending.pop()
-        if hasattr(node, "variable"):
+    nodes = [*edges, *(root.grad_fn for root in roots if root.grad_fn)]
+    seen, leaves = {None, *nodes}, [x for x in roots if x.requires_grad and x.is_leaf]
+    for node in nodes:
+        if type(node) is _ACCUMULATE:
             leaves.append(node.variable)
+            continue
         for other, _ in node.next_functions:
-            if other is not None and other not in seen:
+            if other not in seen:
                 seen.add(other)
-                pending.append(other)
+                nodes.append(other)
     return leaves
 
 
-def all_finite(tensors: Iterable[Tensor]) -> bool:
-    dense = [x._values() if x.is_sparse else x for x in tensors]
-    dense = [x.detach() for x in dense if is_plain(x)]
-    # One sum for each, and one wait for the device. A sum can overflow by itself.
-    sums = [x.sum().to(dense[0].device) for x in dense]
-    if not sums or torch.stack(sums).isfinite().all():
-        return True
-    return all(bool(x.isfinite().all()) for x in dense)
+@contextmanager
+def running_the_engine_by(handler: Callable[[Backward], Any]) -> Iterator[None]:
+    """In every thread. The handler runs the call, and returns what that does."""
+    engine = torch.autograd._engine_run_backward
 
+    def _engine_run_backward(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return engine(*args, **kwargs)
+        return handler(Backward(engine, args, kwargs))
 
-def follow_inner_gradients(tape: Tape, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    if func.__name__ != "grad" or not inspect.isfunction(func):
-        return func(*args, **kwargs)
-    call = Backward(func, args, kwargs)
-    return call.run_on(tape) if call.is_plain and call.creates_graph else call.run()
+    keep_from_dynamo(_engine_run_backward.__code__)
+    with patch.object(torch.autograd, "_engine_run_backward", _engine_run_backward):
+        yield

@@ -2,27 +2,42 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
-from gradharness.frameworks.torch.watcher.following import Composite, taped
+from gradharness.frameworks.torch.watcher.following import taped
+from gradharness.frameworks.torch.watcher.stand_ins import Composite
 from gradharness.record.sites import Site, is_users
 from gradharness.safe._hooks import prove, reaching_into
 
+_TAKING_GRADIENTS = ("_grad_increment_nesting", "_jvp_increment_nesting")
+
+
+def _site_of(node: Any) -> Site | None:
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [Site(file, int(line)) for file, line in frames if is_users(file)]
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    # Dynamo spells a path as code, such as `L['self']._modules['fc']`.
+    names = re.findall(r"\w+", paths[-1].partition("]")[2]) if paths else []
+    module = ".".join(name for name in names if name not in ("_modules", "_orig_mod"))
+    return own[-1]._replace(module=module) if own else None
+
 
 class _Eager(torch.fx.Interpreter):
-    def replay(self, recorder: Any, *args: Any) -> Any:
-        self._recorder = recorder
-        return self.run(*args)
+    def replay(self, follower: Any, *args: Any) -> Any:
+        """The follower is told of each op's line, as its `known_site`."""
+        self._follower, self.extra_traceback = follower, False
+        try:
+            return self.run(*args)
+        finally:
+            follower.known_site = None
 
     def run_node(self, node: Any) -> Any:
-        frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-        own = [Site(file, int(line)) for file, line in frames if is_users(file)]
-        self._recorder.known_site = own[-1] if own else None
+        self._follower.known_site = _site_of(node)
         return super().run_node(node)
 
 
@@ -32,8 +47,11 @@ def _calls_itself(kind: type, name: str) -> bool:
 
 
 @contextmanager
-def following_graphs() -> Iterator[None]:
-    """Dynamo guards on the stack of modes, so even a function that has run compiles again."""
+def following_graphs(on_gradient: Callable[..., None] | None = None) -> Iterator[None]:
+    """Dynamo guards on the stack of modes, so even a function that has run compiles again.
+
+    For a graph that takes a gradient, `on_gradient` gets the results and a way to run it eagerly.
+    """
     with reaching_into("torch"):
         from torch._dynamo.output_graph import OutputGraph
 
@@ -45,7 +63,16 @@ def following_graphs() -> Iterator[None]:
         graph = Composite(
             compile_graph(self, module, *rest), lambda *args: _Eager(module).replay(*args)
         )
-        return lambda *args: taped(graph, "graph", args, {})
+        names = {getattr(node.target, "__name__", "") for node in module.graph.nodes}
+        takes_a_gradient = not names.isdisjoint(_TAKING_GRADIENTS)
+
+        def run(*args: Any) -> Any:
+            results = taped(graph, "graph", args, {})
+            if on_gradient and takes_a_gradient:
+                on_gradient(results, lambda places: graph.op_by_op(places, *args))
+            return results
+
+        return run
 
     with patch.object(OutputGraph, "call_user_compiler", call_user_compiler):
         yield

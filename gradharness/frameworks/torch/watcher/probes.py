@@ -8,10 +8,11 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch._functorch import apis, eager_transforms
 
 from gradharness.frameworks.torch.recorder.probes import prove_recorder, square
-from gradharness.frameworks.torch.watcher.following import CustomFunction, following
+from gradharness.frameworks.torch.watcher.following import announcing_the_rest, following
+from gradharness.frameworks.torch.watcher.places import site_of
+from gradharness.frameworks.torch.watcher.stand_ins import CustomFunction, out_of_vmap
 from gradharness.frameworks.torch.watcher.tape import Source, Tape
 from gradharness.safe._hooks import prove, reaches
 
@@ -22,29 +23,39 @@ def _ones() -> Any:
 
 def _taped_as(function: Callable[[Any], Any]) -> Any:
     tape, x = Tape(), _ones()
-    with following(tape):
+    with announcing_the_rest(), following(tape):
         result = function(x)
     source = tape.source_of(result)
     return source.call.func if isinstance(source, Source) else None
 
 
-def _sees_backward() -> bool:
-    seen, x = list[Any](), _ones()
-    with following(Tape(), dict.fromkeys(("backward", "grad"), lambda *call: seen.append(call))):
-        x.backward()
-        torch.autograd.backward(x)
-        torch.autograd.grad(x, x)
-    return len(seen) == 3
+def _reaches_the_engine(use: Callable[[], object]) -> bool:
+    return reaches(torch.autograd, "_engine_run_backward", use)
+
+
+def _sees_forward_mode() -> bool:
+    seen: list[Any] = []
+    with following(Tape(), {"_unpack_dual": lambda *call: seen.append(call) or (None, None)}):
+        torch.autograd.forward_ad.unpack_dual(_ones(), level=0)
+    return bool(seen)
+
+
+def _sees_modules() -> bool:
+    tape = Tape()
+    with following(tape):
+        result = torch.nn.Tanh()(_ones())
+    source = tape.source_of(result)
+    return isinstance(source, Source) and site_of(source.call.place).module == "Tanh"
 
 
 _PROBES: dict[str, Callable[[], object]] = {
     "calls of torch": lambda: _taped_as(torch.sin) is torch.sin,
     "autograd.Function": lambda: isinstance(_taped_as(square), CustomFunction),
-    "backward": _sees_backward,
-    "vmap": lambda: reaches(apis, "vmap_impl", lambda: torch.vmap(torch.sin)(_ones())),
-    "torch.func.grad": lambda: reaches(
-        eager_transforms, "grad_and_value_impl", lambda: torch.func.grad(torch.sum)(_ones())
-    ),
+    "modules": _sees_modules,
+    "backward": lambda: _reaches_the_engine(_ones().backward),
+    "autograd.grad": lambda: _reaches_the_engine(lambda: torch.autograd.grad(x := _ones(), x)),
+    "forward mode": _sees_forward_mode,
+    "vmap": lambda: _taped_as(torch.vmap(torch.sin)) is out_of_vmap,
 }
 
 

@@ -1,106 +1,231 @@
-"""Watching torch: every call goes on a tape, and every backward pass is screened."""
+"""Watching torch: every call goes on a tape, and each gradient is screened with a single read."""
 
-import inspect
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import torch
 from torch import Tensor
-from torch._functorch import eager_transforms
 
-from gradharness.blame.culprit import quietly
-from gradharness.blame.nonfinite import find_origin
-from gradharness.blame.wording import gradient_overflows
-from gradharness.diagnosis.session import Session, after_import
-from gradharness.frameworks.torch.recorder.kernels import among, mapped
-from gradharness.frameworks.torch.watcher.backward import Backward, all_finite
+from gradharness.diagnosis.attaching import after_import
+from gradharness.diagnosis.growth import LOSS, WEIGHTS
+from gradharness.diagnosis.session import Failure, Session
+from gradharness.frameworks.torch.recorder.kernels import among
+from gradharness.frameworks.torch.watcher import gauge
+from gradharness.frameworks.torch.watcher.backward import Backward, running_the_engine_by
 from gradharness.frameworks.torch.watcher.compiled import following_graphs
-from gradharness.frameworks.torch.watcher.following import Handler, following, outside_the_mode
-from gradharness.frameworks.torch.watcher.one_step import taped_loss
-from gradharness.frameworks.torch.watcher.opaque import following_opaque_calls
+from gradharness.frameworks.torch.watcher.explaining import explanation
+from gradharness.frameworks.torch.watcher.following import Handler, announcing_the_rest, following
+from gradharness.frameworks.torch.watcher.loose_ends import LooseEnds
+from gradharness.frameworks.torch.watcher.optimizers import watching_optimizers
 from gradharness.frameworks.torch.watcher.probes import prove_hooks
-from gradharness.frameworks.torch.watcher.replay import record_of
-from gradharness.frameworks.torch.watcher.tape import Source, Tape, is_whole, release
-from gradharness.record.model import Record
+from gradharness.frameworks.torch.watcher.ranks import Ranks
+from gradharness.frameworks.torch.watcher.shards import Shards
+from gradharness.frameworks.torch.watcher.state import Spoiled, State
+from gradharness.frameworks.torch.watcher.tape import Source, Tape, release
+from gradharness.frameworks.torch.watcher.threads import Threads
 from gradharness.record.sites import here
+
+if TYPE_CHECKING:
+    from gradharness.diagnosis.model import Diagnosis
 
 
 @contextmanager
 def watching(session: Session) -> Iterator[None]:
     prove_hooks()
     watcher = _Watcher(session)
-    handlers: dict[str, Handler] = {
-        **dict.fromkeys(("backward", "grad"), watcher.backward),
-        **dict.fromkeys(("isnan", "isfinite"), watcher.test),
-        **dict.fromkeys(("item", "__float__"), watcher.read),
-    }
+    session.peers = Ranks()
+    session.at_end.append(watcher.finish)
+    session.at_fork.append(watcher.start_afresh)
     scale = watcher.noting_scale(torch.amp.GradScaler.scale)
-    transform = watcher.screening_transform(eager_transforms.grad_and_value_impl)
-    session.at_end.append(watcher.report_unused_loss)
-    with (
-        following(watcher.tape, handlers),
-        following_opaque_calls(),
-        patch.object(torch.amp.GradScaler, "scale", scale),
-        patch.object(eager_transforms, "grad_and_value_impl", transform),
-    ):
-        after_import("torch._dynamo", lambda own: own.stack.enter_context(following_graphs()))
+    with ExitStack() as stack:
+        stack.enter_context(announcing_the_rest())
+        stack.enter_context(watcher.threads.followed())
+        stack.enter_context(running_the_engine_by(watcher.backward))
+        stack.enter_context(watching_optimizers(watcher.after_an_update))
+        stack.enter_context(patch.object(torch.amp.GradScaler, "scale", scale))
+        after_import("torch._dynamo", lambda _: following_graphs(watcher.compiled_gradient))
         yield
-
-
-def _may_be_loss(thing: Any) -> bool:
-    is_real = isinstance(thing, Tensor) and thing.is_floating_point()
-    return bool(is_real and thing.requires_grad and thing.numel() == 1)
 
 
 class _Watcher:
     def __init__(self, session: Session) -> None:
-        self.tape, self._session = Tape(), session
-        self._step = 0
+        self._session, self._tape, self._state = session, Tape(), State()
+        self._tape.on_write = self._state.note_write
+        self._tape.places.on_new_module = self._state.see_module
+        self._loose = LooseEnds(session, self._tape)
+        handlers: dict[str, Handler] = {
+            **dict.fromkeys(("isnan", "isinf", "isfinite"), self._loose.test),
+            **dict.fromkeys(("item", "__float__"), self._loose.read),
+            "_unpack_dual": self._tangent,
+            "__set__": self._assignment,
+        }
+        self.threads = Threads(partial(following, self._tape, handlers))
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self._lock = threading.RLock()
         self._scaled: tuple[Any, list[Tensor]] | None = None  # a GradScaler, and the losses
-        self._unused_loss: Callable[[], None] | None = None
+        self._nested_leaves: list[Tensor] = []
+        self._shards: Shards | None = None  # of a step that failed
+        self._largest_gradient = 0.0
+        self._had_finite_weights = True
+        self._loose.clear()
 
-    def _report(self, make_record: Callable[[], Record], site: Any = None) -> None:
-        self._unused_loss = None
-        with self.tape.blind(), outside_the_mode():
-            diagnosis = self._session.diagnose("torch", make_record, site)
-        self._session.report(diagnosis, self._step)
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
+        with self._lock, self._session.sheltered(), gauge.unobserved():
+            yield
 
-    def backward(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if self._session.is_paused or not inspect.isfunction(func):
-            return func(*args, **kwargs)
-        call = Backward(func, args, kwargs)
-        if not call.is_plain:
+    def _is_idle(self) -> bool:
+        return self._session.is_paused or gauge.is_capturing()
+
+    def backward(self, call: Backward) -> Any:
+        if self._session.is_paused:
             return call.run()
-        if call.returns_gradients and call.creates_graph:
-            return call.run_on(self.tape)
-        sources = [*map(self.tape.source_of, call.roots)]
-        wanted = call.inputs and [*map(self.tape.source_of, call.inputs)]
-        with self.tape.blind():
-            result = call.run()
-        scaler, losses = self._scaled or (None, call.losses())
-        self._scaled = self._unused_loss = None
-        if not all_finite([*losses, *call.gradients(result)]):
-            factor = scaler.get_scale() if scaler else 1
-            seeds = [(x, seed / factor) for x, seed in zip(sources, call.seeds(), strict=True)]
-            make_record = partial(record_of, seeds, wanted)
-            if not (scaler and all_finite(losses) and self._is_expected(make_record)):
-                self._report(make_record)
-        if not call.keeps_graph:
-            release(sources)
-        self._step += 1
+        with torch._C.DisableTorchFunction():
+            is_traced = call.is_traced
+            if call.is_nested and not (is_traced or call.returns_gradients):
+                self._nested_leaves += call.leaves()
+        if is_traced or call.is_nested:
+            return call.run()
+        follower = self.threads.follower()
+        follower.step_back()  # an optimiser's step may have raised, or may run the model itself
+        result = call.run_on(follower)
+        with self._at_work():
+            sources = [*map(self._tape.source_of, call.roots)]
+            wanted = call.inputs and [*map(self._tape.source_of, call.inputs)]
+            roots = sources, [x if x is None else x.detach() for x in call.seeds], wanted
+            nested, self._nested_leaves = self._nested_leaves, []
+            try:
+                if gauge.is_capturing():
+                    self._session.note_unwatched("steps in a CUDA graph are not watched")
+                elif call.is_inner:
+                    self._loose.inner_gradient(among(result, Tensor), roots)
+                else:
+                    leaves = [*{id(x): x for x in (*call.leaves(), *nested)}.values()]
+                    given = among(result, Tensor) if call.returns_gradients else None
+                    self._screen(call.roots, given, leaves, roots)
+            finally:
+                if not call.keeps_graph:
+                    release(sources)
         return result
 
-    def _is_expected(self, make_record: Callable[[], Record]) -> bool:
-        """Whether a smaller scale, which the scaler will now try, gives a finite gradient."""
-        with self.tape.blind(), quietly(), suppress(Exception):
-            record = make_record()
-            if origin := find_origin(record):
-                return gradient_overflows(record, origin)
-        return True
+    def _tangent(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Forward mode ends where a tangent is taken out of its tensor."""
+        primal, tangent = result = func(*args, **kwargs)
+        if tangent is not None and not self._is_idle():
+            with self._at_work():
+                roots = [self._tape.source_of(args[0])], [None], None
+                self._screen([primal], [tangent], [], roots)
+        return result
+
+    def compiled_gradient(self, results: Any, run_eagerly: Callable[[Any], object]) -> None:
+        """For a graph that takes a gradient within. Run eagerly, it comes by the engine."""
+        if self._is_idle():
+            return
+        with self._at_work():
+            tensors = [x for x in among(results, Tensor) if x.is_floating_point()]
+            (sizes,) = gauge.read(gauge.norms(tensors))
+            if all(map(math.isfinite, sizes)) or all(map(gauge.is_finite, tensors)):
+                self._session.sound()
+                return
+        run_eagerly(self._tape.places)
+
+    def _screen(
+        self, values: list[Tensor], gradients: list[Tensor] | None, leaves: list[Tensor], roots: Any
+    ) -> None:
+        """Without gradients, they are in the `.grad` of the leaves."""
+        session, state, shards = self._session, self._state, Shards.of(leaves)
+        weights = shards.weights if shards else leaves
+        if gradients is None:
+            gradients = [x.grad for x in weights if x.grad is not None]
+        scaler, losses = self._scaled or (None, [x for x in values if x.numel() == 1])
+        self._scaled, screened = None, [*losses, *gradients]
+        own = gauge.norms(screened)
+        elsewhere = (
+            [shards.on_any_rank(~gauge.joined(own).isfinite().all())] if shards and own else []
+        )
+        sizes, flags, of_state, loose = gauge.read(
+            own, elsewhere, state.measure(weights), self._loose.before_a_step()
+        )
+        self._loose.settle(loose, roots[0])
+        spoiled = state.settle(of_state, weights)
+        is_bad = any(flags) or not all(map(math.isfinite, sizes))
+        if is_bad:
+            is_bad = not all(map(gauge.is_finite, screened))
+            is_bad = bool(shards.on_any_rank(is_bad)) if shards else is_bad
+        self._largest_gradient = math.inf if is_bad else max(sizes[len(losses) :], default=0)
+        history = {WEIGHTS: state.largest_weight} | ({LOSS: sizes[0]} if losses else {})
+        self._shards = shards if is_bad else None
+        if spoiled and not (is_bad and spoiled.key.is_buffer):
+            self._spoil(spoiled, roots[0])
+            spoiled = None
+        if not is_bad:
+            self._had_finite_weights = True
+            session.sound(history)
+            return
+        are_finite = session.is_settled or all(map(gauge.is_finite, weights))
+        if session.is_failing and self._had_finite_weights and not are_finite and not shards:
+            session.spoiled(None)
+        self._had_finite_weights = are_finite
+        session.failed(self._failure(roots, screened, leaves, scaler, losses), history)
+        if spoiled or any(_is_a_nan_weight(x) for x in weights if not are_finite):
+            session.spoiled(None)
+
+    def _failure(
+        self, roots: Any, screened: list[Tensor], leaves: list[Tensor], scaler: Any, losses: Any
+    ) -> Failure | None:
+        if self._session.is_settled and not self._shards:
+            return None
+        explain = explanation(
+            *(self._session, self._tape, roots, here()),
+            leaves=leaves,
+            shards=self._shards,
+            sample=gauge.failing_sample(screened),
+            factor=scaler.get_scale() if scaler else 1,
+        )
+        if scaler and all(map(gauge.is_finite, losses)):
+            return Failure(partial(_without_the_scale, explain), is_scaled=True)
+        return Failure(explain)
+
+    def _spoil(self, spoiled: Spoiled, step: Sequence[Any] = ()) -> None:
+        from gradharness.frameworks.torch.watcher.state_faults import diagnosis_of
+
+        self._session.spoiled(partial(diagnosis_of, spoiled, self._session, self._tape, step))
+
+    def after_an_update(self, optimizer: Any) -> None:
+        if self._is_idle():
+            return
+        with self._at_work():
+            self._state.note_update(optimizer, self._tape.places.here(), self._largest_gradient)
+            if self._session.is_failing:  # now, before a checkpoint is written
+                self._read_the_state()
+
+    def _read_the_state(self) -> None:
+        shards, self._shards = self._shards, None
+        spoiled = self._state.settle(*gauge.read(self._state.measure()))
+        is_spoiled_anywhere = shards and shards.on_any_rank(spoiled is not None)
+        if spoiled:
+            self._spoil(spoiled)
+        elif is_spoiled_anywhere:
+            self._session.spoiled(None)
+
+    def _assignment(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """As of `weight.data` or `weight.grad`."""
+        slot = getattr(func.__self__, "__name__", "")
+        if slot in ("data", "grad") and isinstance(args[1], Tensor):
+            with self._at_work():
+                target = args[0].grad if slot == "grad" else args[0]
+                source = self._tape.source_of(args[1])
+                self._tape.forget(args[0])
+                if target is not None and isinstance(source, Source):
+                    self._state.note_write(target, source.call, args[1])
+        return func(*args, **kwargs)
 
     def noting_scale(self, scale: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(scale)
@@ -111,52 +236,21 @@ class _Watcher:
 
         return noted
 
-    def _source_of_loss(self, thing: Any) -> Source | None:
-        source = None if self._session.is_paused else self.tape.source_of(thing)
-        return source if isinstance(source, Source) and is_whole(source) else None
+    def finish(self, error: BaseException | None) -> None:
+        with self._lock, gauge.unobserved():
+            self._shards = None  # the other ranks may have ended
+            self._read_the_state()
+            self._loose.finish(error)
 
-    def test(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """A script that tests its loss will not call `backward` on a bad one."""
-        loss = args[0] if args else None
-        if _may_be_loss(loss) and not all_finite([loss]) and (source := self._source_of_loss(loss)):
-            self._unused_loss = self._unused_loss or self._reporter(source, loss)
-        return self.tape.call(func, func.__name__, args, kwargs)
 
-    def read(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        number = func(*args, **kwargs)
-        is_bad = _may_be_loss(args[0]) and not number < math.inf
-        if is_bad and (source := self._source_of_loss(args[0])):
-            self._unused_loss = self._unused_loss or self._reporter(source, args[0])
-        return number
+def _is_a_nan_weight(tensor: Tensor) -> bool:
+    return isinstance(tensor, torch.nn.Parameter) and bool(gauge.numbers_of(tensor).isnan().any())
 
-    def _reporter(self, source: Source, loss: Any) -> Callable[[], None]:
-        return partial(
-            self._report, partial(record_of, [(source, torch.ones(loss.shape))], None), here()
-        )
 
-    def report_unused_loss(self) -> None:
-        """A bad number that the script looked at may be a mere statistic, unless it ended there."""
-        if self._unused_loss:
-            self._unused_loss()
+def _without_the_scale(explain: "Callable[[], Diagnosis]") -> "Diagnosis":
+    """A step that is finite without its loss scale has merely overflowed."""
+    from gradharness.diagnosis.model import Reach
 
-    def screening_transform(self, grad_and_value: Callable[..., Any]) -> Callable[..., Any]:
-        """For `torch.func.grad`, whose tensors the tape does not follow."""
-
-        def screened(func: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -> Any:
-            result = grad_and_value(func, argnums, has_aux, args, kwargs)
-            is_inner = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
-            if is_inner or self._session.is_paused:
-                return result
-            with self.tape.blind():
-                is_finite = all_finite(among((result[0], among(result[1], Tensor)[0]), Tensor))
-            if not is_finite:
-                chosen = [k % len(args) for k in among(argnums, int)]
-                given = [
-                    mapped(x, Tensor, lambda t, k=k: t.detach().requires_grad_(k in chosen))  # type: ignore[misc]
-                    for k, x in enumerate(args)
-                ]
-                self._report(lambda: taped_loss(partial(func, **kwargs), given)[1]())
-            self._step += 1
-            return result
-
-        return screened
+    found = explain()
+    found.is_overflow = found.is_overflow or found.reach >= Reach.NOWHERE
+    return found

@@ -1,21 +1,23 @@
-"""The calls that made each differentiated tensor, kept so that a step can be replayed.
+"""The calls that made each tensor, kept so that a step can be replayed.
 
-It holds no tensor that a call on it made, only the step's inputs, and it dies with the autograd
-graph. A result without a gradient keeps its history only if it is a test, or is not finite.
+It reads no number, and holds no tensor that a call on it made, only the step's inputs. A tensor's
+history dies with the tensor or with its backward pass. One without a gradient has no such end, as
+in a running mean, so only the latest of those calls are kept, and they keep no weight alive.
 """
 
 import itertools
 import re
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from math import isfinite
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._C._functorch import is_batchedtensor
+from torch.nn import Parameter
 
 from gradharness.frameworks.torch.recorder.contents import Layout
 from gradharness.frameworks.torch.recorder.kernels import (
@@ -23,38 +25,61 @@ from gradharness.frameworks.torch.recorder.kernels import (
     among,
     autocast_on,
     is_plain,
-    mapped,
     random_state,
 )
-from gradharness.record.sites import Site, here
+from gradharness.frameworks.torch.watcher.gauge import is_capturing
+from gradharness.frameworks.torch.watcher.places import Place, Places
+from gradharness.record.sites import Site
 
-_PLAIN = (Tensor, torch.nn.Parameter)
 _WRITES = re.compile(r".*[^_]_|__i(add|sub|mul|truediv|pow|mod|and|or)__|__setitem__")
-_RANDOM = re.compile("dropout|attention|gumbel|rrelu|lstm|gru|rnn|fractional|apply|graph")
+_RANDOM = re.compile(
+    "dropout|attention|gumbel|rrelu|lstm|gru|rnn|fractional|apply|graph"
+    "|^_?(rand|normal$|normal_|uniform|bernoulli|multinomial|poisson|exponential_|standard_|sample_)"
+)
+_MOST_CALLS_WITHOUT_A_GRADIENT = 4096
+_MOST_BYTES_WITHOUT_A_GRADIENT = 1 << 26  # beyond their largest input
 _ORDER = itertools.count()
 
+_is_grad_enabled, _is_autocast_enabled = torch.is_grad_enabled, torch._C._is_any_autocast_enabled
 
-@dataclass(eq=False, slots=True)
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class TapedCall:
     func: Any
-    args: Any  # with a Source for each tensor that has a history; None once its backward has run
+    args: Any  # with a Source for each tensor that has a history; None once it is released
     kwargs: dict[str, Any]
-    site: Site
-    writes: bool = False  # to its first argument
+    place: Place | Site
+    order: int = 0
     grad_enabled: bool = True
+    moves: bool = True  # a result has a gradient, or may have one that a transform hides
+    is_dual: bool = False  # in forward mode
+    is_batched: bool = False  # under `vmap`
+    writes: bool = False  # to its first argument
     autocast: tuple[str, torch.dtype] | None = None
     random_state: list[Tensor] | None = None
-    order: int = 0
 
     @property
     def circumstances(self) -> Circumstances:
-        return Circumstances(self.grad_enabled, self.autocast, self.random_state)
+        return Circumstances(self.grad_enabled or self.is_dual, self.autocast, self.random_state)
 
 
-class Source(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Source:
     call: TapedCall
     output: int
     kept: Tensor | None = None  # one without a gradient, whose history may be released first
+
+
+@dataclass(eq=False, slots=True)
+class Faint:
+    """A weight, or a call with a gradient, as a call without one refers to it."""
+
+    referent: weakref.ref[Any]
+    output: int | None = None
+
+    def resolved(self) -> Source | Tensor | None:
+        found = self.referent()
+        return found if found is None or self.output is None else Source(found, self.output)
 
 
 class Inside(NamedTuple):
@@ -64,28 +89,20 @@ class Inside(NamedTuple):
     grad_enabled: bool
 
 
-def may_be_nonfinite(tensor: Tensor) -> bool:
-    """A sum is the cheapest screen, though it may overflow by itself."""
-    return tensor.is_floating_point() and tensor.itemsize > 1 and not isfinite(tensor.sum().item())
-
-
 @cache
 def _facts(name: str) -> tuple[bool, bool]:
-    return bool(_WRITES.fullmatch(name)), bool(_RANDOM.search(name))
+    is_write = bool(_WRITES.fullmatch(name)) and name not in ("requires_grad_", "detach_")
+    return is_write, bool(_RANDOM.search(name))
 
 
 class Tape:
     def __init__(self) -> None:
+        self.places = Places()
         self._known: dict[int, tuple[Source, int, weakref.ref[Tensor]]] = {}
-        self.is_blind = False
-
-    @contextmanager
-    def blind(self) -> Iterator[None]:
-        before, self.is_blind = self.is_blind, True
-        try:
-            yield
-        finally:
-            self.is_blind = before
+        self._recent: deque[tuple[weakref.ref[TapedCall], int]] = deque()
+        self._recent_bytes = self._largest_input = 0
+        # Told of each write that has no gradient, with its target.
+        self.on_write: Callable[[Tensor, TapedCall], None] = lambda *_: None
 
     def _current(self, tensor: Tensor) -> Source | None:
         known = self._known.get(id(tensor))
@@ -93,20 +110,43 @@ class Tape:
         return known[0] if known and is_current else None
 
     def _remember(self, tensor: Tensor, source: Source) -> None:
-        forget = partial(self._known.pop, id(tensor))
-        self._known[id(tensor)] = source, tensor._version, weakref.ref(tensor, forget)
+        key = id(tensor)
+        forget = partial(self._known.pop, key)
+        self._known[key] = source, tensor._version, weakref.ref(tensor, forget)
+
+    def forget(self, tensor: Tensor) -> None:
+        self._known.pop(id(tensor), None)
 
     def source_of(self, tensor: Tensor) -> Source | Tensor:
         """The tensor itself, if it is an input of the step."""
-        if source := self._current(tensor):
-            return source if tensor.requires_grad else source._replace(kept=tensor)
+        known = self._known.get(id(tensor))
+        if known is not None and known[1] == tensor._version:
+            source = known[0]
+            call = source.call
+            if call.args is not None:
+                if tensor.requires_grad:
+                    return source if call.moves else tensor
+                is_hidden = call.is_dual or call.is_batched
+                return source if is_hidden else Source(call, source.output, tensor)
+        if type(tensor) is Parameter or not tensor.requires_grad:
+            return tensor
         # A view changes with its base.
-        base = tensor._base if tensor.requires_grad else None
-        if base is not None and (source := self._current(base)):
+        base = tensor._base
+        if base is not None and (whole := self._current(base)) and whole.call.moves:
             view = partial(Layout.of(base).read, Layout.of(tensor))
-            read = TapedCall(view, (source,), {}, here(), order=next(_ORDER))
-            return Source(read, 0)
+            return Source(TapedCall(view, [whole], {}, self.places.here(), next(_ORDER)), 0)
         return tensor
+
+    def _sources(self, things: Iterable[Any], tensors: list[Tensor]) -> list[Any]:
+        own = []
+        for thing in things:
+            if isinstance(thing, Tensor):
+                tensors.append(thing)
+                thing = self.source_of(thing)
+            elif type(thing) is tuple or type(thing) is list:
+                thing = type(thing)(self._sources(thing, tensors))
+            own.append(thing)
+        return own
 
     def call(
         self,
@@ -116,90 +156,170 @@ class Tape:
         kwargs: dict[str, Any],
         inside: Inside | None = None,
     ) -> Any:
-        tensors = among((args, kwargs), Tensor)
-        if not tensors or self.is_blind or not _is_followed(tensors):
-            return inside.finish() if inside else func(*args, **kwargs)
-        writes, is_random = _facts(name)
-        writes = writes or bool(kwargs.get("inplace"))
-        if writes and not (args and isinstance(args[0], Tensor)):
-            return func(*args, **kwargs)
-        has_gradient = any(tensor.requires_grad for tensor in tensors)
-        if writes and (not has_gradient or (args[0].requires_grad and args[0].is_leaf)):
-            return func(*args, **kwargs)
-        own, keywords = mapped((args, kwargs), Tensor, self.source_of)
-        call = TapedCall(func, own, keywords, Site(), writes)
-        call.grad_enabled = inside.grad_enabled if inside else torch.is_grad_enabled()
-        call.random_state = random_state() if is_random else None
-        if writes:
-            return self._write(call, args, kwargs)
+        """Run it, and keep it. If keeping it fails, its results become inputs of the step."""
+        tensors: list[Tensor] = []
+        try:
+            call = self.begin(func, name, args, kwargs, tensors, inside)
+        except Exception:
+            call = None
         result = inside.finish() if inside else func(*args, **kwargs)
-        will_move = bool(inside) and has_gradient and call.grad_enabled
-        outputs = among(result, Tensor)
-        is_new = [all(output is not tensor for tensor in tensors) for output in outputs]
-        if any(
-            new and (is_plain(x) if will_move else self._matters(x, name, tensors))
-            for x, new in zip(outputs, is_new, strict=True)
+        try:
+            if call is not None and call.writes:
+                self._end_write(call, args[0])
+            elif call is not None:
+                self._end(call, result, tensors, bool(inside))
+        except Exception:
+            pass
+        return result
+
+    def begin(
+        self,
+        func: Any,
+        name: str,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        tensors: list[Tensor],
+        inside: Inside | None = None,
+    ) -> TapedCall | None:
+        """It adds the tensors among the arguments to the list."""
+        writes, is_random = _facts(name)
+        own, keywords = self._sources(args, tensors), kwargs
+        if kwargs:
+            keywords = dict(zip(kwargs, self._sources(kwargs.values(), tensors), strict=True))
+            writes = writes or bool(kwargs.get("inplace"))
+            if kwargs.get("generator") is not None or kwargs.get("out") is not None:
+                return None  # a replay would advance the one, and overwrite the other
+        if not (tensors or is_random) or (writes and not isinstance(args[0], Tensor)):
+            return None
+        grad_enabled = inside.grad_enabled if inside else _is_grad_enabled()
+        call = TapedCall(func, own, keywords, self.places.here(), next(_ORDER), grad_enabled)
+        if is_random and not is_capturing():
+            call.random_state = random_state()
+        if tensors and _is_autocast_enabled():
+            call.autocast = autocast_on(tensors[0])
+        if torch.autograd.forward_ad._current_level >= 0:
+            earlier = among((own, keywords), Source)
+            call.is_dual = name == "_make_dual" or any(x.call.is_dual for x in earlier)
+        if writes:
+            self._begin_write(call, tensors)
+        return call
+
+    def _end(self, call: TapedCall, result: Any, tensors: list[Tensor], has_begun: bool) -> None:
+        outputs = (result,) if isinstance(result, Tensor) else among(result, Tensor)
+        # Autograd gives the results of a custom function their gradient only later.
+        moves = has_begun and call.grad_enabled and any(x.requires_grad for x in tensors)
+        is_kept = False
+        for index, output in enumerate(outputs):
+            for tensor in tensors:
+                if output is tensor:
+                    break
+            else:
+                if output.requires_grad:
+                    moves = moves or not output.is_leaf
+                elif is_batchedtensor(output):
+                    call.is_batched = True
+                self._remember(output, Source(call, index))
+                is_kept = True
+        if is_kept and not (moves or call.is_dual or call.is_batched):
+            self.loosen(call)
+
+    def loosen(self, call: TapedCall) -> None:
+        """For a call that has no gradient."""
+        sizes: list[int] = []
+        call.moves, call.args = False, _loosened(call.args, sizes)
+        if call.kwargs:
+            call.kwargs = dict(
+                zip(call.kwargs, _loosened(call.kwargs.values(), sizes), strict=True)
+            )
+        size, recent = sum(sizes), self._recent
+        recent.append((weakref.ref(call), size))
+        self._recent_bytes += size
+        self._largest_input = max(self._largest_input, size)
+        while (
+            len(recent) > _MOST_CALLS_WITHOUT_A_GRADIENT
+            or self._recent_bytes > _MOST_BYTES_WITHOUT_A_GRADIENT + self._largest_input
         ):
-            self._keep(call, tensors[0])
-            for index, output in enumerate(outputs):
-                if is_new[index] and (output.requires_grad or not output.is_inference()):
-                    self._remember(output, Source(call, index))
-        return result
+            oldest, size = recent.popleft()
+            self._recent_bytes -= size
+            if (old := oldest()) is not None:
+                _release(old)
 
-    def _matters(self, output: Tensor, name: str, tensors: list[Tensor]) -> bool:
-        if output.grad_fn is not None:
-            return is_plain(output)
-        if output.dtype == torch.bool:
-            return output.requires_grad or any(x.requires_grad or self._current(x) for x in tensors)
-        return name != "__get__" and is_plain(output) and may_be_nonfinite(output)
+    def _begin_write(self, call: TapedCall, tensors: list[Tensor]) -> None:
+        """It is kept as a call that returns a changed copy."""
+        target, base = tensors[0], tensors[0]._base
+        earlier = among((call.args, call.kwargs), Source)
+        call.writes, call.is_batched = True, any(x.call.is_batched for x in earlier)
+        has_gradient = call.grad_enabled and any(x.requires_grad for x in tensors)
+        is_inner = target.requires_grad and not target.is_leaf
+        call.moves = has_gradient or is_inner or call.is_dual or call.is_batched
+        if call.moves:
+            call.args[0] = self._before_write(target)
+            if base is not None and is_plain(base) and not call.is_batched:
+                call.kwargs = {**call.kwargs, _BASE: self._before_write(base)}
 
-    def _keep(self, call: TapedCall, first: Tensor) -> None:
-        call.site, call.order, call.autocast = here(), next(_ORDER), autocast_on(first)
-
-    def _write(self, call: TapedCall, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """As a call that returns a changed copy, and another that puts a view back in its base."""
-        target, base = args[0], args[0]._base
-        call.args = (self._before_write(target), *call.args[1:])
-        whole = None if base is None else self._before_write(base)
-        result = call.func(*args, **kwargs)
-        self._keep(call, target)
+    def _end_write(self, call: TapedCall, target: Tensor) -> None:
+        if not call.moves:
+            if isinstance(call.args[0], Source) and target._base is None:
+                self._remember(target, Source(call, 0))
+            self.loosen(call)
+            self.on_write(target, call)
+            return
         self._remember(target, Source(call, 0))
-        if base is not None:
-            parts = (whole, Source(call, 0))
+        if _BASE in call.kwargs:  # another call puts the view back in its base
+            base, parts = target._base, [call.kwargs.pop(_BASE), Source(call, 0)]
             write = partial(Layout.of(base).write, Layout.of(target))
-            put = TapedCall(write, parts, {}, call.site, order=next(_ORDER))
-            self._remember(base, Source(put, 0))
-        return result
+            self._remember(base, Source(TapedCall(write, parts, {}, call.place, next(_ORDER)), 0))
 
     def _before_write(self, tensor: Tensor) -> Source | Tensor:
         source = self.source_of(tensor)
-        if isinstance(source, Source):
+        if isinstance(source, Source) and source.kept is None:
             return source
         return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
 
-def _is_followed(tensors: list[Tensor]) -> bool:
-    if torch.is_inference_mode_enabled() or torch._C._are_functorch_transforms_active():
-        return False
-    return all(type(tensor) in _PLAIN for tensor in tensors) and not torch._C._is_tracing()
+_BASE = "the base of its target"
 
 
-def calls_behind(sources: Iterable[Any]) -> list[TapedCall]:
-    """In the order in which they ran."""
-    pending, found = [source.call for source in among(list(sources), Source)], set()
-    while pending:
-        if (call := pending.pop()) not in found:
-            found.add(call)
-            pending += [source.call for source in among((call.args, call.kwargs), Source)]
-    return sorted(found, key=lambda call: call.order)
+def _loosened(things: Iterable[Any], sizes: list[int]) -> list[Any]:
+    own = []
+    for thing in things:
+        kind = type(thing)
+        if kind is Source:
+            call, output = thing.call, thing.output
+            thing = Faint(weakref.ref(call), output) if call.moves else Source(call, output)
+        elif kind is Parameter:
+            thing = Faint(weakref.ref(thing))
+        elif kind is tuple or kind is list:
+            thing = kind(_loosened(thing, sizes))
+        elif isinstance(thing, Tensor):
+            sizes.append(thing.numel() * thing.itemsize)
+            # With its graph, it would keep every activation of its step.
+            thing = thing.detach() if thing.requires_grad and not thing.is_leaf else thing
+        own.append(thing)
+    return own
 
 
-def is_whole(source: Source) -> bool:
-    """Whether no backward pass has run through a part of its history."""
-    return all(call.args is not None for call in calls_behind([source]))
+def calls_behind(sources: Iterable[Any]) -> set[TapedCall]:
+    """Those through which a gradient may pass."""
+    found: set[TapedCall] = set()
+    pending = list(sources)
+    for thing in pending:
+        if type(thing) is Source:
+            call = thing.call
+            if call.moves and call not in found:
+                found.add(call)
+                pending += call.args or ()
+                pending += call.kwargs.values()
+        elif type(thing) is tuple or type(thing) is list:
+            pending += thing
+    return found
+
+
+def _release(call: TapedCall) -> None:
+    call.args, call.kwargs, call.random_state = None, {}, None
 
 
 def release(sources: Iterable[Any]) -> None:
     """As autograd frees its buffers, so that a kept loss holds no batch."""
     for call in calls_behind(sources):
-        call.args, call.kwargs, call.random_state = None, {}, None
+        _release(call)

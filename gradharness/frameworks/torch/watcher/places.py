@@ -1,0 +1,113 @@
+"""Where a call of torch stands: its line, and its module. This runs for every call, so it is lean."""
+
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CodeType, FrameType
+from typing import Any, TypeAlias
+
+from torch import Tensor
+from torch.nn import Module
+
+from gradharness.record.sites import Site, is_installed, is_users, site_in
+
+# The innermost code outside torch with its instruction, the user's own with its, and the module.
+Place: TypeAlias = tuple[CodeType | None, int, CodeType | None, int, str]
+
+_MODULE_CALL = Module._call_impl.__code__
+_WRAPPERS = re.compile(r"(^|\.)(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\b")
+_PARALLEL = ("DistributedDataParallel", "DataParallel")
+_FRAMEWORK, _LIBRARY, _OWN = range(3)
+_kinds: dict[str, int] = {}
+
+
+def _kind_of(file: str) -> int:
+    _kinds[file] = _FRAMEWORK if not is_users(file) else _LIBRARY if is_installed(file) else _OWN
+    return _kinds[file]
+
+
+def site_of(place: Place | Site) -> Site:
+    if isinstance(place, Site):
+        return place
+    frames = [(code, offset) for code, offset in (place[:2], place[2:4]) if code]
+    return site_in(frames)._replace(module=place[4])
+
+
+class Places:
+    def __init__(self) -> None:
+        self._paths: dict[int, tuple[str, weakref.ref[Module]]] = {}
+        self._roots: list[weakref.ref[Module]] = []
+        self._weights: dict[int, str] = {}  # kept for a model that is gone when the run ends
+        self.known_site: Any = None  # within a compiled graph, whose own frames say nothing
+        self.on_new_module: Callable[[Module], None] = lambda _: None
+
+    def here(self) -> Place:
+        if self.known_site is not None:
+            return self.known_site  # type: ignore[no-any-return]
+        frame: FrameType | None = sys._getframe(2)
+        inner = own = module = None
+        inner_offset = own_offset = 0
+        while frame is not None:
+            code = frame.f_code
+            if code is _MODULE_CALL:
+                if module is None:
+                    module = frame.f_locals["self"]
+                if own is not None:
+                    break
+            elif own is None:
+                kind = _kinds.get(code.co_filename)
+                if kind is None:
+                    kind = _kind_of(code.co_filename)
+                if kind == _OWN:
+                    own, own_offset = code, frame.f_lasti
+                    if module is not None:
+                        break
+                elif kind == _LIBRARY and inner is None:
+                    inner, inner_offset = code, frame.f_lasti
+            frame = frame.f_back
+        if module is None:
+            return inner, inner_offset, own, own_offset, ""
+        if id(module) not in self._paths:
+            self._learn(module)
+        return inner, inner_offset, own, own_offset, self._paths[id(module)][0]
+
+    def _learn(self, module: Module) -> None:
+        """The paths of the whole model, which is the outermost running module that holds this one."""
+        holders = (x for x in _running_modules() if any(module is y for y in x.modules()))
+        root = [module, *(x for x in holders if type(x).__name__ not in _PARALLEL)][-1]
+        self._roots = [x for x in self._roots if x() is not None] + [weakref.ref(root)]
+        self._weights |= {id(weight): _plain(name) for name, weight in root.named_parameters()}
+        for path, part in root.named_modules():
+            is_new, forget = id(part) not in self._paths, partial(self._paths.pop, id(part))
+            self._paths[id(part)] = _plain(path) or type(part).__name__, weakref.ref(part, forget)
+            if is_new:
+                self.on_new_module(part)
+
+    def state_names(self) -> dict[int, str]:
+        """Of the weights and buffers of each model that has run, by their ids."""
+        roots = filter(None, (root() for root in self._roots))
+        named = (x for root in roots for x in (*root.named_parameters(), *root.named_buffers()))
+        return {id(tensor): _plain(name) for name, tensor in named}
+
+    def former_name(self, weight: int) -> str | None:
+        return self._weights.get(weight)
+
+
+def _plain(path: str) -> str:
+    return _WRAPPERS.sub("", path).removeprefix(".")
+
+
+def _running_modules() -> Iterator[Module]:
+    """Innermost first. A trainer calls a model's `training_step`, and not the model."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code is _MODULE_CALL or frame.f_code.co_name.endswith("_step"):
+            if isinstance(module := frame.f_locals.get("self"), Module):
+                yield module
+        frame = frame.f_back
+
+
+def is_tensor(thing: Any) -> bool:
+    return issubclass(type(thing), Tensor)  # `isinstance` would wake a lazy proxy
