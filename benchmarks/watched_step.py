@@ -1,72 +1,82 @@
-"""`python -m benchmarks.watched_step BACKEND WAY...` trains a small transformer in each way.
+"""`python -m benchmarks.watched_step MODEL WAY...` trains one of `MODELS` in each way.
 
 It prints the median seconds of a step in each way, and then the peak memory of the process.
 """
 
 import resource
+import statistics
 import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
-from benchmarks.measuring import interleaved
+_ROUNDS = 7
+_SECONDS_IN_A_ROUND = 0.6
+_STEPS_TO_SETTLE = 2  # a watch learns the model in its first step
 
-BATCH, LENGTH, WIDTH, LAYERS = 8, 64, 256, 4
-_STEPS = 3  # inside one watch
 
-
-def torch_step() -> Callable[[], object]:
+def llama_step(width: int, layers: int, tokens: tuple[int, int]) -> Callable[[], object]:
     import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
 
-    layer = torch.nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True)
-    model = torch.nn.TransformerEncoder(layer, LAYERS)
-    optimizer, x = torch.optim.Adam(model.parameters(), 1e-4), torch.randn(BATCH, LENGTH, WIDTH)
+    sizes = {"hidden_size": width, "intermediate_size": 3 * width, "num_hidden_layers": layers}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=512, num_attention_heads=4, **sizes))
+    optimizer, batch = torch.optim.AdamW(model.parameters(), 1e-4), torch.randint(512, tokens)
 
     def step() -> None:
         optimizer.zero_grad()
-        (model(x) - x.roll(1, 1)).square().mean().backward()
+        model(batch, labels=batch).loss.backward()
         optimizer.step()
 
     return step
 
 
-def jax_step() -> Callable[[], object]:
+def jax_step(is_donated: bool) -> Callable[[], object]:
     import jax
     import jax.numpy as jnp
     import optax
 
-    key, optimizer = jax.random.key(0), optax.adam(1e-4)
-    shapes = [(WIDTH, 3 * WIDTH), (WIDTH, 4 * WIDTH), (4 * WIDTH, WIDTH)]
-    weights = [[jax.random.normal(key, shape) / 32 for shape in shapes] for _ in range(LAYERS)]
-    inputs, state = (
-        jax.random.normal(key, (BATCH, LENGTH, WIDTH)),
-        [weights, optimizer.init(weights)],
-    )
+    key, optimizer, width = jax.random.key(0), optax.adam(1e-4), 64
+    shapes = [(width, 3 * width), (width, 4 * width), (4 * width, width)]
+    weights = [[jax.random.normal(key, shape) / 32 for shape in shapes] for _ in range(2)]
+    batch, state = jax.random.normal(key, (4, 32, width)), [weights, optimizer.init(weights)]
 
-    def loss_of(weights: Any) -> Any:
+    def loss_of(weights: Any, inputs: Any) -> Any:
         x = inputs
         for attention, up, down in weights:
             q, k, v = jnp.split(jax.nn.standardize(x) @ attention, 3, -1)
-            x = x + jax.nn.softmax(q @ k.swapaxes(1, 2) / 16) @ v
+            x = x + jax.nn.softmax(q @ k.swapaxes(1, 2) / 8) @ v
             x = x + jax.nn.gelu(jax.nn.standardize(x) @ up) @ down
         return jnp.mean((x - jnp.roll(inputs, 1, 1)) ** 2)
 
-    @jax.jit
-    def train(weights: Any, moments: Any) -> Any:
-        updates, moments = optimizer.update(jax.grad(loss_of)(weights), moments)
-        return optax.apply_updates(weights, updates), moments
+    @partial(jax.jit, donate_argnums=(0, 1) if is_donated else ())
+    def train(weights: Any, moments: Any, inputs: Any) -> Any:
+        loss, gradient = jax.value_and_grad(loss_of)(weights, inputs)
+        updates, moments = optimizer.update(gradient, moments)
+        return optax.apply_updates(weights, updates), moments, loss
 
     def step() -> None:
-        state[:] = jax.block_until_ready(train(*state))
+        *state[:], loss = train(*state, batch)
+        loss.block_until_ready()
 
     return step
+
+
+MODELS: dict[str, Callable[[], Callable[[], object]]] = {
+    "small-llama": partial(llama_step, 64, 4, (4, 64)),
+    "larger-llama": partial(llama_step, 256, 4, (8, 80)),
+    "jax": partial(jax_step, is_donated=False),
+    "jax-donating": partial(jax_step, is_donated=True),
+}
 
 
 def context(way: str) -> AbstractContextManager[Any]:
     if way == "watch":
         import gradharness
 
-        return gradharness.watch()
+        return gradharness.watch("lasting")
     if way == "detect_anomaly":
         import torch
 
@@ -74,19 +84,20 @@ def context(way: str) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-def main(backend: str, *ways: str) -> None:
-    step = torch_step() if backend == "torch" else jax_step()
+def main(model: str, *ways: str) -> None:
+    step, times = MODELS[model](), {way: list[float]() for way in ways}
+    for way in ways * _ROUNDS:
+        with context(way):
+            for _ in range(_STEPS_TO_SETTLE):
+                step()
+            end = time.perf_counter() + _SECONDS_IN_A_ROUND
+            while (start := time.perf_counter()) < end:
+                step()
+                times[way].append(time.perf_counter() - start)
+    print(
+        *map(statistics.median, times.values()), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    )
 
-    def steps(way: str) -> Callable[[], None]:
-        def run() -> None:
-            with context(way):
-                for _ in range(_STEPS):
-                    step()
 
-        return run
-
-    times = interleaved([*map(steps, ways)], 15)
-    print(*(x / _STEPS for x in times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-
-
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -22,6 +22,7 @@ class Plugin:
     backend: str  # MODULE:CLASS
     rank: int = 1000  # its place among the columns of a report
     other_packages: tuple[str, ...] = ()  # whose code is not the user's either
+    compound_folders: tuple[str, ...] = ()  # of its classes and functions that stand for many ops
     oldest: str = ""  # the first release that works, as in the extras of pyproject.toml
     array_maker: str = ""  # the function that makes an array of lists, for reproducers
     distribution: str = ""  # that registered it; empty for ours

@@ -17,7 +17,7 @@ from gradharness.errors import Unsupported, choose
 
 class _Raising(Listener):
     def __init__(self, stop: str) -> None:
-        super().__init__(Stop(choose("stop", stop, Stop)))
+        super().__init__(Stop(choose("stop", stop, map(str, Stop))))
         settings.check_limits()
         self._thread = threading.current_thread()
         self.unraised: Exception | None = None  # in the thread that began the watch

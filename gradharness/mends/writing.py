@@ -67,12 +67,7 @@ def _edit(record: Record, candidate: Candidate, safe: str) -> Edit | None:
     region = candidate.region
     root, site = expression_at(region.root.site), region.root.site
     args = [_argument(record, region.ops, cut) for cut in region.cuts]
-    if (
-        not root
-        or not all(args)
-        or _writes_in_place(root)
-        or not _is_the_whole_call(record, region)
-    ):
+    if not root or not all(args) or _writes_in_place(root) or not _is_the_whole_call(region):
         return None
     source = source_of(site.file)
     old = ast.get_source_segment(source, root) or ast.unparse(root)
@@ -81,11 +76,10 @@ def _edit(record: Record, candidate: Candidate, safe: str) -> Edit | None:
     return Edit(site.file, root.lineno, old, new)
 
 
-def _is_the_whole_call(record: Record, region: Region) -> bool:
-    """A call of a module, such as a `Sequential`, makes several ops that stand at the same place."""
-    site = region.root.site
-    neighbours = [*record.consumers[region.result], *map(record.producers.get, region.cuts)]
-    return not any(op and op.site[:3] == site[:3] and op.site != site for op in neighbours)
+def _is_the_whole_call(region: Region) -> bool:
+    """One call, as of a module or a distribution, may make several ops and hold their operands."""
+    takers = [op for op in region.ops if not set(op.inputs).isdisjoint(region.cuts)]
+    return not any(op.site.is_indirect for op in (region.root, *takers))
 
 
 def _in_words(record: Record, candidate: Candidate) -> str:
@@ -190,8 +184,8 @@ def _changed_by(statement: ast.AST) -> Iterator[str]:
         is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
         if is_stored or (isinstance(node, ast.Call) and _writes_in_place(node)):
             target = node.func if isinstance(node, ast.Call) else node
-            while isinstance(target, ast.Attribute | ast.Subscript):
-                target = target.value
+            while isinstance(target, ast.Attribute | ast.Subscript | ast.Call):
+                target = target.func if isinstance(target, ast.Call) else target.value
             if isinstance(target, ast.Name):
                 yield target.id
 

@@ -32,6 +32,7 @@ class Site(NamedTuple):
     span: Span | None = None
     caller: "Site | None" = None  # for a line of an installed library, the user's that led there
     module: str = ""  # its path in the model, such as `layers.31.attn`
+    is_indirect: bool = False  # the line calls a module or the like, and that calls the op
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -63,6 +64,12 @@ def _not_users() -> list[Path]:
     return paths
 
 
+@cache
+def _is_compound(file: str) -> bool:
+    folders = (x for plugin in plugins.plugins().values() for x in plugin.compound_folders)
+    return any(f"/{folder}/" in Path(file).as_posix() for folder in folders)
+
+
 def frames_from(frame: FrameType | None) -> Iterator[Frame]:
     while frame:
         yield frame.f_code, frame.f_lasti
@@ -71,13 +78,15 @@ def frames_from(frame: FrameType | None) -> Iterator[Frame]:
 
 def site_in(frames: Iterable[Frame]) -> Site:
     """The innermost line outside the framework. It is empty if there is none."""
-    found = Site()
+    found, callee = Site(), ""
     for code, offset in frames:
         if code.co_filename == CALLER:
             break
         if not is_users(code.co_filename):
+            callee = code.co_filename
             continue
         site = _site_at(code.co_filename, code, offset)
+        site = site._replace(is_indirect=True) if _is_compound(callee) else site
         if not is_installed(site.file):
             return found._replace(caller=Site(site.file, site.line)) if found.file else site
         found = found if found.file else site

@@ -3,7 +3,8 @@ import runpy
 import pytest
 import torch
 
-from tests.embed.conftest import folder  # noqa: F401
+from tests.diagnosis.runs import Script
+from tests.embed.conftest import folder, new_folder  # noqa: F401
 
 PREAMBLES = {
     "torch": "import torch as np\nfrom gradharness.safe import torch as safe\narray = np.tensor",
@@ -37,3 +38,18 @@ def written(backend, tmp_path):
         return scope["f"], scope["array"]
 
     return write
+
+
+@pytest.fixture
+def torch_script(tmp_path):
+    return Script(tmp_path, "torch")
+
+
+@pytest.fixture
+def jax_script(tmp_path):
+    return Script(tmp_path, "jax")
+
+
+@pytest.fixture
+def warp_script(tmp_path):
+    return Script(tmp_path, "warp")

@@ -138,14 +138,15 @@ def launches(x):
     return loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bad", [0.0, -1.0])
-def test_warp_names_the_launch_and_the_kernel(bad):
+def test_warp_names_the_launch_and_the_line(bad):
     def array(*numbers):
         return wp.array(numbers, float, device="cpu", requires_grad=True)
 
     assert gradharness.diagnose(launches, array(1.0, 2.0)) is None
     culprit = gradharness.diagnose(launches, array(1.0, bad)).culprit
-    assert (culprit.op, culprit.line) == ("add_roots", launches.__code__.co_firstlineno + 3)
+    assert (culprit.op, culprit.line) == ("sqrt", add_roots.func.__code__.co_firstlineno + 2)
     assert "launch 1 " in culprit.edge
 
 

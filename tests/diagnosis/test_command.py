@@ -1,6 +1,7 @@
 """A script under `gradharness watch` behaves as under `python`."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -37,29 +38,91 @@ def test_output_arguments_and_exit_status(folder, source):
         )
         for start in ([], ["-m", "gradharness", "watch"])
     )
-    assert (watched.returncode, watched.stdout) == (plain.returncode, plain.stdout)
-    assert watched.stderr == plain.stderr
+    # None of them takes a gradient, so none may pass.
+    assert (watched.returncode, watched.stdout) == (plain.returncode or 2, plain.stdout)
+    own, _, last = watched.stderr.rpartition(b"gradharness: ")
+    assert own == plain.stderr
+    assert last.startswith(b"watched 0 steps, 0 not finite: no gradient was seen")
+
+
+AUTOGRAD = """\
+import sys
+import autograd.numpy as np
+from autograd import grad
+for x in sys.argv[1:]:
+    grad(lambda x: np.sqrt(x))(float(x))
+"""
+
+
+@pytest.mark.parametrize(
+    "launch", ["package/train.py", "-m package.train", "-mpackage.train", "-- sh run.sh"]
+)
+def test_each_way_to_launch(autograd_user, launch):
+    autograd_user.write("package/train.py", AUTOGRAD)
+    autograd_user.write("run.sh", f'{sys.executable} package/train.py "$@"; exit 0')
+    sound = autograd_user.run(f"gradharness watch {launch} 1 4")
+    assert sound.stderr == "gradharness: watched 2 steps, 0 not finite\n"
+    failed = autograd_user.run(f"gradharness watch --stop first {launch} 1 0 4", 1)
+    assert failed.stdout.startswith("step 1: sqrt at package/train.py:5")
+    assert failed.stderr.endswith("watched 2 steps, 1 not finite\n")
+
+
+def test_never_runs_to_the_end_and_still_fails(autograd_user):
+    autograd_user.write("train.py", AUTOGRAD)
+    done = autograd_user.run("gradharness watch --stop never train.py 0 1 0", 1)
+    assert done.stderr.endswith("watched 3 steps, 2 not finite\n")
+
+
+def test_the_installations_own_sitecustomize_still_runs(folder):
+    folder.write("site/sitecustomize.py", "NAME = 'own'")
+    folder.write("train.py", "import sitecustomize; print(sitecustomize.NAME)")
+    assert folder.run("gradharness watch train.py", 2).stdout == "own\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_reaches_the_run(folder, number):
+    folder.write("train.py", "import time; print(flush=True); time.sleep(60)")
+    command = [sys.executable, "-m", "gradharness", "watch", "train.py"]
+    with subprocess.Popen(command, cwd=folder.path, env=folder.env, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        run.send_signal(number)
+        run.communicate(timeout=30)  # until the script has let go of the pipe
+    assert run.returncode == -number
 
 
 def test_with_json_stdout_holds_nothing_else(folder):
     folder.write("train.py", "import os; print('mine'); os.system('echo child')")
-    done = folder.run("gradharness watch --json train.py")
+    done = folder.run("gradharness watch --json train.py", 2)
     assert json.loads(done.stdout) == {"culprit": None}
-    assert set(done.stderr.split()) == {"mine", "child"}
+    assert set(done.stderr.split()[:2]) == {"mine", "child"}
 
 
 @pytest.mark.slow
 def test_a_script_cannot_swallow_the_alarm(folder):
     step = "torch.ones(1, requires_grad=True).acos().backward()"
     folder.write("train.py", f"import torch\ntry:\n    {step}\nexcept Exception:\n    print('on')")
-    found = json.loads(folder.run("gradharness watch --json --out out train.py", 1).stdout)
+    found = json.loads(
+        folder.run("gradharness watch --stop first --json --out out train.py", 1).stdout
+    )
     culprit = found["culprit"]
     assert (culprit["op"], culprit["line"], culprit["inputs"]) == ("acos", 3, {"x": "1.0"})
-    assert json.loads(folder.read("out/diagnosis.json")) == found
+    assert json.loads(folder.read("out/diagnosis.json")).items() > found.items()
     assert folder.read("out/reproducer.py") == found["reproducer"]
 
 
-@pytest.mark.parametrize("words", ["absent.py", ".", "--out train.py/out train.py"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "absent.py",
+        ".",
+        "--out train.py/out train.py",
+        "-m",
+        "--",
+        "-- absent",
+        "a.ipynb",
+        "--stop x train.py",
+    ],
+)
 def test_a_wrong_call_is_refused_before_the_script_runs(folder, words):
     folder.write("train.py", "print('ran')")
     done = folder.run(f"gradharness watch {words}", 2)

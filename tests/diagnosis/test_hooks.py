@@ -144,4 +144,4 @@ def test_a_script_cannot_go_on_unwatched(folder):
 def test_watching_jax_starts_no_device(folder):
     lines = "import jax", "jax.config.update('jax_num_cpu_devices', 3)", "print(jax.device_count())"
     folder.write("train.py", "\n".join(lines))
-    assert folder.run("gradharness watch train.py").stdout == "3\n"
+    assert folder.run("gradharness watch train.py", 2).stdout == "3\n"

@@ -66,8 +66,9 @@ def test_a_wrong_mend_is_not_offered(written, code, x):
 
 def test_a_name_that_is_assigned_again_is_not_quoted(written):
     function, array = written("x = x * x", "np.sqrt(x)")
-    (edit,) = gradharness.diagnose(function, array(1e-30)).edits
-    assert (edit.old, edit.new) == (None, "safe.abs(x)")
+    found = gradharness.diagnose(function, array(1e-30))
+    assert found.edits == []
+    assert "take the safe abs of the input of mul at" in found.mend
 
 
 def test_an_expression_in_a_loop_is_mended_once(written):

@@ -7,6 +7,7 @@ PLUGIN = Plugin(
     f"{__name__}.backend:JaxBackend",
     rank=2,
     other_packages=("jaxlib",),
+    compound_folders=("jax/_src/scipy/stats", "jax/_src/scipy/spatial", "jax/example_libraries"),
     oldest="0.10.2",
     array_maker="jax.numpy.array",
 )

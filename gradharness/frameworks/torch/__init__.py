@@ -16,6 +16,7 @@ PLUGIN = Plugin(
     "torch",
     f"{__name__}.backend:TorchBackend",
     rank=1,
+    compound_folders=("torch/distributions", "torch/nn/modules", "torch/nn/utils"),
     oldest="2.11",
     array_maker="torch.tensor",
     before_a_check=interpret_triton_without_a_gpu,

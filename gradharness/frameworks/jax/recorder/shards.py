@@ -1,7 +1,7 @@
 """`shard_map` on one device, as a `vmap` over the shards, so that the ops within can be recorded."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest.mock import patch
 
@@ -12,6 +12,7 @@ from jax._src.shard_map import ShardMapPrimitive
 
 # A key of JAX's caches, so that no program is traced for one purpose and run for the other.
 _IS_SIMULATED = jax.make_user_context(False)
+PLACEMENTS = ("reshard", "sharding_constraint", "mesh_cast")
 
 
 @contextmanager
@@ -23,14 +24,38 @@ def simulating_shards() -> Iterator[None]:
             return bind(primitive, trace, args, avals, params)
         mesh = params["mesh"]
         sizes = {x: mesh.shape[x] for x in mesh.axis_names if x in params["newly_manual_axes"]}
-        with core.set_current_trace(trace), jax.sharding.use_abstract_mesh(_NO_MESH):
-            return _mapped(params["subfuns"][0], args, params["in_specs"], sizes)
+
+        def placed(array: Any, spec: Any) -> Any:
+            if not mesh.explicit_axes:
+                return array
+            return jax.sharding.reshard(array, jax.NamedSharding(mesh.abstract_mesh, spec))
+
+        with core.set_current_trace(trace):
+            whole = [placed(x, jax.P()) for x in args]
+            results, specs = _mapped(params["subfuns"][0], whole, params["in_specs"], sizes)
+            return results.update([*map(placed, results, specs)])
 
     with _IS_SIMULATED(True), patch.object(ShardMapPrimitive, "bind_with_trace", simulated):
         yield
 
 
-_NO_MESH = jax.sharding.AbstractMesh((), ())
+def without_a_mesh() -> AbstractContextManager[object]:
+    context: AbstractContextManager[object] = jax.sharding.use_abstract_mesh(
+        jax.sharding.AbstractMesh((), ())
+    )
+    return context
+
+
+def unsharded(params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters of a primitive, for arrays on one device."""
+    own = {key: x for key, x in params.items() if key in ("sharding", "out_sharding")}
+    return params | {key: None for key, x in own.items() if isinstance(x, jax.NamedSharding)}
+
+
+def is_for_a_mesh(program: Any) -> bool:
+    jaxpr = getattr(program, "jaxpr", program)
+    shardings = (getattr(x.aval, "sharding", None) for x in (*jaxpr.invars, *jaxpr.outvars))
+    return any(x is not None and not x.mesh.empty for x in shardings)
 
 
 def _axes(spec: Any, sizes: dict[Any, int]) -> list[tuple[Any, int]]:
@@ -59,7 +84,9 @@ def _mapped(
         run = jax.vmap(run, axis_name=name, axis_size=sizes[name])
     stacks = run()
     results, out_specs = returned[0]
-    return results.update([_joined(*each, sizes) for each in zip(stacks, out_specs, strict=True)])
+    return results.update(
+        [_joined(*each, sizes) for each in zip(stacks, out_specs, strict=True)]
+    ), out_specs
 
 
 def _joined(stack: Any, spec: Any, sizes: dict[Any, int]) -> Any:

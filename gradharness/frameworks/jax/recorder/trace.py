@@ -27,7 +27,13 @@ from gradharness.frameworks.jax.recorder.equations import (
     scan_operands,
 )
 from gradharness.frameworks.jax.recorder.kernels import kernel_for, to_array
-from gradharness.frameworks.jax.recorder.shards import simulating_shards
+from gradharness.frameworks.jax.recorder.shards import (
+    PLACEMENTS,
+    is_for_a_mesh,
+    simulating_shards,
+    unsharded,
+    without_a_mesh,
+)
 from gradharness.frameworks.jax.recorder.tracer import Recorded
 from gradharness.lowering.safe_ops import spec_name
 from gradharness.record.model import Array, Custom, Op, Record, Rule, Value
@@ -108,7 +114,9 @@ class _Trace(core.Trace):
         return value if is_array else self.process_primitive(core.stage_p, [value], {})
 
     def process_primitive(self, primitive: Any, args: Any, params: Any, /) -> Any:
-        name = primitive.name
+        name, params = primitive.name, unsharded(params)
+        if name in PLACEMENTS:
+            return args[0]
         native: Bound | Body = Bound(primitive, params)
         if name in ("debug_callback", "debug_print"):
             return []
@@ -121,7 +129,7 @@ class _Trace(core.Trace):
         if name in CALLS:
             closed = body_of(params)
             is_opaque = is_frameworks(closed) and not _holds_users_code(closed)
-            if not is_opaque or is_inlined(params):
+            if not is_opaque or is_inlined(params) or is_for_a_mesh(closed):
                 with core.set_current_trace(self), self._inside(is_opaque):
                     return _evaluate(closed, args)
             name = params.get("name", name)
@@ -155,7 +163,7 @@ class _Trace(core.Trace):
         return self._custom(bind, args, Rule("bwd", definition_in(bwd)))
 
     def _custom(self, bind: Callable[..., Any], args: Any, rule: Rule) -> Any:
-        with core.eval_context():
+        with core.eval_context(), without_a_mesh():
             closed = jax.make_jaxpr(bind)(*map(_real, args))
         # What the function closes over comes first among its operands.
         jaxpr, equation = closed.jaxpr, closed.jaxpr.eqns[-1]
@@ -191,7 +199,8 @@ class _Trace(core.Trace):
         called, own = naming.function_called(frames), naming.op_name(name)
         kernel = kernel_for(function, key, tuple(value.moves for value in inputs))
         scopes = source_info_util.current_name_stack().stack
-        path = ".".join(x.name for x in scopes if isinstance(x, source_info_util.Scope))
+        names = (x.name for x in scopes if isinstance(x, source_info_util.Scope))
+        path = ".".join(x for x in names if x.isidentifier())  # flax names a scope for each module
         site = site_in(frames)._replace(module=path)
         op = Op(spec_name(called) or own, site, kernel, inputs, note=self._note)
         op.formula, op.call = naming.formula_of(name, inputs, params), called
@@ -199,7 +208,7 @@ class _Trace(core.Trace):
         return op
 
     def _add(self, op: Op, function: Any, args: Any, cuts: bool = False) -> list[Any]:
-        with core.eval_context():
+        with core.eval_context(), without_a_mesh():
             results = list(jax.tree.leaves(function(*map(_real, args))))
             moves = [False] * len(results) if cuts else []
             outputs = self.record.add(op, [*map(to_array, results)], moves)

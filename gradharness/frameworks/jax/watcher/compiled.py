@@ -166,8 +166,8 @@ class CompiledStep:
 
     def _rerun(self, given: Arguments) -> _Rerun:
         with suppress(Exception), self._session.paused(), core.eval_context():
-            args, kwargs = jax.tree.map(callbacks.on_the_host, given)
-            with jax.set_mesh(None), callbacks.listening() as gradients:
+            args, kwargs = given
+            with callbacks.listening() as gradients:
                 closed = self._again.trace(*args, **kwargs).jaxpr
                 results = jax.block_until_ready(self._again(*args, **kwargs))
             bad = gauge.measure(gauge.floating_leaves(results))[1]

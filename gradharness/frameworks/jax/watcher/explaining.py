@@ -50,7 +50,7 @@ def diagnosis_of(
     found: list[Diagnosis] = []
     with (
         core.eval_context(),
-        jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())),
+        jax.set_mesh(None),
         session.diagnosing(),
     ):
         for make_record in ways:

@@ -96,8 +96,9 @@ class _Program:
 
     @cached_property
     def twin(self) -> Any:
-        """The same function, whose fast path stays open."""
-        return pjit._cpp_pjit(self.function, self.jit_info)
+        """The same function, whose fast path stays open. It uses up no argument."""
+        keeping = self.jit_info._replace(donate_argnums=(), donate_argnames=())
+        return pjit._cpp_pjit(self.function, keeping)
 
     def without_statics(self, given: Arguments) -> Arguments:
         if not (self._static_places or self._static_words):
@@ -108,7 +109,7 @@ class _Program:
         )
 
     def kept(self, given: Arguments) -> Arguments:
-        """With copies of the arrays that the call will use up."""
+        """With copies of the arrays that an executable will use up."""
         places = {k: given.args[k] for k in self._donated if k < len(given.args)}
         words = {k: given.kwargs[k] for k in self.jit_info.donate_argnames if k in given.kwargs}
         if not (places or words):
@@ -181,16 +182,19 @@ class _Watcher:
             self._programs = dict([*self._programs.items()][1 - _MOST_PROGRAMS :])
             self._programs[_key(jit_info, given)] = program
             self._steps.add(program.step)
-        results = self._take_step(program, program.without_statics(given), program.twin, given)
+        run = partial(program.twin, *args, **kwargs)
+        results = self._take_step(program, program.without_statics(given), run, donates=False)
         # Without an executable, the next call comes by here too.
         return results, [], None, [], program.closed, None, None, []
 
-    def _take_step(self, program: _Program, own: Arguments, run: Any, given: Arguments) -> Any:
+    def _take_step(
+        self, program: _Program, own: Arguments, run: Callable[[], Any], donates: bool
+    ) -> Any:
         before = _WATCHED.swap_local(False)
         try:
             program.step.before(own)
-            kept = program.kept(own)
-            results = run(*given.args, **given.kwargs)
+            kept = program.kept(own) if donates else own
+            results = run()
             program.step.after(kept, results)
             return results
         finally:
@@ -222,7 +226,9 @@ class _Watcher:
             program, given = getattr(executable, _MARK, None), Arguments(args, kwargs)
             if program is None or not self._is_outermost():
                 return call(executable, *args, **kwargs)
-            return self._take_step(program, given, partial(call, executable), given)
+            return self._take_step(
+                program, given, partial(call, executable, *args, **kwargs), donates=True
+            )
 
         return __call__
 

@@ -32,11 +32,11 @@ _QUERIES = frozenset(
     )
 )
 _VIEW_PROPERTIES = frozenset(("T", "mT", "H", "mH", "real", "imag", "data"))
-_COLLECTIVES = (
+_COLLECTIVES = {
     *("all_reduce", "all_gather", "all_gather_into_tensor", "all_gather_single", "broadcast"),
     *("reduce", "reduce_scatter", "reduce_scatter_tensor", "reduce_scatter_single", "gather"),
     *("scatter", "all_to_all", "all_to_all_single", "send", "recv", "isend", "irecv"),
-)
+}
 _is_compiling, _is_inference = torch.compiler.is_compiling, torch.is_inference_mode_enabled
 
 

@@ -13,10 +13,12 @@ from torch.nn import Module
 
 from gradharness.record.sites import Site, is_installed, is_users, site_in
 
-# The innermost code outside torch with its instruction, the user's own with its, and the module.
-Place: TypeAlias = tuple[CodeType | None, int, CodeType | None, int, str]
+# The module's path; the framework's code that the user's line called; the innermost code outside
+# torch, with its instruction; and the user's own, with its.
+Place: TypeAlias = tuple[str, CodeType | None, CodeType | None, int, CodeType | None, int]
 
 _MODULE_CALL = Module._call_impl.__code__
+_AROUND = "<place>"
 _WRAPPERS = re.compile(r"(^|\.)(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\b")
 _PARALLEL = ("DistributedDataParallel", "DataParallel")
 _FRAMEWORK, _LIBRARY, _OWN = range(3)
@@ -31,8 +33,8 @@ def _kind_of(file: str) -> int:
 def site_of(place: Place | Site) -> Site:
     if isinstance(place, Site):
         return place
-    frames = [(code, offset) for code, offset in (place[:2], place[2:4]) if code]
-    return site_in(frames)._replace(module=place[4])
+    frames = [(code, offset) for code, offset in ((place[1], 0), place[2:4], place[4:]) if code]
+    return site_in(frames)._replace(module=place[0])
 
 
 class Places:
@@ -44,34 +46,43 @@ class Places:
         self.on_new_module: Callable[[Module], None] = lambda _: None
 
     def here(self) -> Place:
+        return self.of(sys._getframe(1))
+
+    def of(self, frame: FrameType | None) -> Place:
         if self.known_site is not None:
             return self.known_site  # type: ignore[no-any-return]
-        frame: FrameType | None = sys._getframe(2)
-        inner = own = module = None
-        inner_offset = own_offset = 0
+        callee, inner, inner_offset, own, own_offset = None, None, 0, None, 0
         while frame is not None:
             code = frame.f_code
             if code is _MODULE_CALL:
-                if module is None:
-                    module = frame.f_locals["self"]
+                around = frame.f_locals.get(_AROUND) or self._around(frame)
                 if own is not None:
-                    break
-            elif own is None:
+                    return around[0], callee, inner, inner_offset, own, own_offset
+                if inner is not None:
+                    return around[0], callee, inner, inner_offset, around[4], around[5]
+                return around  # type: ignore[no-any-return]
+            if own is None:
                 kind = _kinds.get(code.co_filename)
                 if kind is None:
                     kind = _kind_of(code.co_filename)
                 if kind == _OWN:
                     own, own_offset = code, frame.f_lasti
-                    if module is not None:
-                        break
-                elif kind == _LIBRARY and inner is None:
-                    inner, inner_offset = code, frame.f_lasti
+                elif inner is None:
+                    if kind == _LIBRARY:
+                        inner, inner_offset = code, frame.f_lasti
+                    else:
+                        callee = code
             frame = frame.f_back
-        if module is None:
-            return inner, inner_offset, own, own_offset, ""
-        if id(module) not in self._paths:
+        return "", callee, inner, inner_offset, own, own_offset
+
+    def _around(self, call: FrameType) -> Place:
+        """The place of a module's call. Its frame keeps that, so no frame is walked past twice."""
+        variables = call.f_locals
+        if id(module := variables["self"]) not in self._paths:
             self._learn(module)
-        return inner, inner_offset, own, own_offset, self._paths[id(module)][0]
+        outer = self.of(call.f_back)
+        place = variables[_AROUND] = (self._paths[id(module)][0], _MODULE_CALL, *outer[2:])
+        return place
 
     def _learn(self, module: Module) -> None:
         """The paths of the whole model, which is the outermost running module that holds this one."""

@@ -49,7 +49,7 @@ def record_of(snapshot: Snapshot, factor: float = 1) -> Record:
     cotangents = {}
     for value, seed in zip(record.results, seeds, strict=False):
         array = record.numbers[value]
-        own = torch.ones(array.shape) if seed is None or seed.levels else seed.copy
+        own = torch.ones(array.shape) if seed is None else seed.copy
         cotangents[value] = to_array(own / factor).astype(array.dtype)
     return record.seeded(cotangents)
 

@@ -1,5 +1,6 @@
 """A failed step as files that replay it elsewhere: its arrays, and a script with a line for each op."""
 
+import inspect
 import sys
 from contextlib import ExitStack
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import cloudpickle
 import torch
 
+from gradharness.frameworks.torch.recorder.aten import AtenCall
 from gradharness.frameworks.torch.recorder.dispatch import CallAgain
 from gradharness.frameworks.torch.recorder.kernels import TorchKernel
 from gradharness.record.model import Op, Record, Value
@@ -33,6 +35,7 @@ def tensors(result):
     return [x for x in tree_leaves(result) if torch.is_tensor(x)]
 
 '''
+_RECORDER = CallAgain.__module__.rpartition(".")[0]
 _UNPICKLING = 'CALLS = pickle.loads((FOLDER / "step.pickle").read_bytes())  # custom functions'
 
 
@@ -77,6 +80,8 @@ class _Script:
         return self._names[value]
 
     def lines_of(self, op: Op) -> list[str]:
+        if not op.inputs:  # a random draw, which another device would make otherwise
+            return []
         kernel = op.kernel
         assert isinstance(kernel, TorchKernel)
         call, how, lines = self._call(op, kernel.function), kernel.circumstances, []
@@ -101,8 +106,11 @@ class _Script:
             *map(self._text, function.args),
             *(f"{k}={self._text(x)}" for k, x in function.kwargs.items()),
         ]
-        if (path := _path_of(function.func)) is None:
-            self.calls.append(function.func)
+        func = function.func
+        if isinstance(op.native, AtenCall) and inspect.isfunction(func):  # it writes to a copy
+            func, parts[0] = op.native.func, f"{parts[0]}.clone()"
+        if (path := _path_of(func)) is None:
+            self.calls.append(func)
             path = f"CALLS[{len(self.calls) - 1}]"
         return f"{path}({', '.join(parts)})"
 
@@ -153,7 +161,7 @@ def _path_of(function: Any) -> str | None:
 
 
 def _pickled(calls: list[Any]) -> bytes:
-    """The user's own modules go into it whole, since the other machine may not have them."""
+    """Our code and the user's own modules go into it whole, since the other machine may not have them."""
     files = {
         module: getattr(module, "__dict__", {}).get("__file__")
         for module in list(sys.modules.values())
@@ -163,6 +171,7 @@ def _pickled(calls: list[Any]) -> bytes:
         for x, file in files.items()
         if isinstance(file, str) and is_users(file) and not is_installed(file)
     ]
+    own += [x for x in files if x.__name__.startswith(_RECORDER)]
     with ExitStack() as stack:
         for module in (x for x in own if sys.modules.get(x.__name__) is x):
             cloudpickle.register_pickle_by_value(module)

@@ -99,7 +99,7 @@ class _Watcher:
         with self._at_work():
             sources = [*map(self._tape.source_of, call.roots)]
             wanted = call.inputs and [*map(self._tape.source_of, call.inputs)]
-            roots = sources, [x if x is None else x.detach() for x in call.seeds], wanted
+            roots = sources, [*map(_plain_seed, call.seeds)], wanted
             nested, self._nested_leaves = self._nested_leaves, []
             try:
                 if gauge.is_capturing():
@@ -162,12 +162,14 @@ class _Watcher:
         self._largest_gradient = math.inf if is_bad else max(sizes[len(losses) :], default=0)
         history = {WEIGHTS: state.largest_weight} | ({LOSS: sizes[0]} if losses else {})
         self._shards = shards if is_bad else None
-        if spoiled and not (is_bad and spoiled.key.is_buffer):
+        if spoiled and not spoiled.key.is_buffer:  # by the last step's update
             self._spoil(spoiled, roots[0])
             spoiled = None
         if not is_bad:
             self._had_finite_weights = True
             session.sound(history)
+            if spoiled:
+                self._spoil(spoiled, roots[0])
             return
         are_finite = session.is_settled or all(map(gauge.is_finite, weights))
         if session.is_failing and self._had_finite_weights and not are_finite and not shards:
@@ -241,6 +243,12 @@ class _Watcher:
             self._shards = None  # the other ranks may have ended
             self._read_the_state()
             self._loose.finish(error)
+
+
+def _plain_seed(seed: Tensor | None) -> Tensor | None:
+    """Ones stand for a batch of seeds, such as the rows of a Jacobian."""
+    own, levels = (None, []) if seed is None else gauge.unbatched(seed)
+    return None if own is None or levels else own.detach()
 
 
 def _is_a_nan_weight(tensor: Tensor) -> bool:

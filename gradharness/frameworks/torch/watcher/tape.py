@@ -7,6 +7,7 @@ in a running mean, so only the latest of those calls are kept, and they keep no 
 
 import itertools
 import re
+import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._C._functorch import is_batchedtensor
+from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 from gradharness.frameworks.torch.recorder.contents import Layout
@@ -39,6 +41,7 @@ _RANDOM = re.compile(
 _MOST_CALLS_WITHOUT_A_GRADIENT = 4096
 _MOST_BYTES_WITHOUT_A_GRADIENT = 1 << 26  # beyond their largest input
 _ORDER = itertools.count()
+_is_special: dict[str, bool] = {}  # by their names, whether calls write or are random
 
 _is_grad_enabled, _is_autocast_enabled = torch.is_grad_enabled, torch._C._is_any_autocast_enabled
 
@@ -140,11 +143,14 @@ class Tape:
     def _sources(self, things: Iterable[Any], tensors: list[Tensor]) -> list[Any]:
         own = []
         for thing in things:
-            if isinstance(thing, Tensor):
+            kind = type(thing)
+            if kind is Parameter:
+                tensors.append(thing)
+            elif kind is tuple or kind is list:
+                thing = kind(self._sources(thing, tensors))
+            elif kind is Tensor or (kind is not int and isinstance(thing, Tensor)):
                 tensors.append(thing)
                 thing = self.source_of(thing)
-            elif type(thing) is tuple or type(thing) is list:
-                thing = type(thing)(self._sources(thing, tensors))
             own.append(thing)
         return own
 
@@ -158,66 +164,70 @@ class Tape:
     ) -> Any:
         """Run it, and keep it. If keeping it fails, its results become inputs of the step."""
         tensors: list[Tensor] = []
+        call: TapedCall | None
         try:
-            call = self.begin(func, name, args, kwargs, tensors, inside)
+            place, own = self.places.of(sys._getframe(2)), self._sources(args, tensors)
+            call = TapedCall(func, own, kwargs, place, next(_ORDER), _is_grad_enabled())
+            is_special = _is_special.get(name, True) or _is_autocast_enabled()
+            if kwargs or inside or is_special or not tensors or forward_ad._current_level >= 0:
+                call = self._completed(call, name, args, tensors, inside)
         except Exception:
             call = None
         result = inside.finish() if inside else func(*args, **kwargs)
+        if call is None:
+            return result
         try:
-            if call is not None and call.writes:
+            if call.writes:
                 self._end_write(call, args[0])
-            elif call is not None:
+            elif type(result) is Tensor and result.requires_grad and not result.is_leaf:
+                # By far the commonest case. A call such as `to` may return what it was given.
+                if result is not tensors[0] and result is not tensors[-1]:
+                    self._remember(result, Source(call, 0))
+            else:
                 self._end(call, result, tensors, bool(inside))
         except Exception:
             pass
         return result
 
-    def begin(
+    def _completed(
         self,
-        func: Any,
+        call: TapedCall,
         name: str,
         args: Sequence[Any],
-        kwargs: dict[str, Any],
         tensors: list[Tensor],
-        inside: Inside | None = None,
+        inside: Inside | None,
     ) -> TapedCall | None:
-        """It adds the tensors among the arguments to the list."""
+        """With its keywords and its circumstances. None if it cannot be replayed."""
         writes, is_random = _facts(name)
-        own, keywords = self._sources(args, tensors), kwargs
-        if kwargs:
-            keywords = dict(zip(kwargs, self._sources(kwargs.values(), tensors), strict=True))
+        _is_special[name] = writes or is_random
+        if kwargs := call.kwargs:
+            call.kwargs = dict(zip(kwargs, self._sources(kwargs.values(), tensors), strict=True))
             writes = writes or bool(kwargs.get("inplace"))
             if kwargs.get("generator") is not None or kwargs.get("out") is not None:
                 return None  # a replay would advance the one, and overwrite the other
         if not (tensors or is_random) or (writes and not isinstance(args[0], Tensor)):
             return None
-        grad_enabled = inside.grad_enabled if inside else _is_grad_enabled()
-        call = TapedCall(func, own, keywords, self.places.here(), next(_ORDER), grad_enabled)
+        if inside:
+            call.grad_enabled = inside.grad_enabled
         if is_random and not is_capturing():
             call.random_state = random_state()
-        if tensors and _is_autocast_enabled():
+        if tensors:
             call.autocast = autocast_on(tensors[0])
-        if torch.autograd.forward_ad._current_level >= 0:
-            earlier = among((own, keywords), Source)
+        if forward_ad._current_level >= 0:
+            earlier = among((call.args, call.kwargs), Source)
             call.is_dual = name == "_make_dual" or any(x.call.is_dual for x in earlier)
         if writes:
             self._begin_write(call, tensors)
         return call
 
     def _end(self, call: TapedCall, result: Any, tensors: list[Tensor], has_begun: bool) -> None:
-        outputs = (result,) if isinstance(result, Tensor) else among(result, Tensor)
         # Autograd gives the results of a custom function their gradient only later.
         moves = has_begun and call.grad_enabled and any(x.requires_grad for x in tensors)
-        is_kept = False
-        for index, output in enumerate(outputs):
-            for tensor in tensors:
-                if output is tensor:
-                    break
-            else:
-                if output.requires_grad:
-                    moves = moves or not output.is_leaf
-                elif is_batchedtensor(output):
-                    call.is_batched = True
+        given, is_kept = [*map(id, tensors)], False
+        for index, output in enumerate(among(result, Tensor)):
+            if id(output) not in given:
+                moves = moves or (output.requires_grad and not output.is_leaf)
+                call.is_batched = call.is_batched or is_batchedtensor(output)
                 self._remember(output, Source(call, index))
                 is_kept = True
         if is_kept and not (moves or call.is_dual or call.is_batched):

@@ -77,7 +77,9 @@ def replay_files(record: Record) -> dict[str, bytes]:
 
 
 def _type(kind: Any) -> str:
-    return kind.key if isinstance(kind, Struct) else f"wp.{type_repr(kind)}"
+    if kind in (int, float, bool):
+        return str(kind.__name__)
+    return str(kind.cls.__name__) if isinstance(kind, Struct) else f"wp.{type_repr(kind)}"
 
 
 def _spelled(arg: Any, arrays: list[str]) -> str:
@@ -104,10 +106,21 @@ def _definitions(thing: Any, name: str) -> dict[str, str]:
             found[own] = (
                 f"{own} = {_type(value) if isinstance(value, type) else _spelled(value, [])}"
             )
-    source = textwrap.dedent(inspect.getsource(thing))
+    source = (
+        textwrap.dedent(inspect.getsource(thing)) if inspect.isfunction(thing) else _struct(thing)
+    )
     return found | {
         name: source if name == thing.__name__ else f"{source}\n{name} = {thing.__name__}"
     }
+
+
+def _struct(kind: type) -> str:
+    def annotation(own: Any) -> str:
+        is_array = hasattr(own, "ndim")
+        return f"wp.array(dtype={_type(own.dtype)}, ndim={own.ndim})" if is_array else _type(own)
+
+    fields = (f"    {name}: {annotation(own)}\n" for name, own in kind.__annotations__.items())
+    return f"@wp.struct\nclass {kind.__name__}:\n{''.join(fields)}"
 
 
 def _named_by(thing: Any) -> Iterator[tuple[str, Any]]:
