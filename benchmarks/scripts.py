@@ -1,4 +1,4 @@
-"""The training scripts of benchmarks/training, each with its guilty line marked."""
+"""The training scripts of benchmarks/training and benchmarks/untried, each with its guilty line marked."""
 
 import json
 import re
@@ -19,9 +19,9 @@ class Script(NamedTuple):
         return self.path.stem.partition("_")[0]
 
 
-def scripts() -> list[Script]:
+def scripts(folder: str = "training") -> list[Script]:
     found = []
-    for path in sorted(Path(__file__).with_name("training").glob("*.py")):
+    for path in sorted(Path(__file__).with_name(folder).glob("*.py")):
         marks = (re.search(r"# guilty: (\w+)", text) for text in path.read_text().splitlines())
         guilty = [(line, mark[1]) for line, mark in enumerate(marks, 1) if mark]
         found.append(Script(path, *(guilty[0] if guilty else (None, None))))
@@ -32,19 +32,31 @@ def python(*arguments: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
 
 
-def watch(path: Path) -> tuple[dict[str, Any], str]:
-    """The diagnosis, and what the script printed."""
+class Watched(NamedTuple):
+    status: int
+    diagnosis: dict[str, Any]
+    printed: str  # by the script, and by `watch` beside it
+
+    def lines(self) -> list[int] | None:
+        """That it names in the script. None if it lets the run pass."""
+        if not self.status:
+            return None
+        culprit = self.diagnosis["culprit"]
+        if not culprit or culprit["op"] == "unknown":
+            return []
+        caller = self.diagnosis["called_from"]
+        return [int(caller.rpartition(":")[2]) if caller else culprit["line"]]
+
+
+def watch(path: Path) -> Watched:
     done = python("-m", "gradharness", "watch", "--json", path)
-    diagnosis = json.loads(done.stdout)
-    if done.returncode != bool(diagnosis["culprit"]):
-        raise RuntimeError(f"{path} exited with {done.returncode}: {done.stderr}")
-    return diagnosis, done.stderr
+    return Watched(done.returncode, json.loads(done.stdout or '{"culprit": null}'), done.stderr)
 
 
 def mended(script: Script, edits: Sequence[dict[str, Any]]) -> str | None:
     """The script as a user would edit it. None if the mend leaves that to the reader."""
     lines = script.path.read_text().splitlines(keepends=True)
-    if not edits or not all(edit["old"] for edit in edits):
+    if not edits or any(Path(edit["file"]).name != script.path.name for edit in edits):
         return None
     for edit in edits:
         lines[edit["line"] - 1] = lines[edit["line"] - 1].replace(edit["old"], edit["new"])

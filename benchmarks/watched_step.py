@@ -65,8 +65,8 @@ def jax_step(is_donated: bool) -> Callable[[], object]:
 
 
 MODELS: dict[str, Callable[[], Callable[[], object]]] = {
-    "small-llama": partial(llama_step, 64, 4, (4, 64)),
-    "larger-llama": partial(llama_step, 256, 4, (8, 80)),
+    "small-llama": partial(llama_step, 64, 4, (4, 96)),
+    "larger-llama": partial(llama_step, 256, 4, (8, 92)),
     "jax": partial(jax_step, is_donated=False),
     "jax-donating": partial(jax_step, is_donated=True),
 }
@@ -81,6 +81,13 @@ def context(way: str) -> AbstractContextManager[Any]:
         import torch
 
         return torch.autograd.set_detect_anomaly(True)
+    if way == "idle_mode":  # the least that seeing each call from Python can cost
+        import torch
+
+        def pass_on(_: Any, func: Any, __: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return func(*args, **kwargs or {})
+
+        return type("Idle", (torch.overrides.TorchFunctionMode,), {"__torch_function__": pass_on})()
     return nullcontext()
 
 

@@ -1,4 +1,4 @@
-"""Quantisation-aware training, whose observers start at infinities, with a weight average."""
+"""Quantisation-aware training, whose observers start at infinities."""
 
 import torch
 from torch import nn
@@ -8,14 +8,10 @@ torch.manual_seed(0)
 net = nn.Sequential(quantization.QuantStub(), nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.ReLU())
 net.qconfig = quantization.get_default_qat_qconfig()
 net = quantization.prepare_qat(net)
-optimizer, average = (
-    torch.optim.SGD(net.parameters(), 0.1),
-    torch.optim.swa_utils.AveragedModel(net),
-)
+optimizer = torch.optim.SGD(net.parameters(), 0.1)
 for _ in range(6):
     optimizer.zero_grad()
     loss = net(torch.randn(4, 1, 6, 6)).mean()
     loss.backward()
     optimizer.step()
-    average.update_parameters(net)
 print(loss.item())
