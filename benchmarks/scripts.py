@@ -1,4 +1,4 @@
-"""The training scripts of benchmarks/training and benchmarks/untried, each with its guilty line marked."""
+"""The scripts of benchmarks/training and benchmarks/untried, with their guilty lines marked."""
 
 import json
 import re

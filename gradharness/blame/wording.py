@@ -62,13 +62,16 @@ def _of_value(record: Record, op: Op, origin: Origin, index: Index) -> str:
 
 
 def counts_nothing(record: Record, op: Op, index: Index) -> str | None:
-    """In words, if the op is a mean of no numbers."""
+    """In words, if the op divides by a count of 0."""
     if op.ignored_label is not None:
         labels = [x for x in record.arrays(op.inputs) if x.dtype.kind in "iu"]
         if labels and (labels[0] == op.ignored_label).all():
             return f"every label is ignored ({op.ignored_label}), so this is a mean over no tokens"
     if any(is_inexact(x) and not x.size for x in record.arrays(op.inputs)):
         return "its input is empty, so this is a mean over no entries"
+    sizes = [x.size for x in record.arrays([*op.inputs[:1], *op.outputs[:1]])]
+    if op.name in ("std", "var", "std_mean", "var_mean") and len(set(sizes)) == 1:
+        return "it takes the spread of a single number, so it divides by a count of 0"
     if op.formula and op.formula.name == "divide" and not any(operands_at(record, op, index)):
         divisor = op.formula.operands[1]
         if isinstance(divisor, Value) and _is_a_count(record, divisor):

@@ -5,7 +5,7 @@ import numpy as np
 from gradharness.blame.culprit import Blame
 from gradharness.blame.element import index_within
 from gradharness.blame.nonfinite import Kind
-from gradharness.blame.wording import counts_nothing, format_of, operands_at
+from gradharness.blame.wording import format_of, operands_at
 from gradharness.diagnosis.settings import GIBIBYTES, SECONDS
 from gradharness.paths import shown_place
 from gradharness.record.model import Op, Record, Value, is_inexact
@@ -28,6 +28,8 @@ _IF_EMPTY = (
 )
 # By the words of the edge, the first that it holds.
 _BY_EDGE = {
+    "a mean over no": _IF_EMPTY,
+    "spread of a single": "Drop a last batch of one, or take the spread with a correction of 0.",
     "rounding erases": "Compute this part in float32, or widen that margin.",
     "infinite mask": "Look for a row that is masked whole, or an infinity that is multiplied by 0. "
     "Leave one entry of each row unmasked, or mask by the dtype's lowest finite number.",
@@ -48,8 +50,6 @@ def next_step(blame: Blame) -> str:
         if value.is_state:
             return "Look at what wrote it last: the initialisation, a checkpoint or an update."
         return "Look for this element in your data and its preparation, and repair or drop it."
-    if counts_nothing(blame.record, op, blame.element.index):
-        return _IF_EMPTY
     known = (text for words, text in _BY_EDGE.items() if words in blame.culprit.edge)
     return next(known, "Keep its input away from this point, by a margin that the dtype can hold.")
 

@@ -1,6 +1,5 @@
 """The one session of a process, which attaches to each framework as the program imports it."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -9,7 +8,8 @@ from types import ModuleType
 from wrapt import register_post_import_hook
 
 from gradharness import plugins
-from gradharness.diagnosis.session import Listener, Session
+from gradharness.diagnosis.listeners import Listener
+from gradharness.diagnosis.session import Session
 from gradharness.safe._hooks import reaching_into
 
 _current: list[Session] = []
@@ -55,14 +55,3 @@ def begin(listener: Listener, project: str | None = None) -> Session:
     for backend in plugins.names():
         after_import(backend, partial(_watcher, backend))
     return session
-
-
-def _after_fork() -> None:
-    if session := current():
-        from gradharness.diagnosis.processes import listener_of_a_child
-
-        session.forked(listener_of_a_child())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

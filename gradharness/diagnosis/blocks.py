@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gradharness.diagnosis import attaching, settings
+from gradharness.diagnosis.listeners import Listener
 from gradharness.diagnosis.model import Diagnosis, NonFiniteGradient
 from gradharness.diagnosis.processes import new_run
-from gradharness.diagnosis.session import Listener, Session
+from gradharness.diagnosis.session import Session
 from gradharness.diagnosis.settings import Stop, say
 from gradharness.errors import Unsupported, choose
 

@@ -77,8 +77,12 @@ class Diagnosis:
 
     @classmethod
     def from_message(cls, fields: dict[str, Any]) -> "Diagnosis":
-        culprit, edits = Culprit(**fields["culprit"]), [Edit(**x) for x in fields["edits"]]
-        return cls(**fields | {"culprit": culprit, "edits": edits, "reach": Reach(fields["reach"])})
+        own: dict[str, Any] = {
+            "culprit": Culprit(**fields["culprit"]),
+            "edits": [Edit(**x) for x in fields["edits"]],
+            "reach": Reach(fields["reach"]),
+        }
+        return cls(**(fields | own))
 
     def __str__(self) -> str:
         lines = ["the run diverged", indent(self.growth, "  ")] if self.growth else []

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gradharness.diagnosis import attaching
-from gradharness.diagnosis.session import Listener
+from gradharness.diagnosis.listeners import Listener
 from gradharness.diagnosis.settings import Stop, say
 from gradharness.errors import Unsupported, describe
 from gradharness.files import write_atomically
@@ -151,9 +151,14 @@ def _own_run() -> Run | None:
     return Run(folder, Stop(stop), *rest)
 
 
-def listener_of_a_child() -> Listener:
-    run = _own_run()
-    return _Child(run) if run else Listener(Stop.NEVER)
+def _after_a_fork() -> None:
+    if session := attaching.current():
+        run = _own_run()
+        session.forked(_Child(run) if run else Listener(Stop.NEVER))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_a_fork)
 
 
 def join_the_run() -> None:

@@ -19,7 +19,7 @@ _OF_A_STEP = ("replay.py", "step.npz", "step.pickle")
 
 
 def earlier_files(folder: Path) -> list[Path]:
-    """Those of an earlier diagnosis. It raises if another file is in the way, or none can be made."""
+    """Those of an earlier diagnosis. It raises if others are in the way, or none can be made."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()

@@ -4,13 +4,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, MutableSequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gradharness import paths
 from gradharness.diagnosis import settings
+from gradharness.diagnosis.failure import Failure, best_diagnosis
 from gradharness.diagnosis.growth import History
+from gradharness.diagnosis.listeners import Listener, Peers
 from gradharness.diagnosis.settings import Stop, say
 from gradharness.errors import Unsupported, describe
 from gradharness.record.allowance import Allowance, current, within
@@ -22,65 +23,6 @@ if TYPE_CHECKING:
 
 _ANNOUNCEMENTS = 3
 _LONG_STREAK = 20  # of steps that are not finite; by then a loss scale has had its chance
-
-
-@dataclass
-class Failure:
-    """A step that was not finite. It is diagnosed only when that is worth the time."""
-
-    explain: "Callable[[], Diagnosis]"
-    is_scaled: bool = False  # under a loss scale, whose overflow is expected
-    is_skipped: bool = False  # the script has seen the loss, and took no gradient of it
-    step: int | None = None  # by default, its place among all the steps of the process
-    growth: str | None = None
-
-    @cached_property
-    def diagnosis(self) -> "Diagnosis":
-        from gradharness.diagnosis.advice import IF_DIVERGED
-
-        found = self.explain()
-        found.step, found.growth = self.step, self.growth
-        if self.growth and found.advice:
-            found.advice = IF_DIVERGED
-        return found
-
-    @property
-    def is_excused(self) -> bool:
-        return self.is_scaled and self.diagnosis.is_overflow
-
-
-class Listener:
-    """Whoever began a watch. A program may be inside several, and the innermost is told."""
-
-    def __init__(self, stop: Stop) -> None:
-        self.stop = stop
-
-    def counts(self) -> MutableSequence[int]:
-        """Where to keep the steps, and those that were not finite. Asked for at the first."""
-        return [0, 0]
-
-    def on_fault(self, diagnosis: "Diagnosis") -> None:
-        """It may raise, to stop the run."""
-
-    def on_recovery(self, diagnosis: "Diagnosis") -> None:
-        say(f"the run goes on after this:\n{diagnosis}")
-
-    def on_refusal(self, error: Unsupported) -> None:
-        """Some steps are not watched."""
-
-
-class Peers:
-    """The other ranks of a run. A framework that has some puts its own class in this place."""
-
-    def rank(self) -> int | None:
-        return None
-
-    def set_failing(self, is_failing: bool) -> None:
-        pass
-
-    def best(self, own: "Diagnosis") -> "Diagnosis":
-        """That of the rank where the fault began."""
-        return own
 
 
 class _Thread(threading.local):
@@ -141,7 +83,7 @@ class Session:
 
     @contextmanager
     def sheltered(self) -> Iterator[None]:
-        """For a watcher's own work, whose failure must not break the run, nor pass for a verdict."""
+        """For a watcher's own work, whose failure must neither break the run nor pass it."""
         try:
             yield
         except Exception as error:
@@ -201,7 +143,7 @@ class Session:
                 self.counts[1] = min(self.counts[1] + 1, self.counts[0])
                 self.announce(f"step {step} has left a weight or a buffer that is not finite", step)
                 failures = [Failure(explain, step=step, growth=self._history.growth())]
-            self._conclude(_best(failures))
+            self._conclude(best_diagnosis(failures))
 
     def finish(self, error: BaseException | None = None) -> None:
         """The run, a block or a cell has ended, perhaps by an error."""
@@ -211,7 +153,7 @@ class Session:
         with self._lock:
             failures = [x for x in self._take_pending() if not x.is_excused]
             if failures:
-                self._conclude(_best(failures))
+                self._conclude(best_diagnosis(failures))
 
     def note_unwatched(self, text: str) -> None:
         if text not in self._notes:
@@ -297,13 +239,3 @@ class Session:
         self.is_settled = self.stop is Stop.NEVER
         with self.paused(), paths.seen_from(self.project):
             self.listeners[-1].on_fault(self.peers.best(own))
-
-
-def _best(failures: list[Failure]) -> "Diagnosis":
-    """The first that names an op. An overflow may only be a loss scale's, so another is better."""
-    from gradharness.diagnosis.model import Reach
-
-    for failure in failures:
-        if failure.diagnosis.reach is Reach.OP and not failure.diagnosis.is_overflow:
-            return failure.diagnosis
-    return min((x.diagnosis for x in failures), key=lambda x: (x.reach, x.step))

@@ -70,7 +70,8 @@ def _operands(node: ast.expr, modules: set[str]) -> list[ast.expr]:
     """Those that may be arrays."""
     match node:
         case ast.Call(func=ast.Attribute(value=receiver), args=args):
-            is_module = ast.unparse(receiver).partition(".")[0] in modules
+            path = ast.unparse(receiver).split(".")
+            is_module = path[0] in modules and all(map(str.isidentifier, path))
             parts = args if is_module or ast.unparse(receiver) == "self" else [receiver, *args]
         case ast.Call(args=args):
             parts = args

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.diagnosis.runs import Script
-from tests.embed.conftest import folder, new_folder  # noqa: F401
+from tests.embed.conftest import autograd_user, folder, new_folder  # noqa: F401
 
 PREAMBLES = {
     "torch": "import torch as np\nfrom gradharness.safe import torch as safe\narray = np.tensor",

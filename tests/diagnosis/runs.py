@@ -8,7 +8,8 @@ from textwrap import dedent
 import gradharness
 
 IMPORTS = {
-    "torch": "import torch\nimport torch.nn.functional as F\nfrom torch import nn\ntorch.manual_seed(0)\n",
+    "torch": "import torch\nimport torch.nn.functional as F\n"
+    "from torch import nn\ntorch.manual_seed(0)\n",
     "jax": "import jax\nimport jax.numpy as jnp\nimport optax\n",
     "warp": "import numpy as np\nimport warp as wp\n",
 }

@@ -50,7 +50,7 @@ import sys
 import autograd.numpy as np
 from autograd import grad
 for x in sys.argv[1:]:
-    grad(lambda x: np.sqrt(x))(float(x))
+    grad(lambda x: np.sqrt(x))(np.array(float(x)))
 """
 
 

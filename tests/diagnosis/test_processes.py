@@ -66,7 +66,8 @@ WAYS = {
     """,
     "gathered": """
         from torch.distributed.nn.functional import all_gather
-        train(nn.parallel.DistributedDataParallel(model), rank, lambda y: torch.cat(all_gather(y)).var())
+        model = nn.parallel.DistributedDataParallel(model)
+        train(model, rank, lambda y: torch.cat(all_gather(y)).var())
     """,
 }
 
@@ -90,7 +91,8 @@ def test_under_torchrun(folder, way):
 
 SPAWNED = """
     def main(rank):
-        dist.init_process_group("gloo", "file://" + os.path.abspath("store"), rank=rank, world_size=2)
+        store = "file://" + os.path.abspath("store")
+        dist.init_process_group("gloo", store, rank=rank, world_size=2)
         model = nn.parallel.DistributedDataParallel(Model())
         {}
     if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Faults that begin in an update, a buffer or a batch, and what a diagnosis says beside the line."""
+"""Faults that begin in an update, a buffer or a batch, and what else a diagnosis says."""
 
 import pytest
 

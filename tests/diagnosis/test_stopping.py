@@ -211,3 +211,27 @@ def test_a_running_mean_keeps_only_the_latest_batches():
             batches.append(weakref.ref(batch := torch.empty(1 << 21).zero_()))
             mean = 0.9 * mean + batch[0]
         assert sum(x() is not None for x in batches) <= 10  # of 8 MB each
+
+
+class Graph:
+    """Stands for `torch.cuda.CUDAGraph`. Its replay writes what a kernel would."""
+
+    def capture_end(self):
+        pass
+
+    def replay(self):
+        self.x.data.zero_()
+        self.x.grad.data.fill_(torch.inf)
+
+
+def test_the_replays_of_a_simulated_cuda_graph_are_screened(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    graph = Graph()
+    with pytest.raises(gradharness.NonFiniteGradient) as caught, gradharness.watch():
+        with monkeypatch.context() as capture:
+            capture.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+            graph.x = torch.ones(2, requires_grad=True)
+            graph.x.sqrt().sum().backward()
+        graph.capture_end()
+        graph.replay()
+    assert caught.value.diagnosis.culprit.op == "sqrt"

@@ -11,6 +11,7 @@ from benchmarks.scripts import mended, scripts
 pytestmark = pytest.mark.slow
 
 SCRIPTS = {script.path.stem: script for script in scripts()}
+UNTRIED = {script.path.stem: script for script in scripts("untried")}
 MENDS = {
     "quaternions": "safe.acos_clamped(",
     "entropy": "safe.entr(p)",
@@ -18,8 +19,8 @@ MENDS = {
 }
 
 
-def diagnosis_of(script):
-    with pytest.raises(gradharness.NonFiniteGradient) as caught, gradharness.watch():
+def diagnosis_of(script, stop="first"):
+    with pytest.raises(gradharness.NonFiniteGradient) as caught, gradharness.watch(stop):
         runpy.run_path(str(script.path))
     diagnosis = caught.value.diagnosis
     culprit = diagnosis.culprit
@@ -61,6 +62,13 @@ def test_the_line_the_step_and_the_element(name, step, element):
     diagnosis = diagnosis_of(SCRIPTS[name])
     assert step in (None, diagnosis.step)
     assert element in (None, diagnosis.element)
+
+
+@pytest.mark.parametrize(
+    "name", ["jax_ensemble_scan", "torch_own_optimizer", "torch_sparse_graph", "warp_pendulum"]
+)
+def test_a_fault_that_lasts(name):
+    diagnosis_of(UNTRIED[name], stop="lasting")
 
 
 @pytest.mark.parametrize("name", [name for name, script in SCRIPTS.items() if not script.line])

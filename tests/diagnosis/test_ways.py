@@ -66,7 +66,8 @@ JAX_ROOTS = """
         "jax.jit(lambda x: jax.vjp(f, x)[1](1.0))(x)",
         "jax.jit(jax.grad(f)).lower(x).compile()(x)",
         "jax.jit(lambda k, x: k * jax.grad(f)(x), static_argnums=0).lower(2, x).compile()(x)",
-        "step = jax.jit(lambda x, k: x - k * jax.grad(f)(x), static_argnames='k', donate_argnums=0)\n"
+        "step = jax.jit(lambda x, k: x - k * jax.grad(f)(x),\n"
+        "    static_argnames='k', donate_argnums=0)\n"
         "step(step(step(jnp.array([2.0, 5.0]), k=1), k=1), k=1)",
         "jax.lax.scan(lambda x, _: (x - jax.grad(f)(x), None), xs[0] + 1, length=4)",
         "import threading\n"
@@ -119,7 +120,8 @@ KERNELS = """
     def add(strain: wp.array[float], loss: wp.array[float]):
         wp.atomic_add(loss, 0, strain[wp.tid()])
 
-    points = wp.array([[0, 0, 0], [1, 0, 0], [{last}, 0, 0]], wp.vec3, requires_grad=True, device="cpu")
+    rows = [[0, 0, 0], [1, 0, 0], [{last}, 0, 0]]
+    points = wp.array(rows, wp.vec3, requires_grad=True, device="cpu")
     springs = Springs()
     springs.rest, springs.stiffness = wp.array([1, {rest}], float, device="cpu"), 2.0
     strains, energy = (wp.zeros(k, requires_grad=True, device="cpu") for k in (2, 1))

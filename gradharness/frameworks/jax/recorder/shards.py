@@ -1,4 +1,4 @@
-"""`shard_map` on one device, as a `vmap` over the shards, so that the ops within can be recorded."""
+"""`shard_map` on one device, as a `vmap` over the shards, so that its ops can be recorded."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager

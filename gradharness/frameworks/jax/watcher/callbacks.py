@@ -26,8 +26,8 @@ class Gradients:
     count: int = 0
     first_bad: int | None = None  # of the last streak that is not finite
     ends_badly: bool = False
-    has_spoiled_weights: bool = False  # they were finite at `first_bad`, and later were not
-    had_finite_weights: bool = True
+    had_finite_weights: bool = True  # at `first_bad`
+    has_finite_weights: bool = True  # at the last
     make_record: Callable[[], Record] | None = None  # of `first_bad`, or else of the last
 
 
@@ -56,9 +56,23 @@ def call_back(closed: Any, primals: Any, results: Any) -> None:
     """`closed` is the program of the function that was differentiated."""
     callback = partial(_called_back, closed.jaxpr, weight_names(primals))
     leaves = jax.tree.leaves(primals)
-    jax.debug.callback(
-        callback, are_finite(results).all(), are_finite(leaves).all(), closed.consts, leaves
+    flags = are_finite(results).all(), are_finite(leaves).all()
+    jax.debug.callback(callback, *_failing_sample(*flags, closed.consts, leaves))
+
+
+@jax.custom_batching.custom_vmap
+def _failing_sample(*operands: Any) -> Any:
+    """Under `vmap`, the batch is one step, for which its first bad sample stands."""
+    return operands
+
+
+@_failing_sample.def_vmap
+def _of_a_batch(_: int, are_batched: Any, *operands: Any) -> Any:
+    place = jnp.argmin(operands[0]) if are_batched[0] else 0
+    own = jax.tree.map(
+        lambda x, is_batched: x[place] if is_batched else x, operands, tuple(are_batched)
     )
+    return _failing_sample(*own), jax.tree.map(lambda _: False, own)
 
 
 def _called_back(
@@ -70,8 +84,7 @@ def _called_back(
         own.make_record = partial(record_of_program, jaxpr, consts, args, names)
     if is_new_streak:
         own.first_bad, own.had_finite_weights = own.count, bool(has_finite_weights)
-    own.ends_badly = not is_finite
-    own.has_spoiled_weights = own.ends_badly and own.had_finite_weights and not has_finite_weights
+    own.ends_badly, own.has_finite_weights = not is_finite, bool(has_finite_weights)
     own.count += 1
 
 

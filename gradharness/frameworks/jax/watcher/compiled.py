@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 from jax._src import core
 
+from gradharness.diagnosis.failure import Failure
 from gradharness.diagnosis.growth import LOSS, WEIGHTS
-from gradharness.diagnosis.session import Failure, Session
+from gradharness.diagnosis.session import Session
 from gradharness.diagnosis.settings import Stop
 from gradharness.frameworks.jax.watcher import callbacks, gauge
 from gradharness.frameworks.jax.watcher.callbacks import Gradients
@@ -52,16 +53,17 @@ class CompiledStep:
     def __init__(
         self,
         session: Session,
-        function: Callable[..., Any] | None,
+        function: Callable[..., Any],
         use: Use,
         names: Sequence[str] = (),
         program_of: Callable[[Arguments], Any] | None = None,
     ) -> None:
-        """The names are those of its parameters. `program_of` gives its jaxpr as it was compiled."""
+        """The names are those of its parameters. `program_of` gives its jaxpr as compiled."""
         self._session, self._use, self._names, self._program_of = session, use, names, program_of
         # A function of its own, so that nothing is donated and no cache is shared.
-        self._again = function and jax.jit(lambda *args, **kwargs: function(*args, **kwargs))
+        self._again = jax.jit(lambda *args, **kwargs: function(*args, **kwargs))
         self.calls = 0
+        self._had_finite_weights = True  # at its last failure
         self._harmless: set[int] = set()  # the places of results that are not finite by design
         self._suspicion: _Suspicion | None = None
         self._unchecked: tuple[Arguments, Site] | None = None
@@ -99,6 +101,8 @@ class CompiledStep:
             sizes, bad = gauge.measure(arrays)
             self.calls += 1
             history = _history(arrays, sizes)
+            if self._session.is_failing and self._has_lost_its_weights(given):
+                self._session.spoiled(None)
             if bad and not self._harmless.issuperset(bad):
                 self._examine(given, arrays, [k for k in bad if k not in self._harmless], history)
             elif self._is_due():
@@ -106,6 +110,13 @@ class CompiledStep:
             else:
                 self._unchecked = (given, here()) if self._use is Use.TESTED else None
                 self._session.sound(history)
+
+    def _has_lost_its_weights(self, given: Arguments) -> bool:
+        """An update outside the program may have spoiled them. A bad batch does not count."""
+        has_bad_arguments = (
+            self._had_finite_weights and gauge.measure(gauge.floating_leaves(given))[1]
+        )
+        return bool(has_bad_arguments) and not self._rerun(given).gradients.has_finite_weights
 
     def _is_due(self) -> bool:
         """A step that hides its NaN must run twice for that to show, so only some do."""
@@ -150,10 +161,9 @@ class CompiledStep:
             session.sound(history)
             return
         self._suspicion = _Suspicion(refs, None, [])
-        if not gradients.had_finite_weights:
-            session.spoiled(None)
+        self._had_finite_weights = gradients.had_finite_weights
         session.failed(self._failure(given, site, gradients, partial(whole, None)), history)
-        if gradients.has_spoiled_weights:
+        if gradients.had_finite_weights and not gradients.has_finite_weights:
             session.spoiled(None)
         elif gradients.first_bad is not None and not gradients.ends_badly:
             session.recovered()
@@ -176,7 +186,7 @@ class CompiledStep:
 
     def _named(self, given: Arguments) -> dict[str, Any]:
         """Its leaves, in the order of its jaxpr."""
-        found = {}
+        found: dict[str, Any] = {}
         for (kind, place, *path), leaf in jax.tree.flatten_with_path(tuple(given))[0]:
             own = (
                 *self._names,

@@ -8,8 +8,9 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, NamedTuple
+from typing import Any
 from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
@@ -17,8 +18,9 @@ import jax
 from jax._src import api, core
 from jax._src.interpreters import ad
 
+from gradharness.diagnosis.failure import Failure
 from gradharness.diagnosis.growth import LOSS, WEIGHTS
-from gradharness.diagnosis.session import Failure, Session
+from gradharness.diagnosis.session import Session
 from gradharness.diagnosis.variables import variable_names
 from gradharness.frameworks.jax.recorder.trace import record_of
 from gradharness.frameworks.jax.watcher import callbacks, gauge
@@ -48,7 +50,8 @@ def _deeper(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         _thread.depth -= 1
 
 
-class _Differentiated(NamedTuple):
+@dataclass
+class _Differentiated:
     function: Callable[..., Any]
     primals: Any
     has_aux: bool
@@ -125,11 +128,11 @@ class Derivatives:
             self._steps[site := here()] += 1
             had_finite_weights = self._had_finite_weights
             self._had_finite_weights = not bad or bad[-1] < len(results)
+            if had_finite_weights and not self._had_finite_weights:
+                self._session.spoiled(None)  # if the last step failed
             if not bad or bad[0] >= len(results):
                 self._session.sound(history)
                 return
-            if had_finite_weights and not self._had_finite_weights:
-                self._session.spoiled(None)
             failure = None if self._session.is_settled else self._failure(own, results, site)
             self._session.failed(failure, history)
 

@@ -1,4 +1,4 @@
-"""A failed step as files that replay it elsewhere: its arrays, and its program as JAX exports it."""
+"""A failed step as files that replay it elsewhere: its arrays, and its exported program."""
 
 import pickle
 from dataclasses import replace

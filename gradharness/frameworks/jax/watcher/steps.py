@@ -1,27 +1,27 @@
-"""Watching JAX: finding each call of a program that takes a derivative, and each eager derivative."""
+"""Watching JAX: each eager derivative, and each call of a program that takes one."""
 
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial, wraps
+from functools import partial, wraps
 from typing import Any
 from unittest.mock import patch
 from weakref import WeakKeyDictionary, WeakSet
 
 import jax
-import jax.numpy as jnp
 from jax._src import config, core, pjit, stages
 
 from gradharness.diagnosis.attaching import after_import
 from gradharness.diagnosis.session import Session
 from gradharness.frameworks.jax.watcher.callbacks import CALLING_BACK
-from gradharness.frameworks.jax.watcher.compiled import Arguments, CompiledStep, parameter_names
+from gradharness.frameworks.jax.watcher.compiled import Arguments, CompiledStep
 from gradharness.frameworks.jax.watcher.gradients import (
     Derivatives,
     callable_twice,
     is_within_a_derivative,
 )
+from gradharness.frameworks.jax.watcher.jitted import JittedFunction, key_of, statics_of
 from gradharness.frameworks.jax.watcher.probes import prove_watcher
 from gradharness.frameworks.jax.watcher.programs import Use, use_of_derivatives
 from gradharness.record.sites import Site, here
@@ -58,78 +58,6 @@ def watching(session: Session) -> Iterator[None]:
         yield
 
 
-@jax.jit
-def _copied(tree: Any) -> Any:
-    return jax.tree.map(jnp.copy, tree)
-
-
-class _Program:
-    """A jitted function that takes a derivative, under one choice of its static arguments."""
-
-    def __init__(
-        self, session: Session, function: Any, jit_info: Any, given: Arguments, closed: Any
-    ) -> None:
-        self.function, self.jit_info, self.closed = function, jit_info, closed
-        places, words = _statics(jit_info, given)
-        self._static_places, self._static_words = places, words
-        own = [k for k in range(len(given.args) + 64) if k not in places]
-        self._donated = [own.index(k) for k in jit_info.donate_argnums if k in own]
-
-        def whole(args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-            rest = iter(args)
-            merged = (
-                places[k] if k in places else next(rest) for k in range(len(args) + len(places))
-            )
-            return tuple(merged), kwargs | words
-
-        def of_arrays(*args: Any, **kwargs: Any) -> Any:
-            args, kwargs = whole(args, kwargs)
-            return function(*args, **kwargs)
-
-        def program_of(arguments: Arguments) -> Any:
-            return pjit._infer_params(function, jit_info, *whole(*arguments))[0].params["jaxpr"]
-
-        use = use_of_derivatives(closed.jaxpr)
-        use = Use.PASSED_ON if closed.jaxpr.effects else use  # none may happen twice in a sound run
-        names = [x for k, x in enumerate(parameter_names(function)) if k not in places]
-        self.step = CompiledStep(session, of_arrays, use, names, program_of)
-
-    @cached_property
-    def twin(self) -> Any:
-        """The same function, whose fast path stays open. It uses up no argument."""
-        keeping = self.jit_info._replace(donate_argnums=(), donate_argnames=())
-        return pjit._cpp_pjit(self.function, keeping)
-
-    def without_statics(self, given: Arguments) -> Arguments:
-        if not (self._static_places or self._static_words):
-            return given
-        args = (x for k, x in enumerate(given.args) if k not in self._static_places)
-        return Arguments(
-            tuple(args), {k: x for k, x in given.kwargs.items() if k not in self._static_words}
-        )
-
-    def kept(self, given: Arguments) -> Arguments:
-        """With copies of the arrays that an executable will use up."""
-        places = {k: given.args[k] for k in self._donated if k < len(given.args)}
-        words = {k: given.kwargs[k] for k in self.jit_info.donate_argnames if k in given.kwargs}
-        if not (places or words):
-            return given
-        places, words = _copied((places, words))
-        return Arguments(tuple(places.get(*x) for x in enumerate(given.args)), given.kwargs | words)
-
-
-def _statics(jit_info: Any, given: Arguments) -> tuple[dict[int, Any], dict[str, Any]]:
-    count = len(given.args)
-    places = {k % count: given.args[k] for k in jit_info.static_argnums if -count <= k < count}
-    return places, {k: given.kwargs[k] for k in jit_info.static_argnames if k in given.kwargs}
-
-
-def _key(jit_info: Any, given: Arguments) -> Any:
-    if not (jit_info.static_argnums or jit_info.static_argnames):
-        return id(jit_info)
-    return id(jit_info), *(tuple(x.items()) for x in _statics(jit_info, given))
-
-
 class _Thread(threading.local):
     jit_info: Any = None
     in_loop: list[Use] | None = None  # what the programs of an eager loop do
@@ -139,8 +67,8 @@ class _Watcher:
     def __init__(self, session: Session) -> None:
         self._session, self._thread = session, _Thread()
         self._infer, self._execute = pjit._infer_params, pjit._run_python_pjit
-        self._programs: dict[Any, _Program] = {}  # the latest
-        self._lowered: WeakKeyDictionary[Any, Callable[[Any], _Program]] = WeakKeyDictionary()
+        self._programs: dict[Any, JittedFunction] = {}  # the latest
+        self._lowered: WeakKeyDictionary[Any, Callable[[Any], JittedFunction]] = WeakKeyDictionary()
         self._steps: WeakSet[CompiledStep] = WeakSet()
         self._loops: dict[Site, int] = {}
 
@@ -152,23 +80,20 @@ class _Watcher:
     def infer_params(self, function: Any, jit_info: Any, args: Any, kwargs: Any) -> Any:
         """A program that is known is given to `run_compiled` in place of its parameters."""
         caller, given = sys._getframe(1).f_code.co_name, Arguments(args, kwargs)
-        if caller == "cache_miss" and self._programs and self._is_outermost():
-            if program := self._programs.get(_key(jit_info, given)):
-                return program, None
+        is_a_step = caller == "cache_miss" and self._programs and self._is_outermost()
+        if is_a_step and (program := self._programs.get(key_of(jit_info, given))):
+            return program, None
         result = self._infer(function, jit_info, args, kwargs)
         self._thread.jit_info = jit_info
         if caller == "jit_trace" and self._is_outermost():
-            shapes = Arguments(
-                tuple(x if k in _statics(jit_info, given)[0] else None for k, x in enumerate(args)),
-                _statics(jit_info, given)[1],
-            )
-            make = partial(_Program, self._session, function, jit_info, shapes)
+            statics = statics_of(jit_info, given)
+            make = partial(JittedFunction, self._session, function, jit_info, statics)
             self._lowered[result[0].params["jaxpr"]] = make
         return result
 
     def run_compiled(self, p: Any, flat: Any, function: Any, args: Any, kwargs: Any) -> Any:
         given, program = Arguments(args, kwargs), p
-        if not isinstance(p, _Program):
+        if not isinstance(p, JittedFunction):
             closed, jit_info = p.params["jaxpr"], self._thread.jit_info
             use = use_of_derivatives(closed.jaxpr) if _WATCHED.value else Use.NONE
             if use is Use.NONE:
@@ -178,9 +103,11 @@ class _Watcher:
                     self._thread.in_loop.append(use)
                 results = self._execute(p, flat, function, args, kwargs)
                 return (*results[:5], None, *results[6:])
-            program = _Program(self._session, function, jit_info, given, closed)
+            program = JittedFunction(
+                self._session, function, jit_info, statics_of(jit_info, given), closed
+            )
             self._programs = dict([*self._programs.items()][1 - _MOST_PROGRAMS :])
-            self._programs[_key(jit_info, given)] = program
+            self._programs[key_of(jit_info, given)] = program
             self._steps.add(program.step)
         run = partial(program.twin, *args, **kwargs)
         results = self._take_step(program, program.without_statics(given), run, donates=False)
@@ -188,7 +115,7 @@ class _Watcher:
         return results, [], None, [], program.closed, None, None, []
 
     def _take_step(
-        self, program: _Program, own: Arguments, run: Callable[[], Any], donates: bool
+        self, program: JittedFunction, own: Arguments, run: Callable[[], Any], donates: bool
     ) -> Any:
         before = _WATCHED.swap_local(False)
         try:

@@ -83,19 +83,17 @@ class Dispatch(TorchDispatchMode):
         self, func: Any, name: str, args: Any, kwargs: Any, read: Any, how: Circumstances
     ) -> tuple[Op, Any, Any]:
         """An op that calls the function again, and its arguments with values for their tensors."""
-        devices: dict[Value, Any] = {}
-        dtypes: dict[Value, Any] = {}
+        given: dict[Value, Tensor] = {}
 
         def value_of(tensor: Tensor) -> Value:
-            devices[value := read(tensor)] = tensor.device
-            dtypes[value] = tensor.dtype
+            given[value := read(tensor)] = tensor
             return value
 
         args, kwargs = mapped((args, kwargs), Tensor, value_of)
-        inputs = list(devices)
+        inputs, tensors = list(given), given.values()
         function = CallAgain(func, args, kwargs, inputs)
-        kernel = TorchKernel(function, [x.moves for x in inputs], [*devices.values()], how)
-        kernel.dtypes = [*dtypes.values()]
+        kernel = TorchKernel(function, [x.moves for x in inputs], [x.device for x in tensors], how)
+        kernel.dtypes, kernel.layouts = [x.dtype for x in tensors], [x.layout for x in tensors]
         return Op(name, self.site(), kernel, inputs), args, kwargs
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -109,9 +109,13 @@ class TorchKernel:
         self.function, self._moving, self.devices = function, moving, devices
         self.circumstances = circumstances or Circumstances()
         self.dtypes: Sequence[torch.dtype] = ()  # of its inputs, where it was recorded
+        self.layouts: Sequence[torch.layout] = ()  # an array is dense, though its tensor was not
 
     def tensors(self, inputs: Sequence[Array]) -> list[Tensor]:
         tensors = [*map(to_tensor, inputs, self.devices or ["cpu"] * len(inputs))]
+        for k, layout in enumerate(self.layouts):
+            if layout in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc):
+                tensors[k] = tensors[k].to_sparse(layout=layout)
         moving = self._moving or [*map(can_move, tensors)]
         return [x.requires_grad_(moves) for x, moves in zip(tensors, moving, strict=True)]
 

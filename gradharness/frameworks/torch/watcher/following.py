@@ -197,7 +197,7 @@ def _taping_batches(function: Callable[..., Any], replay: Any) -> Callable[..., 
 
 
 def keep_from_dynamo(*codes: Any) -> None:
-    """Where a compiled function falls back to Python, Dynamo must not take ours for code to compile."""
+    """Where a compiled function falls back to Python, Dynamo must not compile our code."""
     skip = eval_frame._FrameAction.SKIP
     for code in codes:
         eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(skip, skip))

@@ -31,7 +31,7 @@ def unobserved() -> Iterator[None]:
 
 
 def unbatched(tensor: Tensor) -> tuple[Tensor, list[int]]:
-    """Without the wrappers of `torch.func`, and the levels of `vmap` that its first axes are for."""
+    """Without the wrappers of `torch.func`, and the levels of `vmap` of its first axes."""
     if _functorch.is_legacy_batchedtensor(tensor):
         return torch._remove_batch_dim(tensor, 1, 1, 0), [0]
     if not _functorch.is_functorch_wrapped_tensor(tensor):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from gradharness.diagnosis.session import Failure, Session
+from gradharness.diagnosis.failure import Failure
+from gradharness.diagnosis.session import Session
 from gradharness.errors import is_validation
 from gradharness.frameworks.torch.recorder.kernels import among
 from gradharness.frameworks.torch.watcher import gauge
@@ -74,7 +75,7 @@ class LooseEnds:
         return [end.norm for end in self._ends.values()]
 
     def settle(self, sizes: Sequence[float], step: Sequence[Any] = ()) -> None:
-        """A number that shares its history with a step is that step's loss, or a statistic of it."""
+        """A number that shares its history with a step is its loss, or a statistic of it."""
         ends, self._ends = self._ends, {}
         counted: set[TapedCall] | None = None
         for end, size in zip(ends.values(), sizes, strict=False):
@@ -117,7 +118,7 @@ class LooseEnds:
 
 
 def _tensors_in_hand(error: BaseException) -> Iterator[Tensor]:
-    """Those of the frames that raised, as a distribution's that refuses a NaN. The nearest first."""
+    """Those of the frames that raised, as a distribution does at a NaN. The nearest first."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     for frame in frames[:-4:-1]:
         for name, thing in list(frame.f_locals.items()):

@@ -1,7 +1,8 @@
-"""An optimiser's `step`. Its many small calls are no part of a loss, so they run outside the mode."""
+"""An optimiser's `step`. Its many small calls are no part of a loss, and are not followed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch.optim.optimizer import (
 )
 
 from gradharness.frameworks.torch.watcher.following import Follower, keep_from_dynamo, own_follower
+from gradharness.record.sites import definition_of, is_installed
 
 
 @contextmanager
@@ -18,7 +20,8 @@ def watching_optimizers(after_an_update: Callable[[Any], None]) -> Iterator[None
     def before(optimizer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if torch.compiler.is_compiling():
             return None
-        if not (follower := own_follower()) or not follower.step_aside():
+        follower = own_follower()
+        if not follower or _is_the_users(type(optimizer).step) or not follower.step_aside():
             return None
 
         def followed(closure: Any) -> Any:
@@ -35,6 +38,13 @@ def watching_optimizers(after_an_update: Callable[[Any], None]) -> Iterator[None
     keep_from_dynamo(before.__code__, after.__code__)
     with register_optimizer_step_pre_hook(before), register_optimizer_step_post_hook(after):
         yield
+
+
+@cache
+def _is_the_users(step: Any) -> bool:
+    """Then a fault in its `step` is worth following to the line."""
+    file = definition_of(step).file
+    return bool(file) and not is_installed(file)
 
 
 def _within(follower: Follower, closure: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Where a call of torch stands: its line, and its module. This runs for every call, so it is lean."""
+"""Where a call of torch stands: its line, and its module. It runs for every call."""
 
 import re
 import sys
@@ -50,7 +50,7 @@ class Places:
 
     def of(self, frame: FrameType | None) -> Place:
         if self.known_site is not None:
-            return self.known_site  # type: ignore[no-any-return]
+            return self.known_site
         callee, inner, inner_offset, own, own_offset = None, None, 0, None, 0
         while frame is not None:
             code = frame.f_code
@@ -60,7 +60,7 @@ class Places:
                     return around[0], callee, inner, inner_offset, own, own_offset
                 if inner is not None:
                     return around[0], callee, inner, inner_offset, around[4], around[5]
-                return around  # type: ignore[no-any-return]
+                return around
             if own is None:
                 kind = _kinds.get(code.co_filename)
                 if kind is None:
@@ -85,7 +85,7 @@ class Places:
         return place
 
     def _learn(self, module: Module) -> None:
-        """The paths of the whole model, which is the outermost running module that holds this one."""
+        """The paths within the outermost running module that holds this one."""
         holders = (x for x in _running_modules() if any(module is y for y in x.modules()))
         root = [module, *(x for x in holders if type(x).__name__ not in _PARALLEL)][-1]
         self._roots = [x for x in self._roots if x() is not None] + [weakref.ref(root)]
@@ -114,9 +114,9 @@ def _running_modules() -> Iterator[Module]:
     """Innermost first. A trainer calls a model's `training_step`, and not the model."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        if frame.f_code is _MODULE_CALL or frame.f_code.co_name.endswith("_step"):
-            if isinstance(module := frame.f_locals.get("self"), Module):
-                yield module
+        is_a_call = frame.f_code is _MODULE_CALL or frame.f_code.co_name.endswith("_step")
+        if is_a_call and isinstance(module := frame.f_locals.get("self"), Module):
+            yield module
         frame = frame.f_back
 
 

@@ -34,10 +34,8 @@ def _reaches_the_engine(use: Callable[[], object]) -> bool:
 
 
 def _sees_forward_mode() -> bool:
-    seen: list[Any] = []
-    with following(Tape(), {"_unpack_dual": lambda *call: seen.append(call) or (None, None)}):
-        torch.autograd.forward_ad.unpack_dual(_ones(), level=0)
-    return bool(seen)
+    with following(Tape(), {"_unpack_dual": lambda *_: ("seen", None)}):
+        return bool(torch.autograd.forward_ad.unpack_dual(_ones(), level=0).primal == "seen")
 
 
 def _sees_modules() -> bool:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import torch.distributed as dist
 
 from gradharness.diagnosis import settings
-from gradharness.diagnosis.session import Peers
+from gradharness.diagnosis.listeners import Peers
 
 if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis

@@ -179,7 +179,7 @@ def _is_alike(again: Any, kept: Input) -> bool:
     if isinstance(again, Batch) or again.shape != kept.copy.shape:
         return False
     with aside():
-        own, then = again.detach().cpu(), kept.copy
+        own, then = again.detach().to_dense().cpu(), kept.copy.to_dense()
         if can_move(then) and not then.isfinite().all():
             return bool(torch.equal(own.isfinite(), then.isfinite()))
         return bool(torch.equal(own, then))

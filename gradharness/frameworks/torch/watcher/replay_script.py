@@ -1,4 +1,4 @@
-"""A failed step as files that replay it elsewhere: its arrays, and a script with a line for each op."""
+"""A failed step as files that replay it elsewhere: its arrays, and a script of its ops."""
 
 import inspect
 import sys
@@ -161,7 +161,7 @@ def _path_of(function: Any) -> str | None:
 
 
 def _pickled(calls: list[Any]) -> bytes:
-    """Our code and the user's own modules go into it whole, since the other machine may not have them."""
+    """With our code and the user's own in it, which the other machine may not have."""
     files = {
         module: getattr(module, "__dict__", {}).get("__file__")
         for module in list(sys.modules.values())

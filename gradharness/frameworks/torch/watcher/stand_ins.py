@@ -76,7 +76,7 @@ def out_of_vmap(tensor: Any, level: int, size: int, axis: int) -> Any:
 
 @dataclass
 class Received:
-    """For a call that communicates. Its results are kept, since no other rank would answer again."""
+    """For a call that communicates. Its results are kept, since no rank would answer again."""
 
     results: list[Tensor]
 

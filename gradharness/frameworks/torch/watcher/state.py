@@ -87,8 +87,9 @@ class State:
         if key.is_buffer:
             self._writes[key] = [*self._writes.get(key, ())[1 - _WRITES_KEPT :], call]
         elif key.slot != "grad" or _is_the_users(call):
-            with gauge.unobserved():
-                (norm,) = gauge.norms([target if written is None else written])
+            with gauge.unobserved():  # by a norm that cannot overflow, as the tensor is not kept
+                numbers = gauge.numbers_of(target if written is None else written)
+                norm = torch.linalg.vector_norm(numbers, math.inf if numbers.numel() else 2)
             self.unread[key] = Measure(norm, call)
 
     def note_update(self, optimizer: Any, place: Place, largest_gradient: float) -> None:
@@ -97,7 +98,8 @@ class State:
         settings = [group | {"params": [*map(id, group["params"])]} for group in groups]
         dtypes = {id(x): x.dtype for x in weights}
         update = Update(weakref.ref(optimizer), type(optimizer).__name__, place, settings, dtypes)
-        tensors = {Key(id(x)): x for x in weights}
+        written = {key for key, x in self.unread.items() if isinstance(x.writer, TapedCall)}
+        tensors = {Key(id(x)): x for x in weights if Key(id(x)) not in written}
         # Its state follows from the gradients, so it can overflow only if their squares are large.
         limit = min((torch.finfo(x).max for x in set(dtypes.values())), default=0) ** 0.5 / 4
         if not largest_gradient < limit or optimizer not in self._optimizers:
@@ -134,7 +136,10 @@ class State:
         for key in (key for key in now if not is_finite[key] and key.slot != "grad"):
             writer = unread[key].writer
             tensor = writer.tensor(*key[:2]) if isinstance(writer, Update) else live.get(key)
-            is_finite[key] = tensor is not None and gauge.is_finite(tensor)
+            if tensor is not None:
+                is_finite[key] = gauge.is_finite(tensor)
+            elif isinstance(writer, Update) and writer.dtypes[key.owner] != torch.float16:
+                is_finite[key] = not math.isnan(now[key])  # an infinity may be the norm's own
             # A mere leaf may be a batch, at the address of an earlier one.
             is_state = writer is not None or key.is_buffer or isinstance(tensor, Parameter)
             is_news = before.get(key, writer is not None and bool(key.slot or math.isnan(now[key])))

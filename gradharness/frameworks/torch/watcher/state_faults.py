@@ -70,7 +70,7 @@ def _origins(
     for call in (x for x in writers if isinstance(x, TapedCall) and x.args is not None):
         for source in (Source(call, 0), *among((call.args, call.kwargs), Source)):
             total = TapedCall(torch.sum, [source], {}, call.place, order=1 << 62)
-            roots = [Source(total, 0)], [None], []
+            roots: Any = [Source(total, 0)], [None], []
             found = explanation(session, tape, roots, site_of(call.place))()
             if found.reach is Reach.OP and found.culprit.op != "sum":
                 yield found
@@ -84,7 +84,7 @@ def _placed(op: str, site: Site, edge: str, advice: str) -> Diagnosis:
 
 
 def _of_a_write(writers: Sequence[Any], spoiled: Spoiled, name: str) -> Diagnosis:
-    what = f"the {'buffer' if spoiled.key.is_buffer else 'weight'} {name}"
+    what = f"the buffer {name}" if spoiled.key.is_buffer else name
     if not writers:
         edge = f"{what} is no longer finite, and what wrote it was not seen"
         return _placed("unknown", here(), edge, "Look at what writes it between two steps.")

@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from gradharness.diagnosis.attaching import after_import
+from gradharness.diagnosis.failure import Failure
 from gradharness.diagnosis.growth import LOSS, WEIGHTS
-from gradharness.diagnosis.session import Failure, Session
+from gradharness.diagnosis.session import Session
 from gradharness.frameworks.torch.recorder.kernels import among
 from gradharness.frameworks.torch.watcher import gauge
 from gradharness.frameworks.torch.watcher.backward import Backward, running_the_engine_by
 from gradharness.frameworks.torch.watcher.compiled import following_graphs
+from gradharness.frameworks.torch.watcher.cuda_graphs import Screen, screening_replays
 from gradharness.frameworks.torch.watcher.explaining import explanation
 from gradharness.frameworks.torch.watcher.following import Handler, announcing_the_rest, following
 from gradharness.frameworks.torch.watcher.loose_ends import LooseEnds
@@ -47,6 +49,7 @@ def watching(session: Session) -> Iterator[None]:
         stack.enter_context(watcher.threads.followed())
         stack.enter_context(running_the_engine_by(watcher.backward))
         stack.enter_context(watching_optimizers(watcher.after_an_update))
+        stack.enter_context(screening_replays(watcher.captured))
         stack.enter_context(patch.object(torch.amp.GradScaler, "scale", scale))
         after_import("torch._dynamo", lambda _: following_graphs(watcher.compiled_gradient))
         yield
@@ -64,6 +67,7 @@ class _Watcher:
             "_unpack_dual": self._tangent,
             "__set__": self._assignment,
         }
+        self.captured: list[Screen] = []
         self.threads = Threads(partial(following, self._tape, handlers))
         self.start_afresh()
 
@@ -97,23 +101,33 @@ class _Watcher:
         follower.step_back()  # an optimiser's step may have raised, or may run the model itself
         result = call.run_on(follower)
         with self._at_work():
-            sources = [*map(self._tape.source_of, call.roots)]
-            wanted = call.inputs and [*map(self._tape.source_of, call.inputs)]
-            roots = sources, [*map(_plain_seed, call.seeds)], wanted
-            nested, self._nested_leaves = self._nested_leaves, []
-            try:
-                if gauge.is_capturing():
-                    self._session.note_unwatched("steps in a CUDA graph are not watched")
-                elif call.is_inner:
-                    self._loose.inner_gradient(among(result, Tensor), roots)
-                else:
-                    leaves = [*{id(x): x for x in (*call.leaves(), *nested)}.values()]
-                    given = among(result, Tensor) if call.returns_gradients else None
-                    self._screen(call.roots, given, leaves, roots)
-            finally:
-                if not call.keeps_graph:
-                    release(sources)
+            self._after(call, among(result, Tensor))
         return result
+
+    def _after(self, call: Backward, gradients: list[Tensor]) -> None:
+        sources = [*map(self._tape.source_of, call.roots)]
+        wanted = call.inputs and [*map(self._tape.source_of, call.inputs)]
+        roots = sources, [*map(_plain_seed, call.seeds)], wanted
+        nested, self._nested_leaves = self._nested_leaves, []
+        if call.is_inner:
+            self._loose.inner_gradient(gradients, roots)
+            return
+        leaves = [*{id(x): x for x in (*call.leaves(), *nested)}.values()]
+        given = gradients if call.returns_gradients else None
+        if gauge.is_capturing():  # its tensors, and so its tape, hold for every replay
+            values = [x.detach() for x in call.roots]
+            self.captured.append(partial(self._screen_a_replay, values, given, leaves, roots))
+            return
+        try:
+            self._screen(call.roots, given, leaves, roots)
+        finally:
+            if not call.keeps_graph:
+                release(sources)
+
+    def _screen_a_replay(self, *step: Any) -> None:
+        if not self._is_idle() and torch._C._current_graph_task_id() == -1:
+            with self._at_work():
+                self._screen(*step)
 
     def _tangent(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Forward mode ends where a tangent is taken out of its tensor."""
@@ -165,16 +179,16 @@ class _Watcher:
         if spoiled and not spoiled.key.is_buffer:  # by the last step's update
             self._spoil(spoiled, roots[0])
             spoiled = None
+        is_suspect = (is_bad or session.is_failing) and not session.is_settled
+        are_finite = not is_suspect or all(map(gauge.is_finite, weights))
+        if self._had_finite_weights and not are_finite and not shards:
+            session.spoiled(None)  # if the last step failed
+        self._had_finite_weights = are_finite
         if not is_bad:
-            self._had_finite_weights = True
             session.sound(history)
             if spoiled:
                 self._spoil(spoiled, roots[0])
             return
-        are_finite = session.is_settled or all(map(gauge.is_finite, weights))
-        if session.is_failing and self._had_finite_weights and not are_finite and not shards:
-            session.spoiled(None)
-        self._had_finite_weights = are_finite
         session.failed(self._failure(roots, screened, leaves, scaler, losses), history)
         if spoiled or any(_is_a_nan_weight(x) for x in weights if not are_finite):
             session.spoiled(None)

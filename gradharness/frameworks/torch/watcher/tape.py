@@ -295,8 +295,12 @@ def _loosened(things: Iterable[Any], sizes: list[int]) -> list[Any]:
     for thing in things:
         kind = type(thing)
         if kind is Source:
-            call, output = thing.call, thing.output
-            thing = Faint(weakref.ref(call), output) if call.moves else Source(call, output)
+            if thing.call.moves:
+                thing = Faint(weakref.ref(thing.call), thing.output)
+            elif (
+                thing.kept is not None and thing.kept.ndim
+            ):  # a single number costs nothing to keep
+                thing = Source(thing.call, thing.output)
         elif kind is Parameter:
             thing = Faint(weakref.ref(thing))
         elif kind is tuple or kind is list:

@@ -1,4 +1,4 @@
-"""Giving each thread of a watched program its follower. A mode of torch holds in one thread only."""
+"""Giving each thread of a watched program its follower. A mode holds in one thread only."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -138,7 +138,7 @@ class CopiedTape:
         """A copy has no launch, and the keys of its target and its source."""
         if callable(launch):
             held = inspect.getclosurevars(launch).nonlocals if inspect.isfunction(launch) else {}
-            ends = [held.get("dest"), held.get("src")]
+            ends: list[Any] = [held.get("dest"), held.get("src")]
             is_copy = all(isinstance(x, wp.array) for x in ends) and ends[0].shape == ends[1].shape
             return (None, [self._keep(x, "") for x in ends], Site()) if is_copy else None
         kernel, dim, _, inputs, outputs, device, block_dim, metadata = launch[:8]
@@ -180,7 +180,8 @@ class CopiedTape:
                 ", ".join(filter(None, map(self._names.get, keys))),
             )
             op = Op(code.co_name, site, launch, inputs, locate=launch.locate)
-            op.note = f"in launch {len(record.ops)} of the tape, of {code.co_name} on {arrays} at {shown_place(*site[:2])}"
+            op.note = f"in launch {len(record.ops)} of the tape, of {code.co_name} on {arrays}"
+            op.note += f" at {shown_place(*site[:2])}"
             outputs = record.add(op, launch.run(record.arrays(inputs)), [x.moves for x in inputs])
             for key, value in zip(keys, outputs, strict=True):
                 latest[key], value.name = value, self._names[key]
@@ -192,7 +193,7 @@ class CopiedTape:
         self, launch: KernelLaunch, keys: list[Any], known: dict[Any, Array]
     ) -> list[Array]:
         """An array that is new to the tape began with zeros, if this launch writes to it."""
-        now = [known.get(key, self._numbers[key]) for key in keys]
+        now = [(known if key in known else self._numbers)[key] for key in keys]
         if len(known) == len(keys):
             return now
         trial = [np.where(np.isfinite(x), x, np.ones_like(x)) if is_inexact(x) else x for x in now]

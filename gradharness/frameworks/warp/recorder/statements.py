@@ -40,13 +40,16 @@ template <unsigned R, unsigned C, class T, class F> void each(const wp::mat_t<R,
     for (unsigned i = 0; i < R * C; ++i) each(x.data[i / C][i % C], f); }
 template <class T, class F> void each(const wp::quat_t<T>& x, F f) {
     each(x.x, f); each(x.y, f); each(x.z, f); each(x.w, f); }
-template <class T, class F> void each(const wp::transform_t<T>& x, F f) { each(x.p, f); each(x.q, f); }
+template <class T, class F> void each(const wp::transform_t<T>& x, F f) {
+    each(x.p, f); each(x.q, f); }
 template <class... T> bool finite(const T&... x) {
-    bool all = true; (each(x, [&](double v) { all = all && __builtin_isfinite(v); }), ...); return all; }
+    bool all = true; (each(x, [&](double v) { all = all && __builtin_isfinite(v); }), ...);
+    return all; }
 inline double* row(int k) { return (double*)ADDRESS + k * WIDTH; }
 template <class... T> bool note(int k, const T&... x) {
     double* own = row(k); int count = 0, place = 0;
-    auto keep = [&](double v) { if (count < MOST) { own[3 + 2 * count] = place; own[4 + 2 * count++] = v; } };
+    auto keep = [&](double v) {
+        if (count < MOST) { own[3 + 2 * count] = place; own[4 + 2 * count++] = v; } };
     if (own[1]++ == 0) { ((each(x, keep), ++place), ...); own[2] = count; }
     return own[0] != 0; }
 template <class T> void heal(T& x) { if (!finite(x)) __builtin_memset((void*)&x, 0, sizeof(x)); }

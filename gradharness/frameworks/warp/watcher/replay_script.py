@@ -60,7 +60,7 @@ def replay_files(record: Record) -> dict[str, bytes]:
         launches.append(
             f"    wp.launch({kernel.__name__}, {launch.dim}, [{args}])  {place_comment(op.site)}"
         )
-    seeds = []
+    seeds: list[str] = []
     for value, seed in record.seeds.items():
         arrays[name := f"seed{len(seeds)}"] = seed
         seeds.append(f"{names[value]}: wp.array(load({name!r}), {names[value]}.dtype)")

@@ -9,7 +9,8 @@ from unittest.mock import patch
 import numpy as np
 import warp as wp
 
-from gradharness.diagnosis.session import Failure, Session
+from gradharness.diagnosis.failure import Failure
+from gradharness.diagnosis.session import Session
 from gradharness.diagnosis.variables import variable_names
 from gradharness.frameworks.warp.recorder.launches import CopiedTape, memory_of, numbers_of
 from gradharness.frameworks.warp.watcher.gauge import are_finite
@@ -67,18 +68,17 @@ class _Watcher:
             session.note_unwatched("steps in a CUDA graph are not watched")
             return
         pairs = [(x, gradient) for x, gradient in tape.gradients.items() if isinstance(x, wp.array)]
+        suspects, self._had_bad_gradients = self._had_bad_gradients, set()
+        if suspects and not are_finite([x for x, _ in pairs if memory_of(x) in suspects]):
+            session.spoiled(None)
         if are_finite([*([] if loss is None else [loss]), *(gradient for _, gradient in pairs)]):
-            self._had_bad_gradients = set()
             session.sound()
             return
         if session.is_settled:
             session.failed(None)
             return
-        is_finite = {memory_of(x): are_finite([x]) for x, _ in pairs}
-        if not all(is_finite.get(key, True) for key in self._had_bad_gradients):
-            session.spoiled(None)
-        bad = {memory_of(x) for x, gradient in pairs if not are_finite([gradient])}
-        self._had_bad_gradients = {key for key in bad if is_finite[key]}
+        bad = (x for x, gradient in pairs if not are_finite([gradient]) and are_finite([x]))
+        self._had_bad_gradients = {*map(memory_of, bad)}
         cotangents = [
             (x, np.ones_like(x.numpy()) if seed is None else numbers_of(seed)) for x, seed in seeds
         ]
