@@ -12,6 +12,7 @@ PARTS = (
     "throughput",
     "latency",
     "safe_ops",
+    "drop_ins",
     "transformer",
     "detection",
     "regressions",

@@ -103,9 +103,13 @@ def measure() -> Iterator[Row]:
     yield Row(
         "Its step time in eager torch",
         f"{slow / fast:.2f}× ({slow * 1e3:.0f} ms against {fast * 1e3:.0f} ms)",
+        "≤ 1.25×",
+        slow <= 1.25 * fast,
     )
     more, less = (peak_bytes(training.step) for training in trainings)
     yield Row(
         "The peak memory of its step",
         f"{more / less:.2f}× ({more / 1e6:.0f} MB against {less / 1e6:.0f} MB)",
+        "≤ 1.15×",
+        more <= 1.15 * less,
     )

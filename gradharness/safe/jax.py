@@ -4,6 +4,7 @@ from collections.abc import Callable as _Callable
 
 import jax as _jax
 
+from gradharness.safe._arrays.jax_space import JAX as _JAX
 from gradharness.safe._formulas import ops_for as _ops_for
 from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.jax_call import call as _call
@@ -22,18 +23,11 @@ _NATIVE: dict[str, _Callable[..., _jax.Array]] = {
 }
 
 
-def _where(condition: _jax.Array, x: _jax.Array, y: _jax.Array | float) -> _jax.Array:
-    """Under x64, a bare number would enter the compiled program as a float64."""
-    return _jax.numpy.where(condition, x, _jax.numpy.asarray(y, _jax.numpy.result_type(x, y)))
-
-
 _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "axis", "keepdims")
     for name, op in _ops_for("jax").items()
 }
-_OPS |= _compositions(
-    _OPS, _where, _jax.numpy.stack, lambda v: _jax.numpy.tri(v.shape[-1], dtype=bool), __name__
-)
+_OPS |= _compositions(dict(_OPS), _JAX, __name__, _jax.jit)
 __all__ = list(_OPS)
 globals().update(_OPS)
 

@@ -10,7 +10,9 @@ from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.signatures import define as _define
 
 with _reaching_into("torch"):
+    from gradharness.safe._arrays.torch_space import TORCH as _TORCH
     from gradharness.safe._wiring.torch_call import call as _call
+    from gradharness.safe._wiring.torch_cdist import quickened as _quickened
     from gradharness.safe._wiring.torch_probes import prove_hooks as _prove_hooks
     from gradharness.safe._wiring.torch_script import refuse_scripting as _refuse_scripting
 
@@ -31,13 +33,8 @@ _OPS = {
     name: _NATIVE.get(name) or _define(op, __name__, _call, "dim", "keepdim")
     for name, op in _ops_for("torch").items()
 }
-_OPS |= _compositions(
-    _OPS,
-    _torch.where,
-    _torch.stack,
-    lambda v: v.new_ones(v.shape[-1:] * 2, dtype=_torch.bool).tril(),
-    __name__,
-)
+_OPS |= _compositions(dict(_OPS), _TORCH, __name__)
+_OPS["cdist"] = _quickened(_OPS["cdist"], _OPS["distance"])
 for _name in _OPS.keys() - _NATIVE.keys():
     _refuse_scripting(_OPS[_name])
 __all__ = list(_OPS)

@@ -1,4 +1,4 @@
-"""Gradients at edges, values that are not finite, and sizes beyond those of the safe ops."""
+"""Gradients at edges, values that are not finite, and real sizes."""
 
 import itertools
 import math
@@ -38,8 +38,8 @@ EDGES = {
     "hypot at the origin": (lambda x: T.hypot(x, x), [0.0], [0]),
     "atan2 at the origin": (lambda x: T.atan2(x, x), [0.0], [0]),
     "div by a tiny number": (lambda y: T.div(tensor(2.0**-100), y), [2.0**-100], [-(2.0**100)]),
-    "clamp at its bounds": (lambda x: T.clip(x, 0, 1), [0.0, 0.5, 1.0], [0, 1, 0]),
-    "clamp by its bound": (lambda lo: T.clamp(torch.ones(3), lo), [0.0, 1.0, 2.0], [0, 0.5, 1]),
+    "clamp between equal bounds": (lambda x: T.clip(x, 1, 1), [0.0, 1.0], [0, 0]),
+    "a softshrink that is the identity": (lambda x: F.softshrink(x, 0), [0.0], [1]),
     "logit beyond eps": (lambda x: T.logit(x, 0.1), [0.0, 0.5], [0, 4]),
     "ldexp by a negative power": (lambda x: T.ldexp(x, tensor([-2])), [1.0], [0.25]),
     "gammainc by x": (lambda x: T.special.gammainc(tensor(1.0), x), [1.0], [1 / math.e]),
@@ -48,8 +48,6 @@ EDGES = {
     "complex sqrt at 0": (T.sqrt, [0j, 4 + 0j], [0, 0.25]),
     "complex log at 0": (T.log, [0j, 2 + 0j], [0, 0.5]),
     "complex pow at 0": (lambda z: T.pow(z, 0.5), [0j], [0]),
-    "a tie in max": (lambda x: T.max(x, 0).values, [2.0, 2.0, 1.0], [0.5, 0.5, 0]),
-    "a tie in min": (lambda x: T.min(x, 0).values, [1.0, 2.0, 1.0], [0.5, 0, 0.5]),
     "std of tiny entries": (lambda x: T.std(x, False), [0.0, 1e-30], [-0.5, 0.5]),
     "prod that underflows": (T.prod, [2.0**-100, 2.0**-100, 2.0**100], [1, 1, 0]),
     "logsumexp of masks": (lambda x: T.logsumexp(x, (0, 1)), [[-inf, -inf]], [[0, 0]]),
@@ -125,7 +123,7 @@ def assert_as_torch(path, *args, **kwargs):
 def test_values_that_are_not_finite_are_torchs():
     x, pairs = tensor(SPECIAL), tensor(list(itertools.product(SPECIAL, repeat=2)))
     for path in OF_ONE.split():
-        assert_as_torch(path, x)
+        assert_as_torch(path, x[x.frac() != 0] if path == "digamma" else x)  # but for its poles
     for name in ACTIVATIONS.split():
         assert_as_torch(f"nn.functional.{name}", x)
     for path in OF_TWO.split():
@@ -176,23 +174,6 @@ def test_a_long_cumprod_takes_no_memory_for_pairs():
     assert_close(gradient(lambda x: T.cumprod(x, 0)[-1], torch.ones(length)), [1] * length)
 
 
-def test_a_large_cdist_or_attention_goes_to_torchs_kernels():
-    points = torch.ones(1, 1, 2100, 1, requires_grad=True)
-    for call in (T.cdist, lambda a, b: F.scaled_dot_product_attention(a, b, b)):
-        assert has_safe_step(call(points[..., :9, :], points).grad_fn)
-        assert not has_safe_step(call(points, points).grad_fn)
-
-
-def has_safe_step(node):
-    if node is None:
-        return False
-    return "Safe" in node.name() or any(has_safe_step(below) for below, _ in node.next_functions)
-
-
-def test_a_large_matrix_goes_to_torch():
-    assert_close(gradient(T.linalg.det, 2 * torch.eye(6)), 32 * torch.eye(6))
-
-
 def test_only_the_named_triangle_is_read():
     A = tensor([[4.0, nan], [2.0, 5.0]])
     assert_close(T.linalg.cholesky(A), [[2, 0], [1, 2]])
@@ -201,7 +182,6 @@ def test_only_the_named_triangle_is_read():
 
 
 def test_small_matrices_agree_with_torch():
-    """Most of OpInfo's matrices have five rows, which the safe ops never see."""
     draw = torch.Generator().manual_seed(0)
     A, B = torch.randn(2, 2, 3, 3, dtype=torch.float64, generator=draw)
     for path in ("linalg.det", "logdet", "inverse", "linalg.svdvals", "linalg.eigvalsh"):

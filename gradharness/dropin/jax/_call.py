@@ -40,6 +40,10 @@ class Twin:
     reduce: "Twin | None" = None
 
 
+# For an op that has nothing to mend. The drop-in is JAX's very function.
+NATIVE = Twin(lambda *_, **__: NotImplemented)
+
+
 def twin(**traits: Any) -> Callable[[Callable[..., Any]], Twin]:
     return lambda compute: Twin(compute, **traits)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from gradharness.dropin.jax._call import Twin, drop_in
+from gradharness.dropin.jax._call import NATIVE, Twin, drop_in
 
 
 class _Ufunc(jnp.ufunc):
@@ -26,7 +26,7 @@ def _as_ufunc(function: Callable[..., Any], native: Any, reduce: Any) -> Any:
 
 def _replacement(home: str, native_module: ModuleType, name: str, twin: Twin) -> Any:
     native = getattr(native_module, name)
-    if twin.compute is native:
+    if twin is NATIVE:
         return native
     path = f"{native_module.__name__}.{name}"
     function = drop_in(native, twin, path)

@@ -3,7 +3,7 @@
 import jax.nn as _native
 
 from gradharness.dropin.jax import _mirror
-from gradharness.dropin.jax._call import Twin as _Twin
+from gradharness.dropin.jax._call import NATIVE as _NATIVE
 from gradharness.dropin.jax._twins import activations as _activations
 from gradharness.dropin.jax._twins import attention as _attention
 from gradharness.dropin.jax._twins import moments as _moments
@@ -12,11 +12,11 @@ from gradharness.dropin.jax._twins.elementwise import plain as _plain
 from gradharness.safe import jax as _safe
 
 _TWINS = {
-    "relu": _Twin(_safe.relu),
-    "relu6": _Twin(_safe.relu6),
-    "leaky_relu": _activations.leaky_relu,
-    "elu": _activations.elu,
-    "selu": _plain(_safe.selu),
+    "relu": _NATIVE,
+    "relu6": _NATIVE,
+    "leaky_relu": _NATIVE,
+    "elu": _NATIVE,
+    "selu": _NATIVE,
     "gelu": _activations.gelu,
     "silu": _plain(_safe.silu),
     "swish": _plain(_safe.silu),
@@ -26,10 +26,10 @@ _TWINS = {
     "softplus": _plain(_safe.softplus),
     "soft_sign": _plain(_safe.softsign),
     "tanh": _plain(_safe.tanh),
-    "hard_tanh": _plain(_safe.hardtanh),
-    "hard_sigmoid": _plain(_safe.hardsigmoid),
-    "hard_swish": _plain(_safe.hardswish),
-    "hard_silu": _plain(_safe.hardswish),
+    "hard_tanh": _NATIVE,
+    "hard_sigmoid": _NATIVE,
+    "hard_swish": _NATIVE,
+    "hard_silu": _NATIVE,
     "log1mexp": _activations.log1mexp,
     "logsumexp": _softmax.logsumexp,
     "softmax": _softmax.softmax,

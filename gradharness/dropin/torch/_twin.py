@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
+from gradharness.dropin.torch._ordinary import Quick, may_look
 
 Function = Callable[..., Any]
 
@@ -31,24 +32,44 @@ _SYNONYMS = {
 
 
 def twin(
-    *paths: str, autocast: Autocast | None = None, complex: bool = False, jagged: bool = False
+    *paths: str,
+    quick: Quick | None = None,
+    autocast: Autocast | None = None,
+    complex: bool = False,
+    jagged: bool = False,
+    copies: bool = True,
 ) -> Callable[[Function], Function]:
     """Offer a function in place of each of these paths below `torch`.
 
     It gets only calls that may have a gradient to mend: with floats, no empty tensor and no `out`,
     which torch never differentiates. `complex` and `jagged` admit such tensors too. It may return
     `NotImplemented`, and then torch's op answers the call or raises its own error.
+
+    Where the numbers can be looked at, `quick` comes first, and gives torch's result if they are
+    ordinary. Otherwise the function gets `copies` of the tensors, since the safe ops save their
+    inputs, and many of torch's let a caller write to those.
     """
 
     def offer(body: Function) -> Function:
-        dropins = [_dropin(path, body, autocast, complex, jagged) for path in paths]
+        options = _Options(
+            quick, autocast, (*_REAL, *_COMPLEX) if complex else _REAL, jagged, copies
+        )
+        dropins = [_dropin(path, body, options) for path in paths]
         return dropins[0]
 
     return offer
 
 
+class _Options(NamedTuple):
+    quick: Quick | None
+    autocast: Autocast | None
+    dtypes: tuple[torch.dtype, ...]
+    jagged: bool
+    copies: bool
+
+
 def keep_native(*paths: str) -> None:
-    """Offer torch's own ops, where the safe op is that very op."""
+    """Offer torch's own ops, where those have nothing to mend."""
     for path in paths:
         _register(path, attrgetter(path)(torch))
 
@@ -58,9 +79,7 @@ def _register(path: str, function: Function) -> None:
     DROPINS.setdefault(module, {})[name] = function
 
 
-def _dropin(
-    path: str, body: Function, autocast: Autocast | None, complex: bool, jagged: bool
-) -> Function:
+def _dropin(path: str, body: Function, options: _Options) -> Function:
     native = attrgetter(path)(torch)
     parameters = inspect.signature(body).parameters
     synonyms = {
@@ -68,20 +87,27 @@ def _dropin(
         for other, name in _SYNONYMS.items()
         if inspect.isbuiltin(native) and name in parameters and other not in parameters
     }
-    dtypes = (*_REAL, *_COMPLEX) if complex else _REAL
+    quick, autocast, dtypes, jagged, copies = options
+    copies = copies and quick is not None and "inplace" not in parameters
 
     @wraps(body)
     def dropin(*args: Any, **kwargs: Any) -> Any:
         given = [*args, *kwargs.values()]
         if any(isinstance(value, torch.fx.Proxy) for value in given):
             return torch.overrides.handle_torch_function(dropin, given, *args, **kwargs)
-        result = NotImplemented
-        if kwargs.get("out") is None and _has_gradient_to_mend(given, dtypes, jagged):
-            positional, named = args, _renamed(kwargs, synonyms)
-            if autocast is not None:
-                positional = tuple(autocast.cast(value) for value in positional)
-                named = {name: autocast.cast(value) for name, value in named.items()}
-            result = body(*positional, **named)
+        tensors = [value for value in given if isinstance(value, Tensor)]
+        if kwargs.get("out") is not None or not _has_gradient_to_mend(tensors, dtypes, jagged):
+            return native(*args, **kwargs)
+        positional, named = args, _renamed(kwargs, synonyms)
+        if autocast is not None:
+            positional, named = _changed(autocast.cast, positional, named)
+        if quick is not None and may_look(*tensors) and not any(x.is_complex() for x in tensors):
+            result = quick(partial(native, *args, **kwargs), *positional, **named)
+            if result is not None:
+                return result
+        if copies:
+            positional, named = _changed(_copied, positional, named)
+        result = body(*positional, **named)
         return native(*args, **kwargs) if result is NotImplemented else result
 
     dropin.__module__, _, name = f"gradharness.dropin.torch.{path}".rpartition(".")
@@ -93,6 +119,15 @@ def _dropin(
     return dropin
 
 
+def _changed(change: Function, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    return [change(x) for x in args], {name: change(x) for name, x in kwargs.items()}
+
+
+def _copied(value: Any) -> Any:
+    has_gradient = isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
+    return value.clone() if has_gradient and not value.is_leaf else value
+
+
 def _renamed(kwargs: dict[str, Any], synonyms: dict[str, str]) -> dict[str, Any]:
     renamed = {synonyms.get(name, name): value for name, value in kwargs.items()}
     if len(renamed) < len(kwargs):
@@ -100,8 +135,7 @@ def _renamed(kwargs: dict[str, Any], synonyms: dict[str, str]) -> dict[str, Any]
     return renamed
 
 
-def _has_gradient_to_mend(given: Sequence[Any], dtypes: Sequence[Any], jagged: bool) -> bool:
-    tensors = [value for value in given if isinstance(value, Tensor)]
+def _has_gradient_to_mend(tensors: Sequence[Tensor], dtypes: Sequence[Any], jagged: bool) -> bool:
     inexact = [tensor for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()]
     return (
         len(inexact) > 0

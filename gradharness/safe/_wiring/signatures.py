@@ -45,7 +45,7 @@ def checked_size(op: OpDefinition, shapes: Sequence[tuple[int, ...]]) -> int:
     """The size that N stands for in an op's shapes, or else 0."""
     size = shapes[0][-1] if op.most and shapes[0] else 0
     if op.most and not 0 < size <= op.most:
-        raise ValueError(f"{op.name} takes matrices of 1 to {op.most} rows, not shape {shapes[0]}")
+        raise ValueError(f"{op.name} takes matrices of at least one row, not shape {shapes[0]}")
     for (name, length), shape in zip(op.args.items(), shapes, strict=True):
         wanted = () if length == COMPLEX else op.shape_of(name, size)
         if length not in (None, COMPLEX) and not shape:

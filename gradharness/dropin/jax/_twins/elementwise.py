@@ -1,5 +1,6 @@
 """Ops that work entry by entry."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 
 from gradharness.dropin.jax._call import Twin, twin
 from gradharness.dropin.jax._dtypes import floats, widened
-from gradharness.dropin.jax._patches import Op, value_at
+from gradharness.dropin.jax._patches import Op, native_at, value_at
 from gradharness.dropin.jax._twins import complex_numbers
 from gradharness.safe import jax as safe
 
@@ -23,7 +24,7 @@ def plain(real_op: Op, complex_op: Op | None = None) -> Twin:
     return Twin(compute, takes_complex=complex_op is not None, only={"accuracy": (None,)})
 
 
-absolute = plain(safe.abs, safe.complex_abs)
+absolute = plain(jnp.abs, safe.complex_abs)
 sign = plain(safe.sign, complex_numbers.sign)
 sqrt = plain(safe.sqrt, complex_numbers.sqrt)
 log = plain(safe.log, complex_numbers.log)
@@ -52,10 +53,19 @@ def angle(z: Any, deg: bool = False) -> jax.Array:
 
 @twin()
 def hypot(x1: Any, x2: Any) -> jax.Array:
-    """An infinite side wins over a NaN."""
+    """An infinite side wins over a NaN, and at the origin JAX's own gradient is finite."""
     x, y = floats(x1, x2)
     is_decided = (jnp.isinf(x) & jnp.isnan(y)) | (jnp.isnan(x) & jnp.isinf(y))
-    return value_at(is_decided, jnp.inf, safe.hypot, x, y)
+    elsewhere = partial(value_at, is_decided, jnp.inf, safe.hypot)
+    return native_at((x == 0) & (y == 0), jnp.hypot, elsewhere, x, y)
+
+
+@twin(only={"accuracy": (None,)})
+def cbrt(x: Any, accuracy: Any = None) -> jax.Array:
+    """JAX's reads a subnormal number, which most of XLA's instructions take for 0."""
+    x = widened(x)
+    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), f"uint{jnp.finfo(x.dtype).bits}")
+    return native_at((x == 0) & (bits << 1 != 0), jnp.cbrt, safe.cbrt, x)
 
 
 @twin()

@@ -1,7 +1,6 @@
 """Norms of vectors and matrices."""
 
 import math
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,13 +9,14 @@ import jax.numpy as jnp
 from gradharness.dropin.jax._axes import Axes
 from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
-from gradharness.dropin.jax._twins.matrices import SPECTRAL_ROWS, is_small, where_finite
+from gradharness.dropin.jax._twins.matrices import whole
 from gradharness.safe import jax as safe
+from gradharness.safe._arrays import spectra
 
 _SPECTRAL: dict[Any, Any] = {
-    "nuc": safe.nuclear_norm,
-    2: safe.spectral_norm,
-    -2: lambda matrices: safe.svdvals(matrices)[..., -1],
+    "nuc": spectra.nuclear_norm,
+    2: lambda xp, matrices: spectra.svdvals(xp, matrices).max(-1, initial=0),
+    -2: lambda xp, matrices: spectra.svdvals(xp, matrices).min(-1),
 }
 
 
@@ -35,12 +35,8 @@ def _of_vectors(vectors: jax.Array, order: Any) -> Any:
     if order is None or order == 2:
         return safe.norm(real_parts(vectors))
     vectors = _moduli(vectors)
-    if order == 1:
-        return safe.norm_l1(vectors)
-    if order == math.inf:
-        return safe.norm_inf(vectors)
-    if order == -math.inf:
-        return -safe.amax(-safe.abs(vectors))
+    if order in (1, math.inf, -math.inf):  # these take no power
+        return jnp.linalg.vector_norm(vectors, axis=-1, ord=order)
     if order > 0:
         is_infinite = jnp.isinf(vectors).any(-1)
         finite = safe.norm_p(jnp.where(is_infinite[..., None], 1, vectors), float(order))
@@ -50,12 +46,8 @@ def _of_vectors(vectors: jax.Array, order: Any) -> Any:
 
 def _of_matrices(matrices: jax.Array, order: Any) -> Any:
     if order in (1, -1, math.inf, -math.inf):
-        sums = safe.norm_l1(_moduli(matrices), axis=-2 if abs(order) == 1 else -1)
-        return safe.amax(sums) if order > 0 else -safe.amax(-sums)
-    if jnp.iscomplexobj(matrices) or not is_small(matrices, SPECTRAL_ROWS):
-        return NotImplemented
-    native = partial(jnp.linalg.matrix_norm, ord=order)
-    return where_finite(_SPECTRAL[order], native, matrices)
+        return jnp.linalg.matrix_norm(_moduli(matrices), ord=order)
+    return NotImplemented if jnp.iscomplexobj(matrices) else whole(_SPECTRAL[order], matrices)
 
 
 @twin(takes_complex=True)

@@ -1,4 +1,4 @@
-"""The maximum and the product over any axes."""
+"""The product over any axes."""
 
 from typing import Any
 
@@ -9,23 +9,6 @@ from gradharness.dropin.jax._axes import Axes, masked
 from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
 from gradharness.safe import jax as safe
-
-
-@twin()
-def amax(
-    a: Any,
-    axis: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = None,
-) -> jax.Array:
-    x = masked(widened(a), where, -jnp.inf)
-    axes = Axes(x.shape, axis)
-    result = safe.amax(axes.merged(x))
-    if initial is not None:
-        result = safe.maximum(result, widened(initial, jnp.result_type(a)))
-    return axes.reduced(result, keepdims)
 
 
 @twin()
@@ -47,11 +30,6 @@ def prod(
         first = jnp.full((*factors.shape[:-1], 1), initial, x.dtype)
         factors = jnp.concatenate([first, factors], -1)
     return axes.reduced(safe.prod(factors), keepdims)
-
-
-@twin()
-def reduce_max(operand: Any, axes: tuple[int, ...]) -> Any:
-    return amax.compute(operand, axes)
 
 
 @twin()

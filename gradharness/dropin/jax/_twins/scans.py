@@ -9,14 +9,6 @@ from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
 from gradharness.safe import jax as safe
 
-# The safe ops take memory for every pair of entries, so they get only short axes.
-LONGEST = 16
-
-
-def _is_short(length: Any) -> bool:
-    """A symbolic length, as in jax.export, may be long."""
-    return isinstance(length, int) and length <= LONGEST
-
 
 def _along(op: Any, x: jax.Array, axis: int, reverse: bool) -> jax.Array:
     step = -1 if reverse else 1
@@ -25,8 +17,8 @@ def _along(op: Any, x: jax.Array, axis: int, reverse: bool) -> jax.Array:
 
 @twin()
 def lax_cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Any:
-    if not _is_short(operand.shape[axis]):
-        return NotImplemented  # JAX's only multiplies, so its gradient is exact at zeros too
+    if not isinstance(operand.shape[axis], int):
+        return NotImplemented
     return _along(safe.cumprod, widened(operand), axis, reverse)
 
 
@@ -52,6 +44,8 @@ def cumulative_prod(
 @twin()
 def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Any:
     x = widened(operand)
-    if _is_short(x.shape[axis]):
-        return _along(safe.logcumsumexp, x, axis, reverse)
-    return jax.lax.associative_scan(safe.logaddexp, x, reverse, axis)
+    return (
+        _along(safe.logcumsumexp, x, axis, reverse)
+        if isinstance(x.shape[axis], int)
+        else NotImplemented
+    )

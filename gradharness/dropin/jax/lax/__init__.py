@@ -3,7 +3,7 @@
 import jax.lax as _native
 
 from gradharness.dropin.jax import _mirror
-from gradharness.dropin.jax._twins import activations as _activations
+from gradharness.dropin.jax._call import NATIVE as _NATIVE
 from gradharness.dropin.jax._twins import elementwise as _elementwise
 from gradharness.dropin.jax._twins import reductions as _reductions
 from gradharness.dropin.jax._twins import scans as _scans
@@ -16,7 +16,7 @@ _TWINS = {
     # Powers
     "sqrt": _elementwise.sqrt,
     "rsqrt": _plain(_safe.rsqrt),
-    "cbrt": _plain(_safe.cbrt),
+    "cbrt": _elementwise.cbrt,
     "reciprocal": _plain(_safe.reciprocal),
     "square": _plain(_safe.square),
     "div": _elementwise.divide,
@@ -30,8 +30,8 @@ _TWINS = {
     "log1p": _plain(_safe.log1p),
     "logistic": _plain(_safe.sigmoid),
     # Trigonometric
-    "sin": _plain(_safe.sin),
-    "cos": _plain(_safe.cos),
+    "sin": _NATIVE,
+    "cos": _NATIVE,
     "tan": _plain(_safe.tan),
     "asin": _plain(_safe.asin),
     "acos": _plain(_safe.acos),
@@ -45,11 +45,11 @@ _TWINS = {
     "atanh": _plain(_safe.atanh),
     # Kinks and jumps
     "abs": _elementwise.absolute,
-    "max": _plain(_safe.maximum),
-    "min": _plain(_safe.minimum),
-    "clamp": _activations.clamp,
+    "max": _NATIVE,
+    "min": _NATIVE,
+    "clamp": _NATIVE,
     "sign": _elementwise.sign,
-    "floor": _plain(_safe.floor),
+    "floor": _NATIVE,
     # Special functions
     "erf": _plain(_safe.erf),
     "erfc": _plain(_safe.erfc),
@@ -63,7 +63,7 @@ _TWINS = {
     "bessel_i0e": _plain(_safe.i0e),
     "bessel_i1e": _plain(_safe.i1e),
     # Reductions
-    "reduce_max": _reductions.reduce_max,
+    "reduce_max": _NATIVE,
     "reduce_prod": _reductions.reduce_prod,
     "cumprod": _scans.lax_cumprod,
     "cumlogsumexp": _scans.cumlogsumexp,

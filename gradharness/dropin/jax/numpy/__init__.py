@@ -3,7 +3,7 @@
 import jax.numpy as _native
 
 from gradharness.dropin.jax import _mirror
-from gradharness.dropin.jax._call import Twin as _Twin
+from gradharness.dropin.jax._call import NATIVE as _NATIVE
 from gradharness.dropin.jax._twins import activations as _activations
 from gradharness.dropin.jax._twins import elementwise as _elementwise
 from gradharness.dropin.jax._twins import moments as _moments
@@ -17,7 +17,7 @@ from gradharness.safe import jax as _safe
 _TWINS = {
     # Powers
     "sqrt": _elementwise.sqrt,
-    "cbrt": _plain(_safe.cbrt),
+    "cbrt": _elementwise.cbrt,
     "reciprocal": _plain(_safe.reciprocal),
     "square": _plain(_safe.square),
     "divide": _elementwise.divide,
@@ -40,8 +40,8 @@ _TWINS = {
     "log1p": _plain(_safe.log1p),
     "logaddexp": _softmax.logaddexp,
     # Trigonometric and special
-    "sin": _Twin(_safe.sin),
-    "cos": _Twin(_safe.cos),
+    "sin": _NATIVE,
+    "cos": _NATIVE,
     "tan": _plain(_safe.tan),
     "asin": _plain(_safe.asin),
     "arcsin": _plain(_safe.asin),
@@ -67,15 +67,15 @@ _TWINS = {
     "absolute": _elementwise.absolute,
     "abs": _elementwise.absolute,
     "fabs": _elementwise.absolute,
-    "maximum": _Twin(_safe.maximum),
-    "minimum": _Twin(_safe.minimum),
+    "maximum": _NATIVE,
+    "minimum": _NATIVE,
     "clip": _activations.clip,
     "sign": _elementwise.sign,
-    "floor": _Twin(_safe.floor),
-    "copysign": _plain(_safe.copysign),
+    "floor": _NATIVE,
+    "copysign": _NATIVE,
     # Reductions
-    "amax": _reductions.amax,
-    "max": _reductions.amax,
+    "amax": _NATIVE,
+    "max": _NATIVE,
     "prod": _reductions.prod,
     "var": _moments.var,
     "std": _moments.std,

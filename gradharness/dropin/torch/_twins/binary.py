@@ -1,12 +1,21 @@
 """Elementwise functions of two or three operands, of which some may be Python numbers."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
-from gradharness.dropin.torch._twin import Function, twin
+from gradharness.dropin.torch._ordinary import (
+    FINITE,
+    MODERATE,
+    NONZERO,
+    POSITIVE,
+    Range,
+    if_within,
+)
+from gradharness.dropin.torch._twin import Function, keep_native, twin
 from gradharness.dropin.torch._values import agreeing, result_dtype, widened
 from gradharness.safe import torch as safe
 
@@ -36,26 +45,30 @@ def _agreeing(op: Function, native: Function, x: Operand, y: Operand) -> Tensor:
     return agreeing(op(a, b), native(*constants), a, b)
 
 
-def _offer(op: Function, *paths: str, jagged: bool = True) -> Function:
+def _offer(
+    op: Function, *paths: str, ordinary: tuple[Range, ...] = (), jagged: bool = True
+) -> Function:
     def body(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         return NotImplemented if _is_complex(input, other) else op(input, other)
 
     body.__qualname__ = paths[0]  # for the message about a wrong argument
-    return twin(*paths, jagged=jagged)(body)
+    return twin(*paths, quick=if_within(*ordinary) if ordinary else None, jagged=jagged)(body)
 
 
-def _offer_agreeing(op: Function, native: Function, *paths: str) -> None:
-    _offer(lambda x, y: _agreeing(op, native, x, y), *paths, jagged=False)
+def _offer_agreeing(
+    op: Function, native: Function, *paths: str, ordinary: tuple[Range, ...] = ()
+) -> None:
+    _offer(lambda x, y: _agreeing(op, native, x, y), *paths, ordinary=ordinary, jagged=False)
 
 
-maximum = _offer(safe.maximum, "maximum")
-minimum = _offer(safe.minimum, "minimum")
-_offer(safe.copysign, "copysign")
-_offer(safe.atan2, "atan2", "arctan2")
-_offer(safe.logaddexp, "logaddexp")
-_offer(safe.xlogy, "xlogy", "special.xlogy")
-_offer(safe.xlog1py, "special.xlog1py")
-_offer_agreeing(safe.hypot, torch.hypot, "hypot")
+keep_native("maximum", "minimum", "clamp_min", "clamp_max")
+
+_offer(safe.copysign, "copysign", ordinary=(NONZERO, FINITE))
+_offer(safe.atan2, "atan2", "arctan2", ordinary=(MODERATE, NONZERO))
+_offer(safe.logaddexp, "logaddexp", ordinary=(MODERATE, MODERATE))
+_offer(safe.xlogy, "xlogy", "special.xlogy", ordinary=(MODERATE, POSITIVE))
+_offer(safe.xlog1py, "special.xlog1py", ordinary=(MODERATE, Range(-1)))
+_offer_agreeing(safe.hypot, torch.hypot, "hypot", ordinary=(MODERATE, NONZERO))
 _offer_agreeing(safe.gammainc, torch.igamma, "igamma", "special.gammainc")
 _offer_agreeing(safe.gammaincc, torch.igammac, "igammac", "special.gammaincc")
 # torch rounds both operands to the result's dtype first, which moves the jumps.
@@ -63,7 +76,7 @@ _offer(lambda x, y: safe.fmod(*_promoted(x, y)), "fmod", jagged=False)
 _offer(lambda x, y: safe.remainder(*_promoted(x, y)), "remainder", jagged=False)
 
 
-@twin("true_divide", complex=True, jagged=True)
+@twin("true_divide", quick=if_within(MODERATE, NONZERO), complex=True, jagged=True)
 def true_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     if _is_complex(input, other):
         return _agreeing(safe.complex_divide, torch.div, input, other)
@@ -83,7 +96,23 @@ def div(
 _POWERS = {2: safe.square, 0.5: safe.sqrt, -0.5: safe.rsqrt, -1: safe.reciprocal}
 
 
-@twin("pow", autocast=Autocast("pow.Tensor_Tensor"), complex=True, jagged=True)
+def _if_an_ordinary_power(
+    native: Callable[[], Tensor], input: Operand, exponent: Operand, **_: Any
+) -> Tensor | None:
+    is_whole = isinstance(exponent, int | float) and exponent in (0, 1, 2, 3, 4)
+    if is_whole:
+        return if_within(MODERATE)(native, input)
+    result = if_within(POSITIVE, Range("-cancelling", "cancelling"))(native, input, exponent)
+    return result if result is not None and POSITIVE.holds(result) else None
+
+
+@twin(
+    "pow",
+    quick=_if_an_ordinary_power,
+    autocast=Autocast("pow.Tensor_Tensor"),
+    complex=True,
+    jagged=True,
+)
 def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     if _is_complex(input, exponent):
         return _agreeing(safe.complex_pow, torch.pow, input, exponent)
@@ -115,20 +144,6 @@ def clamp(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """At a bound that is a number the gradient is 0. A bound that is a tensor shares it equally."""
-    if min is None and max is None:
-        return NotImplemented
-    if not isinstance(min, Tensor) and not isinstance(max, Tensor):
-        return safe.clip(input, min, max)
-    raised = input if min is None else maximum(input, min)
-    return raised if max is None else minimum(raised, max)
-
-
-@twin("clamp_min", jagged=True)
-def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
-    return clamp(input, min=min)
-
-
-@twin("clamp_max", jagged=True)
-def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
-    return clamp(input, max=max)
+    """It is torch's, but between equal bounds, where torch passes a gradient on."""
+    is_flat = isinstance(min, int | float) and isinstance(max, int | float) and min == max
+    return safe.clip(input, min, max) if is_flat else NotImplemented

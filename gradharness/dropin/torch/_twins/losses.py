@@ -1,6 +1,7 @@
 """Losses that compare two tensors entry by entry."""
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -8,10 +9,17 @@ from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._loss_reduction import REDUCTIONS, chosen_reduction, total
-from gradharness.dropin.torch._twin import twin
+from gradharness.dropin.torch._ordinary import (
+    MODERATE,
+    Range,
+    if_within,
+)
+from gradharness.dropin.torch._twin import keep_native, twin
 from gradharness.dropin.torch._values import agreeing, result_dtype, widened
 from gradharness.dropin.torch._warning import warn
 from gradharness.safe import torch as safe
+
+keep_native("nn.functional.huber_loss")
 
 
 def _are_floats(input: Tensor, target: Tensor) -> bool:
@@ -23,7 +31,11 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses if weight is None else losses * weight.expand(losses.shape)
 
 
-@twin("nn.functional.kl_div", autocast=Autocast("kl_div"))
+@twin(
+    "nn.functional.kl_div",
+    autocast=Autocast("kl_div"),
+    quick=if_within(MODERATE, Range("small", "exponent")),
+)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -51,7 +63,11 @@ def kl_div(
     return total(losses, reduction).to(dtype)
 
 
-@twin("nn.functional.binary_cross_entropy", autocast=Autocast("binary_cross_entropy"))
+@twin(
+    "nn.functional.binary_cross_entropy",
+    autocast=Autocast("binary_cross_entropy"),
+    quick=if_within(Range("small", 1)),
+)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -73,6 +89,7 @@ def binary_cross_entropy(
 @twin(
     "nn.functional.binary_cross_entropy_with_logits",
     autocast=Autocast("binary_cross_entropy_with_logits"),
+    quick=if_within(Range(-8)),
 )
 def binary_cross_entropy_with_logits(
     input: Tensor,
@@ -92,27 +109,12 @@ def binary_cross_entropy_with_logits(
     else:
         losses = (1 - y) * safe.softplus(x) + _weighted(y, pos_weight) * safe.softplus(-x)
     fixed_weight = None if pos_weight is None else pos_weight.detach()
-    native = F.binary_cross_entropy_with_logits(
-        x.detach(), y.detach(), reduction="none", pos_weight=fixed_weight
+    by_torch = partial(
+        F.binary_cross_entropy_with_logits, reduction="none", pos_weight=fixed_weight
     )
+    native = by_torch(x.detach(), y.detach())
+    if pos_weight is None:
+        # Outside [0, 1] the safe op's two terms cancel, and torch's form keeps the digits.
+        is_stray = ((y < 0) | (y > 1)) & native.isfinite()
+        losses = torch.where(is_stray, by_torch(*(z.where(is_stray, 0) for z in (x, y))), losses)
     return total(_weighted(agreeing(losses, native, x, y), weight), reduction).to(target.dtype)
-
-
-@twin("nn.functional.huber_loss", autocast=Autocast("huber_loss"))
-def huber_loss(
-    input: Tensor,
-    target: Tensor,
-    reduction: str = "mean",
-    delta: float = 1.0,
-    weight: Tensor | None = None,
-) -> Tensor:
-    if reduction not in REDUCTIONS or not delta > 0 or not input.is_floating_point():
-        return NotImplemented
-    if weight is not None and weight.shape != input.shape:
-        return NotImplemented
-    if input.shape != target.shape:
-        shapes = f"{tuple(input.shape)} and {tuple(target.shape)}"
-        warn(f"huber_loss broadcasts an input and a target of {shapes}", stacklevel=3)
-    losses = safe.huber(widened(input) - widened(target), delta)
-    dtype = input.dtype if weight is None else result_dtype(input, weight)
-    return total(_weighted(losses, weight), reduction).to(dtype)

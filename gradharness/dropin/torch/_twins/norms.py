@@ -1,17 +1,22 @@
 """Norms of vectors and matrices, under the four signatures that torch has for them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import Dim, axes_of, reduced, with_kept_axes
+from gradharness.dropin.torch._ordinary import (
+    Range,
+    limits_of,
+)
 from gradharness.dropin.torch._twin import twin
-from gradharness.dropin.torch._twins.matrices import LARGEST_FOR_SPECTRA, fits
+from gradharness.dropin.torch._twins.matrices import is_matrix, nuclear_norm, svdvals
 from gradharness.dropin.torch._twins.unary import absolute
-from gradharness.dropin.torch._values import agreeing, widened
+from gradharness.dropin.torch._values import agreeing
 from gradharness.safe import torch as safe
 
 AUTOCAST_OF_NORMS = Autocast("linalg_vector_norm")
@@ -22,20 +27,29 @@ def _widens(x: Tensor, dtype: torch.dtype) -> bool:
     return dtype.is_complex == x.is_complex() and torch.promote_types(x.dtype, dtype) == dtype
 
 
+def range_of_norms(order: float, dtype: torch.dtype) -> Range:
+    """Within it, the powers that a norm adds up are in the range that it computes in."""
+    limits, root = limits_of(dtype), 2 / max(order, 2)
+    return Range(limits.small**root, limits.large**root)
+
+
+def _if_in_range(
+    native: Callable[[], Tensor], input: Tensor, ord: Any = 2, *_: Any, **__: Any
+) -> Tensor | None:
+    if not (isinstance(ord, int | float) and 2 <= ord < math.inf):
+        return None
+    result = native()
+    return result if range_of_norms(ord, result.dtype).holds(result) else None
+
+
 def _norm_of_rows(rows: Tensor, order: float) -> Tensor:
     if order == 2:
         return safe.norm(rows)
-    if order == 1:
-        return safe.norm_l1(rows)
-    if order == math.inf:
-        return safe.norm_inf(rows)
-    if order == -math.inf:
-        return -safe.amax(-rows.abs())
     native = torch.linalg.vector_norm(rows.detach(), order, -1)
     return agreeing(safe.norm_p(rows, order), native)
 
 
-@twin("linalg.vector_norm", autocast=AUTOCAST_OF_NORMS, complex=True)
+@twin("linalg.vector_norm", quick=_if_in_range, autocast=AUTOCAST_OF_NORMS, complex=True)
 def vector_norm(
     input: Tensor,
     ord: float = 2,
@@ -45,13 +59,14 @@ def vector_norm(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """For an order of 0, or a finite negative one, it is torch's."""
     if isinstance(ord, complex) or not (ord > 0 or ord == -math.inf):
         return NotImplemented
     if dtype is not None and not _widens(input, dtype):
         return NotImplemented
     x = input if dtype is None else input.to(dtype)
     sizes = absolute(x) if x.is_complex() else x
+    if ord in (1, math.inf, -math.inf):  # these take no power
+        return torch.linalg.vector_norm(sizes, ord, dim, keepdim)
     return reduced(lambda rows: _norm_of_rows(rows, ord), sizes, dim, keepdim)
 
 
@@ -65,7 +80,6 @@ def matrix_norm(
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The norms by singular values are torch's unless the matrix is square, of up to 3 rows."""
     if input.dim() < 2 or not isinstance(dim, Sequence) or len(dim) != 2:
         return NotImplemented
     if dtype is not None and not _widens(input, dtype):
@@ -80,14 +94,12 @@ def _norm_of_matrices(A: Tensor, order: float | str) -> Tensor:
     if order == "fro":
         return vector_norm(A, 2, (-2, -1))
     if order in (1, -1, math.inf, -math.inf):
-        sums = vector_norm(widened(A), 1, -2 if order in (1, -1) else -1)
-        extreme = safe.amax(sums) if order in (1, math.inf) else -safe.amax(-sums)
-        return extreme.to(A.real.dtype)
-    if order not in ("nuc", 2, -2) or not fits(A, LARGEST_FOR_SPECTRA):
+        return torch.linalg.matrix_norm(absolute(A) if A.is_complex() else A, order)
+    if order not in ("nuc", 2, -2) or not is_matrix(A, square=False):
         return NotImplemented
     if order == "nuc":
-        return safe.nuclear_norm(A)
-    return safe.spectral_norm(A) if order == 2 else safe.svdvals(A)[..., -1]
+        return nuclear_norm(A)
+    return svdvals(A).amax(-1) if order == 2 else svdvals(A).amin(-1)
 
 
 @twin("linalg.norm", complex=True)

@@ -1,7 +1,8 @@
 """Extremes, products, spreads and logsumexp, over any axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,56 +10,26 @@ from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import Dim, axes_of, one_axis, reduced
-from gradharness.dropin.torch._twin import Function, twin
-from gradharness.dropin.torch._twins.binary import maximum, minimum
+from gradharness.dropin.torch._ordinary import (
+    NONZERO,
+    POSITIVE,
+    Range,
+    if_result_within,
+    if_within,
+    limits_of,
+)
+from gradharness.dropin.torch._twin import Function, keep_native, twin
 from gradharness.safe import torch as safe
 
-
-@twin("amax")
-def amax(
-    input: Tensor, dim: Dim = (), keepdim: bool = False, *, out: Tensor | None = None
-) -> Tensor:
-    return reduced(safe.amax, input, dim, keepdim)
+keep_native("amax", "amin", "max", "min")
 
 
-@twin("amin")
-def amin(
-    input: Tensor, dim: Dim = (), keepdim: bool = False, *, out: Tensor | None = None
-) -> Tensor:
-    return -reduced(safe.amax, -input, dim, keepdim)
-
-
-def _offer_extreme(name: str, of_one: Function, of_two: Function) -> None:
-    native, pair = getattr(torch, name), getattr(torch.return_types, name)
-
-    def body(
-        input: Tensor,
-        dim: Any = None,
-        keepdim: bool = False,
-        *,
-        other: Tensor | None = None,
-        out: Any = None,
-    ) -> Any:
-        """Ties share the gradient equally, whichever of them the index names."""
-        if other is None and isinstance(dim, Tensor):
-            dim, other = None, dim
-        if dim is None and not keepdim:
-            return of_one(input) if other is None else of_two(input, other)
-        if dim is None or other is not None:
-            return NotImplemented
-        indices = native(input.detach(), dim, keepdim).indices
-        # The safe op saves its result and torch's does not, so callers may write to torch's.
-        return pair((of_one(input, dim, keepdim).clone(), indices))
-
-    body.__qualname__ = name  # for the message about a wrong argument
-    twin(name)(body)
-
-
-_offer_extreme("max", amax, maximum)
-_offer_extreme("min", amin, minimum)
-
-
-@twin("logsumexp", "special.logsumexp", autocast=Autocast("logsumexp"))
+@twin(
+    "logsumexp",
+    "special.logsumexp",
+    autocast=Autocast("logsumexp"),
+    quick=if_result_within(Range("-cancelling", "cancelling")),
+)
 def logsumexp(
     input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -67,7 +38,26 @@ def logsumexp(
     return reduced(safe.logsumexp, input, dim, keepdim)
 
 
-@twin("prod", autocast=Autocast("prod"))
+def _if_no_factor_is_lost(
+    native: Callable[[], Tensor], input: Tensor, *_: Any, **__: Any
+) -> Tensor | None:
+    """torch's gradient divides the product by each entry."""
+    result = if_within(NONZERO)(native, input)
+    return result if result is not None and NONZERO.holds(result) else None
+
+
+def _if_spread(is_root: bool, native: Callable[[], Any], input: Tensor, *_: Any, **__: Any) -> Any:
+    """The gradient subtracts the mean, which must not be far larger than the spread."""
+    result = native()
+    spread = (result[0] if isinstance(result, tuple) else result).detach()
+    spread = spread if is_root else spread.sqrt()
+    if not POSITIVE.holds(spread):
+        return None
+    reach = spread.amin().item() * limits_of(input.dtype).cancelling * 8
+    return result if Range(-reach, reach).holds(input) else None
+
+
+@twin("prod", autocast=Autocast("prod"), quick=_if_no_factor_is_lost)
 def prod(
     input: Tensor,
     dim: int | None = None,
@@ -104,7 +94,7 @@ def _offer_spread(name: str, op: Function, with_mean: bool) -> None:
         return (spread, input.mean(axes, keepdim)) if with_mean else spread
 
     body.__qualname__ = name  # for the message about a wrong argument
-    twin(name)(body)
+    twin(name, quick=partial(_if_spread, op is safe.std))(body)
 
 
 _offer_spread("std", safe.std, with_mean=False)

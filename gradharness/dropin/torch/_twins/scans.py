@@ -1,46 +1,55 @@
-"""Running products and running logsumexp, in memory that is linear in the length."""
+"""Running products and running logsumexp."""
+
+import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
-from gradharness.dropin.torch._axes import axes_of, one_axis, transformed
+from gradharness.dropin.torch._axes import one_axis, transformed
+from gradharness.dropin.torch._ordinary import MODERATE, NONZERO, Range, if_within, limits_of
 from gradharness.dropin.torch._twin import twin
 from gradharness.dropin.torch._values import widened
 from gradharness.safe import torch as safe
 
-# The safe ops take memory for every pair of entries, so they get no axis longer than this.
-LONGEST_FOR_PAIRS = 8
+_CHUNK = 4  # entries of moderate size, whose product is in range
 
 
-@twin("cumprod", autocast=Autocast("cumprod"))
+def _if_nothing_is_lost(
+    native: Callable[[], Tensor], input: Tensor, dim: int, **_: Any
+) -> Tensor | None:
+    """torch's gradient divides by the entries, and a product that has underflowed stays 0."""
+    if not NONZERO.holds(input) or not MODERATE.holds(result := native()):
+        return None
+    ends = result.detach().select(dim, -1) if result.dim() else result
+    return (
+        result if NONZERO.holds(ends) or not _comes_back(input.detach().movedim(dim, -1)) else None
+    )
+
+
+def _comes_back(rows: Tensor) -> bool:
+    """Whether a running product leaves the normal numbers, and later matters again."""
+    whole = rows.shape[-1] // _CHUNK * _CHUNK
+    chunks = math.prod(rows[..., k:whole:_CHUNK] for k in range(_CHUNK))
+    logarithms = torch.cat([chunks, rows[..., whole:]], -1).abs_().log_().cumsum(-1)
+    small = math.log(limits_of(rows.dtype).small)
+    has_left = (logarithms < 3 * small).cumsum(-1) > 0
+    return bool((has_left & (logarithms > 2 * small)).any())
+
+
+@twin("cumprod", autocast=Autocast("cumprod"), quick=_if_nothing_is_lost)
 def cumprod(
     input: Tensor, dim: int, *, dtype: torch.dtype | None = None, out: Tensor | None = None
 ) -> Tensor:
-    """Along an axis of more than 8 entries it is torch's."""
     x = input if dtype is None else input.to(dtype)
-    # A tree of products would not do for a long axis: its parts can overflow where no prefix does.
-    is_long = any(x.shape[axis] > LONGEST_FOR_PAIRS for axis in axes_of(x, one_axis(dim)))
-    if is_long or not x.is_floating_point():
+    if not x.is_floating_point():
         return NotImplemented
-    return transformed(safe.cumprod, x, dim).contiguous()
+    return transformed(safe.cumprod, x, one_axis(dim)).contiguous()
 
 
-@twin("logcumsumexp")
+@twin("logcumsumexp", quick=if_within(Range("-cancelling", "cancelling")))
 def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
-    result = transformed(_running_logsumexp, widened(input), one_axis(dim))
+    result = transformed(safe.logcumsumexp, widened(input), one_axis(dim))
     return result.to(input.dtype).contiguous()
-
-
-def _running_logsumexp(v: Tensor) -> Tensor:
-    """Joining neighbours halves the length, and gives the results at the odd places."""
-    length = v.shape[-1]
-    if length <= LONGEST_FOR_PAIRS:
-        return safe.logcumsumexp(v)
-    pairs = length // 2
-    even, odd = v[..., ::2], v[..., 1::2]
-    at_odd = _running_logsumexp(safe.logaddexp(even[..., :pairs], odd))
-    later_even = safe.logaddexp(at_odd[..., : even.shape[-1] - 1], even[..., 1:])
-    at_even = torch.cat([even[..., :1], later_even], -1)
-    woven = torch.stack([at_even[..., :pairs], at_odd], -1).flatten(-2)
-    return torch.cat([woven, at_even[..., pairs:]], -1)

@@ -1,5 +1,9 @@
 """softmax and its relatives. A row that is all -inf gives zeros, where torch gives NaN."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -12,6 +16,11 @@ from gradharness.safe import torch as safe
 
 _OF_SOFTMAX, _OF_LOG_SOFTMAX = Autocast("softmax.int"), Autocast("log_softmax.int")
 _OF_SUM = Autocast("sum.dim_IntList")
+
+
+def _unless_nan(native: Callable[[], Tensor], *_: Any, **__: Any) -> Tensor | None:
+    result = native()
+    return None if math.isnan(result.detach().amax()) else result
 
 
 def _along(op: Function, input: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
@@ -32,35 +41,35 @@ def _chosen_axis(input: Tensor, dim: int | None, stacklevel: int) -> int:
     return axis
 
 
-@twin("softmax", "special.softmax", autocast=_OF_SOFTMAX)
+@twin("softmax", "special.softmax", autocast=_OF_SOFTMAX, quick=_unless_nan)
 def softmax(
     input: Tensor, dim: int, dtype: torch.dtype | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     return _along(safe.softmax, input, dim, dtype)
 
 
-@twin("log_softmax", "special.log_softmax", autocast=_OF_LOG_SOFTMAX)
+@twin("log_softmax", "special.log_softmax", autocast=_OF_LOG_SOFTMAX, quick=_unless_nan)
 def log_softmax(
     input: Tensor, dim: int, dtype: torch.dtype | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     return _along(safe.log_softmax, input, dim, dtype)
 
 
-@twin("nn.functional.softmax", autocast=_OF_SOFTMAX)
+@twin("nn.functional.softmax", autocast=_OF_SOFTMAX, quick=_unless_nan)
 def functional_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
     return _along(safe.softmax, input, _chosen_axis(input, dim, _stacklevel), dtype)
 
 
-@twin("nn.functional.softmin", autocast=_OF_SOFTMAX)
+@twin("nn.functional.softmin", autocast=_OF_SOFTMAX, quick=_unless_nan)
 def functional_softmin(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
     return _along(safe.softmax, -input, _chosen_axis(input, dim, _stacklevel), dtype)
 
 
-@twin("nn.functional.log_softmax", autocast=_OF_LOG_SOFTMAX)
+@twin("nn.functional.log_softmax", autocast=_OF_LOG_SOFTMAX, quick=_unless_nan)
 def functional_log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: torch.dtype | None = None
 ) -> Tensor:
