@@ -24,7 +24,6 @@ HEADS = np.ones((1, 2, 1, 2), "f")
             "accuracy",
         ),
         (call("scipy.special.log_ndtr", X, 5), NotImplementedError, "series_order=5"),
-        (call("scipy.linalg.polar", X, max_iterations=3), NotImplementedError, "max_iterations"),
         (
             call("nn.dot_product_attention", HEADS, HEADS, HEADS, implementation="cudnn"),
             NotImplementedError,

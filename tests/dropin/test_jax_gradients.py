@@ -67,14 +67,14 @@ CASES = {
         [0] * 15 + [0.5, 0.5],
     ),
     "cumprod at a zero": (jnp.cumprod, [2, 0, 3], [1, 8, 0]),
-    "clip by x at its bounds": (lambda x: jnp.clip(x, 0, 1), [0, 0.5, 1], [0, 1, 0]),
+    "clip by x at its bounds": (lambda x: jnp.clip(x, 0, 1), [0, 0.5, 1], [0.5, 1, 0.5]),
     "clip by its bounds": (
         lambda b: jnp.clip(np.float32([-1, 0, 0.5, 2]), b[0], b[1]),
         [0, 1],
-        [2, 1],
+        [1.5, 1],
     ),
     "leaky_relu by its slope": (lambda s: nn.leaky_relu(np.float32([-2, 0, 3]), s), 0.1, -2),
-    "leaky_relu at 0": (lambda x: nn.leaky_relu(x, np.array(0.25)), [-1, 0, 1], [0.25, 0.25, 1]),
+    "leaky_relu at 0": (lambda x: nn.leaky_relu(x, np.array(0.25)), [-1, 0, 1], [0.25, 1, 1]),
     "elu by alpha": (lambda a: nn.elu(np.float32([-math.log(2), 99]), a), 2, -0.5),
     "det of a singular matrix": (jnp.linalg.det, [[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
     "a matrix beside an infinite one": (

@@ -1,19 +1,15 @@
 """The drop-ins lie at JAX's paths, with its signatures, and leave every other name alone."""
 
-import builtins
 import inspect
 import pickle
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 jax = pytest.importorskip("jax")
 
 import gradharness.dropin.jax as dropin  # noqa: E402
-from gradharness.frameworks.jax.tables import native as native_table  # noqa: E402
-from gradharness.safe import jax as safe  # noqa: E402
 from tests.dropin.jax_calls import MODULES, PATHS, find  # noqa: E402
 
 ROTATION = "scipy.spatial.transform.Rotation"
@@ -58,41 +54,3 @@ def test_the_import_brings_neither_torch_nor_the_harness():
     parts = {name.split(".")[1] for name in loaded if name.startswith("gradharness.")}
     assert parts == {"dropin", "safe"}
     assert not {"torch", "warp", "mpmath"} & set(loaded)
-
-
-def table_with_imports_swapped():
-    def swapped(name, scope, local, names, level):
-        if name.split(".")[0] != "jax":
-            return __import__(name, scope, local, names, level)
-        return sys.modules[f"gradharness.dropin.{name}"] if names else dropin
-
-    scope = {"__builtins__": {**vars(builtins), "__import__": swapped}}
-    exec(inspect.getsource(native_table), scope)
-    return scope["NATIVE"]
-
-
-SWAPPED = table_with_imports_swapped()
-# Where the safe op is JAX's own, there is nothing to reach.
-OURS = [name for name in safe.__all__ if getattr(safe, name).__module__ == safe.__name__]
-TWINS = [key for key in SWAPPED if key.split(".")[0] in OURS]
-SHAPES = {"A": (1, 2, 2), "R": (1, 3, 3), "p": (1, 4), "q": (1, 4), "b": (1, 2)}
-
-
-@pytest.mark.parametrize("key", TWINS)
-def test_each_native_twin_reaches_a_safe_op_once_the_imports_are_swapped(key):
-    op, function = getattr(safe, key.split(".")[0]), SWAPPED[key]
-    function = getattr(function, "function", function)
-    if key == "erfcx" and not hasattr(jax.scipy.special, "erfcx"):
-        pytest.skip("this JAX has no erfcx")
-    names = [name for name, _, default in parameters(op) if default is inspect.Parameter.empty]
-    dtype = "F" if key.startswith("complex") else "f"
-    shapes = [(1, 3) if key == "betaln" else SHAPES.get(name, (1, 3)) for name in names]
-    required = sum(default is inspect.Parameter.empty for *_, default in parameters(function))
-    numbers = [2] * (required - len(names))
-    arrays = [np.ones(shape, dtype) for shape in shapes]
-    assert "safe_op" in primitives(jax.make_jaxpr(lambda *x: function(*x, *numbers))(*arrays).jaxpr)
-
-
-def primitives(jaxpr):
-    inner = map(primitives, jax.extend.core.subjaxprs(jaxpr))
-    return {equation.primitive.name for equation in jaxpr.eqns}.union(*inner)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 def agreeing(result: Tensor, native: Tensor, *inputs: Tensor) -> Tensor:
     """`result`, but torch's value where the two differ, and it is NaN or an input is not finite."""
-    is_regular = ~result.isnan()
+    is_regular = result.isnan().logical_not()
     for tensor in inputs:
         is_regular = is_regular & tensor.isfinite()
     if result.is_complex():

@@ -71,7 +71,7 @@ def _singular_factors(xp: Space, a: Array) -> tuple[Array, ...]:
 
 def _may_be_nonzero(xp: Space, a: Array) -> Array:
     """A cofactor is exactly 0 if a row or a column of zeros is left in its minor."""
-    rows, columns = ((a == 0).all(axis) * 1 for axis in (-1, -2))
+    rows, columns = (xp.np.where((a == 0).all(axis), 1, 0) for axis in (-1, -2))
     others = [x.sum(-1)[..., None] - x for x in (rows, columns)]
     return (others[0][..., :, None] == 0) & (others[1][..., None, :] == 0)
 

@@ -5,16 +5,11 @@ from gradharness.safe._arrays.space import Array, Space
 NO_EXPONENT = -(1 << 20)  # that of 0
 
 
-def _layout(xp: Space, x: Array) -> tuple[int, int]:
-    """The bits of the mantissa, and the bias of the exponent."""
-    return (52, 1023) if xp.np.finfo(x.dtype).bits == 64 else (23, 127)
-
-
 def exponent_of(xp: Space, x: Array) -> Array:
     """floor(log2 |x|), or less than that of any normal number."""
-    digits, bias = _layout(xp, x)
+    _, bias = xp.layout(x)
     x = xp.detach(x)
-    return xp.np.where(x == 0, NO_EXPONENT, (xp.bits(abs(x)) >> digits) - bias)
+    return xp.np.where(x == 0, NO_EXPONENT, xp.exponent_field(x) - bias)
 
 
 def greatest(xp: Space, exponents: Array, axis: int | tuple[int, ...]) -> Array:
@@ -25,10 +20,10 @@ def greatest(xp: Space, exponents: Array, axis: int | tuple[int, ...]) -> Array:
 
 def ldexp(xp: Space, x: Array, exponent: Array) -> Array:
     """In three finite factors, so that 0 stays 0, in the value and in the gradient."""
-    digits, bias = _layout(xp, x)
+    _, bias = xp.layout(x)
     for _ in range(3):
         step = xp.np.clip(exponent, 1 - bias, bias)
-        x, exponent = x * xp.from_bits((step + bias) << digits, x), exponent - step
+        x, exponent = x * xp.power_of_two(step, x), exponent - step
     return x
 
 

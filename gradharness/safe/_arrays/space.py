@@ -20,16 +20,25 @@ class Space(ABC):
     @abstractmethod
     def detach(self, x: Array) -> Array: ...
 
-    @abstractmethod
-    def bits(self, x: Array) -> Array:
-        """As integers of the same width."""
+    def layout(self, x: Array) -> tuple[int, int]:
+        """The bits of the mantissa, and the bias of the exponent."""
+        return (52, 1023) if self.np.finfo(x.dtype).bits == 64 else (23, 127)
 
     @abstractmethod
-    def from_bits(self, bits: Array, like: Array) -> Array: ...
+    def exponent_field(self, x: Array) -> Array:
+        """With its bias, as it is stored."""
+
+    @abstractmethod
+    def power_of_two(self, exponent: Array, like: Array) -> Array:
+        """For the exponent of a normal number."""
 
     @abstractmethod
     def eye(self, like: Array) -> Array:
         """Of the shape of its matrices."""
+
+    @abstractmethod
+    def triangle(self, v: Array) -> Array:
+        """The square mask of a vector's beginnings."""
 
     @abstractmethod
     def rows_of(self, a: Array, order: Array) -> Array:

@@ -1,6 +1,7 @@
 """The ops that take arrays of any size. They are the same in torch and in JAX.
 
 A small matrix or a short row goes to its unrolled formula, which is quicker for a batch of them.
+A scan needs to know its length, so a row whose length is being traced takes every pair of entries.
 """
 
 import math
@@ -47,6 +48,12 @@ def on_whole_arrays(xp: Space, op: Function, *arrays: Any) -> Any:
         if isinstance(result, tuple)
         else xp.cast(result, dtype)
     )
+
+
+def has_plain_sizes(*arrays: Any) -> bool:
+    """None of them is being traced."""
+    shapes = [array.shape for array in arrays]
+    return all(isinstance(x, tuple) and all(isinstance(n, int) for n in x) for x in shapes)
 
 
 def _last_sizes(array: Any, count: int) -> tuple[int, ...] | None:
@@ -101,14 +108,20 @@ def compositions(
         return xp.np.stack([v[..., 0], *(safe[name](v[..., :end]) for end in ends)], -1)
 
     def is_short(v: Any) -> bool:
-        return isinstance(v.shape[-1], int) and 1 < v.shape[-1] <= _SHORT
+        return bool(1 < v.shape[-1] <= _SHORT)
 
     def cumprod(v: Any) -> Any:
         """The running product along the last axis."""
+        if not isinstance(v.shape[-1], int):
+            return safe["prod"](xp.np.where(xp.triangle(v), v[..., None, :], 1))
         return of_each_beginning("prod", v) if is_short(v) else long_cumprod(v)
 
     def logcumsumexp(v: Any) -> Any:
         """The running logsumexp along the last axis."""
+        if not isinstance(v.shape[-1], int):
+            sums = safe["logsumexp"](xp.np.where(xp.triangle(v), v[..., None, :], -math.inf))
+            # The first has slope 1, even if masked.
+            return xp.np.where(xp.triangle(v)[:1].reshape(-1), v, sums)
         return of_each_beginning("logsumexp", v) if is_short(v) else long_logcumsumexp(v)
 
     def of_each_pair(a: Any, b: Any) -> Any:
@@ -116,7 +129,7 @@ def compositions(
 
     def cdist(a: Any, b: Any) -> Any:
         """The distance from each row of a to each row of b. The gradient at equal points is 0."""
-        if not all(isinstance(size, int) for size in (*a.shape, *b.shape)):
+        if not has_plain_sizes(a, b):
             return of_each_pair(a, b)
         rows = max(_MOST_DIFFERENCES // max(math.prod(b.shape), math.prod(a.shape[:-2]), 1), 1)
         return of_each_pair(a, b) if a.shape[-2] <= rows else xp.by_blocks(of_each_pair, a, rows, b)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from gradharness.safe._arrays.torch_space import TORCH
+from gradharness.safe._wiring.compositions import has_plain_sizes
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_reading import can_read
+from gradharness.safe._wiring.torch_space import TORCH
 
 Op = Callable[[Tensor, Tensor], Tensor]
 
@@ -21,7 +22,7 @@ _MOST_DIFFERENCES = 1 << 20
 def quickened(by_differences: Op, distance: Op) -> Op:
     @wraps(by_differences)
     def cdist(a: Tensor, b: Tensor) -> Tensor:
-        is_plain = type(a.shape) is torch.Size and a.dtype == b.dtype and a.is_floating_point()
+        is_plain = has_plain_sizes(a, b) and a.dtype == b.dtype and a.is_floating_point()
         if not is_plain or min(a.dim(), b.dim()) < 2 or a.shape[-1] != b.shape[-1]:
             return by_differences(a, b)
         if max(a.shape[-2], b.shape[-2]) > _FEW_ROWS and a.numel() and b.numel():

@@ -11,8 +11,8 @@ from gradharness.dropin.jax._dtypes import floats, widened
 from gradharness.safe import jax as safe
 from gradharness.safe._arrays import determinants, spectra
 from gradharness.safe._arrays.determinants import symmetric_part
-from gradharness.safe._arrays.jax_space import JAX
 from gradharness.safe._wiring.compositions import on_whole_arrays
+from gradharness.safe._wiring.jax_space import JAX
 
 whole = partial(on_whole_arrays, JAX)
 

@@ -1,5 +1,6 @@
 """Running products and running logsumexps, in memory that grows as the length."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
 from gradharness.safe import jax as safe
+from gradharness.safe._wiring.jax_space import JAX
 
 
 def _along(op: Any, x: jax.Array, axis: int, reverse: bool) -> jax.Array:
@@ -15,11 +17,22 @@ def _along(op: Any, x: jax.Array, axis: int, reverse: bool) -> jax.Array:
     return jnp.moveaxis(op(jnp.moveaxis(x, axis, -1)[..., ::step])[..., ::step], -1, axis)
 
 
+def _cumprod(v: jax.Array) -> jax.Array:
+    """JAX's own joins stretches of entries, whose products are ratios of the running ones."""
+    sizes = abs(jnp.cumprod(jax.lax.stop_gradient(v), -1))
+    large = float(jnp.finfo(v.dtype).max) ** 0.25
+    is_ordinary = ((sizes > 1 / large) & (sizes < large)).all()
+    # Without the checkpoint, the rare branch's many residuals would be filled on every call.
+    quick, general = jax.checkpoint(partial(jnp.cumprod, axis=-1)), jax.checkpoint(safe.cumprod)
+    result: jax.Array = JAX.branch(is_ordinary, lambda: quick(v), lambda: general(v))
+    return result
+
+
 @twin()
 def lax_cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Any:
     if not isinstance(operand.shape[axis], int):
         return NotImplemented
-    return _along(safe.cumprod, widened(operand), axis, reverse)
+    return _along(_cumprod, widened(operand), axis, reverse)
 
 
 @twin()

@@ -18,9 +18,9 @@ from gradharness.dropin.torch._ordinary import Range, may_look
 from gradharness.dropin.torch._twin import twin
 from gradharness.dropin.torch._values import widened
 from gradharness.safe import torch as safe
-from gradharness.safe._arrays.torch_space import TORCH
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
+from gradharness.safe._wiring.torch_space import TORCH
 
 _HUGE_SCORE = 2.0**13
 _MODERATE = Range(-_HUGE_SCORE, _HUGE_SCORE)

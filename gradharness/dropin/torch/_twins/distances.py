@@ -20,8 +20,8 @@ from gradharness.dropin.torch._twins.binary import true_divide
 from gradharness.dropin.torch._twins.norms import AUTOCAST_OF_NORMS, range_of_norms, vector_norm
 from gradharness.dropin.torch._values import result_dtype
 from gradharness.safe import torch as safe
-from gradharness.safe._arrays.torch_space import TORCH
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
+from gradharness.safe._wiring.torch_space import TORCH
 
 _MOST_DIFFERENCES = 2**20  # that `cdist` holds at a time, for an order other than 2
 _MODES = (

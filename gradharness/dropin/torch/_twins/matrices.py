@@ -16,9 +16,9 @@ from gradharness.dropin.torch._ordinary import MODERATE, POSITIVE, Range, limits
 from gradharness.dropin.torch._twin import Function, twin
 from gradharness.safe import torch as safe
 from gradharness.safe._arrays import determinants, spectra
-from gradharness.safe._arrays.torch_space import TORCH
 from gradharness.safe._wiring.compositions import on_whole_arrays
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
+from gradharness.safe._wiring.torch_space import TORCH
 
 _whole = partial(on_whole_arrays, TORCH)
 

@@ -28,16 +28,20 @@ class JaxSpace(Space):
     def detach(self, x: Array) -> Array:
         return jax.lax.stop_gradient(x)
 
-    def bits(self, x: Array) -> Array:
-        return jax.lax.bitcast_convert_type(x, f"int{8 * x.dtype.itemsize}")
+    def exponent_field(self, x: Array) -> Array:
+        bits = jax.lax.bitcast_convert_type(abs(x), f"int{8 * x.dtype.itemsize}")
+        return bits >> self.layout(x)[0]
 
-    def from_bits(self, bits: Array, like: Array) -> Array:
-        return jax.lax.bitcast_convert_type(
-            bits.astype(f"int{8 * like.dtype.itemsize}"), like.dtype
-        )
+    def power_of_two(self, exponent: Array, like: Array) -> Array:
+        digits, bias = self.layout(like)
+        field = (exponent + bias).astype(f"int{8 * like.dtype.itemsize}")
+        return jax.lax.bitcast_convert_type(field << digits, like.dtype)
 
     def eye(self, like: Array) -> Array:
         return jnp.eye(*like.shape[-2:], dtype=like.dtype)
+
+    def triangle(self, v: Array) -> Array:
+        return jnp.tri(v.shape[-1], dtype=bool)
 
     def rows_of(self, a: Array, order: Array) -> Array:
         return jnp.take_along_axis(a, order[..., None], -2)

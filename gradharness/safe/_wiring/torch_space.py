@@ -31,14 +31,25 @@ class TorchSpace(Space):
     def detach(self, x: Array) -> Array:
         return x.detach()
 
-    def bits(self, x: Array) -> Array:
-        return x.view(torch.int64 if x.dtype == torch.float64 else torch.int32)
+    def exponent_field(self, x: Array) -> Array:
+        digits, bias = self.layout(x)
+        if not torch.jit.is_tracing():
+            return abs(x).view(_integers_like(x)) >> digits
+        # TorchScript cannot run a view of another dtype.
+        return torch.where(x.isfinite(), (x.frexp().exponent + bias - 1).clamp(min=0), 2 * bias + 1)
 
-    def from_bits(self, bits: Array, like: Array) -> Array:
-        return bits.to(torch.int64 if like.dtype == torch.float64 else torch.int32).view(like.dtype)
+    def power_of_two(self, exponent: Array, like: Array) -> Array:
+        digits, bias = self.layout(like)
+        if torch.jit.is_tracing():
+            return exponent.to(like.dtype).exp2()
+        return ((exponent + bias).to(_integers_like(like)) << digits).view(like.dtype)
 
     def eye(self, like: Array) -> Array:
         return torch.eye(*like.shape[-2:], dtype=like.dtype, device=like.device)
+
+    def triangle(self, v: Array) -> Array:
+        places = torch.arange(v.shape[-1], device=v.device)
+        return places[:, None] >= places
 
     def rows_of(self, a: Array, order: Array) -> Array:
         return a.gather(-2, order[..., None].expand(a.shape))
@@ -82,6 +93,10 @@ class TorchSpace(Space):
             if torch.is_autocast_enabled(device):
                 return torch.autocast(device, enabled=False)
         return nullcontext()
+
+
+def _integers_like(x: Tensor) -> torch.dtype:
+    return torch.int64 if x.dtype == torch.float64 else torch.int32
 
 
 def _dense(results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
