@@ -13,6 +13,7 @@ PARTS = (
     "latency",
     "safe_ops",
     "drop_ins",
+    "large_matrices",
     "transformer",
     "detection",
     "regressions",
