@@ -47,7 +47,7 @@ class Jax:
         return a
 
 
-@pytest.fixture(params=[Torch(), Jax()], ids=["torch", "jax"])
+@pytest.fixture(params=[Torch(), pytest.param(Jax(), marks=pytest.mark.slow)], ids=["torch", "jax"])
 def way(request):
     with jax.enable_x64(True):
         yield request.param
