@@ -1,4 +1,4 @@
-"""The scripts of benchmarks/training and benchmarks/untried, with their guilty lines marked."""
+"""The scripts of `training` and `further_training`, with their guilty lines marked."""
 
 import json
 import re

@@ -39,7 +39,7 @@ def _rivals(own: list[Script]) -> Iterator[Row]:
 
 def _lines() -> Iterator[Row]:
     found: dict[Script, Watched] = {}
-    for folder in ("training", "untried"):
+    for folder in ("training", "further_training"):
         found |= (own := {script: watch(script.path) for script in scripts(folder)})
         yield _tally(f"`watch` on {folder}", {script: x.lines() for script, x in own.items()})
     yield from _rivals(scripts())

@@ -11,7 +11,7 @@ from benchmarks.scripts import mended, scripts
 pytestmark = pytest.mark.slow
 
 SCRIPTS = {script.path.stem: script for script in scripts()}
-UNTRIED = {script.path.stem: script for script in scripts("untried")}
+FURTHER = {script.path.stem: script for script in scripts("further_training")}
 MENDS = {
     "quaternions": "safe.acos_clamped(",
     "entropy": "safe.entr(p)",
@@ -68,7 +68,7 @@ def test_the_line_the_step_and_the_element(name, step, element):
     "name", ["jax_ensemble_scan", "torch_own_optimizer", "torch_sparse_graph", "warp_pendulum"]
 )
 def test_a_fault_that_lasts(name):
-    diagnosis_of(UNTRIED[name], stop="lasting")
+    diagnosis_of(FURTHER[name], stop="lasting")
 
 
 @pytest.mark.parametrize("name", [name for name, script in SCRIPTS.items() if not script.line])
