@@ -11,7 +11,7 @@ from typing import TextIO
 import psutil
 
 from gradharness.diagnosis.processes import Run
-from gradharness.diagnosis.settings import Stop
+from gradharness.diagnosis.settings import StopRule
 from gradharness.errors import UsageError
 from gradharness.run.lifeline import tie
 
@@ -38,7 +38,7 @@ def supervise(command: Sequence[str], run: Run, stdout: TextIO | None) -> int:
         while True:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_BETWEEN_LOOKS)
-            if run.stop is not Stop.NEVER and (stopping := run.stopping()):
+            if run.stop is not StopRule.NEVER and (stopping := run.stopping()):
                 _end_all(run, stopping)
                 return 1
             if process.returncode is not None:

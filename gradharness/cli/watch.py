@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from gradharness.diagnosis import saving, settings
-from gradharness.diagnosis.settings import Stop, say
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,9 +22,9 @@ _USAGE = "(SCRIPT.py | -m MODULE | -- COMMAND) [ARGUMENTS...]"
 def command(
     words: Annotated[list[str], Argument(metavar=_USAGE)],
     stop: Annotated[
-        Stop,
+        StopRule,
         Option(help="At the first step that is not finite, once the fault lasts, or never."),
-    ] = Stop.LASTING,
+    ] = StopRule.LASTING,
     as_json: Annotated[
         bool, Option("--json", help="Print JSON, and the run's own output on stderr.")
     ] = False,

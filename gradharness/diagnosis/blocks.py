@@ -12,19 +12,19 @@ from gradharness.diagnosis.listeners import Listener
 from gradharness.diagnosis.model import Diagnosis, NonFiniteGradient
 from gradharness.diagnosis.processes import new_run
 from gradharness.diagnosis.session import Session
-from gradharness.diagnosis.settings import Stop, say
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.errors import Unsupported, choose
 
 
 class _Raising(Listener):
     def __init__(self, stop: str) -> None:
-        super().__init__(Stop(choose("stop", stop, map(str, Stop))))
+        super().__init__(StopRule(choose("stop", stop, map(str, StopRule))))
         settings.check_limits()
         self._thread = threading.current_thread()
         self.unraised: Exception | None = None  # in the thread that began the watch
 
     def on_fault(self, diagnosis: Diagnosis) -> None:
-        if self.stop is Stop.NEVER:
+        if self.stop is StopRule.NEVER:
             say(f"the run goes on, though this fault lasts:\n{diagnosis}")
             return
         diagnosis.replay = None  # or else the exception would hold every array of the step
@@ -99,7 +99,7 @@ class Notebook:
     """Each cell is a run of its own: a step that is not finite at its end is a lasting fault."""
 
     def __init__(self, shell: Any) -> None:
-        self._listener, self._stack = _Raising(Stop.LASTING), ExitStack()
+        self._listener, self._stack = _Raising(StopRule.LASTING), ExitStack()
         self._session = self._stack.enter_context(_listening(self._listener))
         self._listener.raise_the_rest()
         shell.events.register("post_run_cell", self._after_a_cell)

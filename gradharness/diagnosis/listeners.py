@@ -3,7 +3,7 @@
 from collections.abc import MutableSequence
 from typing import TYPE_CHECKING
 
-from gradharness.diagnosis.settings import Stop, say
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Listener:
     """Whoever began a watch. A program may be inside several, and the innermost is told."""
 
-    def __init__(self, stop: Stop) -> None:
+    def __init__(self, stop: StopRule) -> None:
         self.stop = stop
 
     def counts(self) -> MutableSequence[int]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gradharness.diagnosis import attaching
 from gradharness.diagnosis.listeners import Listener
-from gradharness.diagnosis.settings import Stop, say
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.errors import Unsupported, describe
 from gradharness.files import write_atomically
 
@@ -28,7 +28,7 @@ _STARTUP = str(Path(__file__).with_name("startup"))
 
 class Run(NamedTuple):
     folder: str
-    stop: Stop
+    stop: StopRule
     project: str
     saves_steps: bool = False
 
@@ -73,7 +73,7 @@ def _files_beside(diagnosis: Path) -> dict[str, Path]:
 
 
 @contextmanager
-def new_run(stop: Stop, saves_steps: bool = False) -> Iterator[Run]:
+def new_run(stop: StopRule, saves_steps: bool = False) -> Iterator[Run]:
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory(prefix="gradharness-watch-", ignore_cleanup_errors=True) as folder:
@@ -114,7 +114,7 @@ class _Child(Listener):
         if not self._has_stopped and not self._leave("fault", diagnosis):
             return
         self._has_stopped = True
-        if self.stop is Stop.NEVER:
+        if self.stop is StopRule.NEVER:
             say(f"the run goes on, though this fault lasts:\n{diagnosis}")
         elif not self._is_ending:
             raise SystemExit(1)
@@ -148,13 +148,13 @@ def _own_run() -> Run | None:
     if not (text := os.environ.get(_VARIABLE)):
         return None
     folder, stop, *rest = json.loads(text)
-    return Run(folder, Stop(stop), *rest)
+    return Run(folder, StopRule(stop), *rest)
 
 
 def _after_a_fork() -> None:
     if session := attaching.current():
         run = _own_run()
-        session.forked(_Child(run) if run else Listener(Stop.NEVER))
+        session.forked(_Child(run) if run else Listener(StopRule.NEVER))
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,7 +12,7 @@ from gradharness.diagnosis import settings
 from gradharness.diagnosis.failure import Failure, best_diagnosis
 from gradharness.diagnosis.growth import History
 from gradharness.diagnosis.listeners import Listener, Peers
-from gradharness.diagnosis.settings import Stop, say
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.errors import Unsupported, describe
 from gradharness.record.allowance import Allowance, current, within
 from gradharness.record.sites import Site, here
@@ -56,7 +56,7 @@ class Session:
             action()
 
     @property
-    def stop(self) -> Stop:
+    def stop(self) -> StopRule:
         return self.listeners[-1].stop
 
     @property
@@ -121,7 +121,7 @@ class Session:
                     self.announce(f"step {failure.step} is not finite", step)
             self._pending[1:] = [failure]
             self._streak += 1
-            if self.stop is Stop.FIRST and not failure.is_skipped and not failure.is_excused:
+            if self.stop is StopRule.FIRST and not failure.is_skipped and not failure.is_excused:
                 self._take_pending()
                 self._conclude(failure.diagnosis)
             elif self._streak == _LONG_STREAK:
@@ -236,6 +236,6 @@ class Session:
 
     def _conclude(self, own: "Diagnosis") -> None:
         own.rank = self.peers.rank()
-        self.is_settled = self.stop is Stop.NEVER
+        self.is_settled = self.stop is StopRule.NEVER
         with self.paused(), paths.seen_from(self.project):
             self.listeners[-1].on_fault(self.peers.best(own))

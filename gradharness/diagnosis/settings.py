@@ -12,7 +12,7 @@ GIBIBYTES = "GRADHARNESS_DIAGNOSIS_GIB"
 _DEFAULT_SECONDS = 120
 
 
-class Stop(StrEnum):
+class StopRule(StrEnum):
     FIRST = "first"
     LASTING = "lasting"
     NEVER = "never"

@@ -6,8 +6,8 @@ import jax as _jax
 
 from gradharness.safe._formulas import ops_for as _ops_for
 from gradharness.safe._wiring.compositions import compositions as _compositions
+from gradharness.safe._wiring.jax_arrays import JAX as _JAX
 from gradharness.safe._wiring.jax_call import call as _call
-from gradharness.safe._wiring.jax_space import JAX as _JAX
 from gradharness.safe._wiring.signatures import define as _define
 
 # These are strict in every mode and dtype as they are.

@@ -10,11 +10,11 @@ from gradharness.safe._wiring.compositions import compositions as _compositions
 from gradharness.safe._wiring.signatures import define as _define
 
 with _reaching_into("torch"):
+    from gradharness.safe._wiring.torch_arrays import TORCH as _TORCH
     from gradharness.safe._wiring.torch_call import call as _call
     from gradharness.safe._wiring.torch_cdist import quickened as _quickened
     from gradharness.safe._wiring.torch_probes import prove_hooks as _prove_hooks
     from gradharness.safe._wiring.torch_script import refuse_scripting as _refuse_scripting
-    from gradharness.safe._wiring.torch_space import TORCH as _TORCH
 
 _prove_hooks()
 

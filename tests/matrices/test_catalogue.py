@@ -67,9 +67,9 @@ def test_a_safe_factor_is_right_at_the_identity(op, right):
     np.testing.assert_allclose(gradient, expected[:2, :2], atol=1e-6)
 
 
-def test_a_matrix_that_is_too_large_is_refused():
-    with pytest.raises(ValueError, match="1 to 3 rows"):
-        safe.polar(torch.eye(4))
+def test_a_matrix_that_must_be_square_is_refused_if_it_is_not():
+    with pytest.raises(ValueError, match="takes square matrices"):
+        safe.det(torch.ones(5, 6))
 
 
 def test_another_choice_of_signs_and_order_changes_no_verdict():

@@ -30,7 +30,7 @@ def limits_of(dtype: torch.dtype) -> Limits:
     return Limits(info.tiny**0.25, info.max**0.25, math.log(info.max) / 2, info.eps ** (-1 / 3))
 
 
-class Range(NamedTuple):
+class OpenRange(NamedTuple):
     """An open interval. An end may be the name of a limit, perhaps with a minus."""
 
     low: float | str = "-large"
@@ -65,11 +65,11 @@ def _number(end: float | str, limits: Limits) -> float:
     return -number if end.startswith("-") else number
 
 
-MODERATE = Range()
-POSITIVE = Range("small")
-NONZERO = Range("small", of_sizes=True)
-FINITE = Range(-math.inf, math.inf)
-EXPONENT = Range("-exponent", "exponent")
+MODERATE = OpenRange()
+POSITIVE = OpenRange("small")
+NONZERO = OpenRange("small", of_sizes=True)
+FINITE = OpenRange(-math.inf, math.inf)
+EXPONENT = OpenRange("-exponent", "exponent")
 
 
 def may_look(*tensors: Tensor) -> bool:
@@ -77,7 +77,7 @@ def may_look(*tensors: Tensor) -> bool:
     return can_read(*tensors) and not is_watched()
 
 
-def if_within(*ranges: Range) -> Quick:
+def if_within(*ranges: OpenRange) -> Quick:
     """A range for each of the first arguments. One that is given by keyword has the first."""
 
     def quick(native: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -94,7 +94,7 @@ def if_within(*ranges: Range) -> Quick:
     return quick
 
 
-def if_result_within(wanted: Range) -> Quick:
+def if_result_within(wanted: OpenRange) -> Quick:
     def quick(native: Callable[..., Any], *_: Any, **__: Any) -> Any:
         return result if wanted.holds(result := native()) else None
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from gradharness.safe._arrays.interface import Array, Arrays
 from gradharness.safe._arrays.scaling import (
     exponent_of,
     finite,
@@ -14,10 +15,9 @@ from gradharness.safe._arrays.scaling import (
     times,
     wide_product,
 )
-from gradharness.safe._arrays.space import Array, Space
 
 
-def _equilibrated(xp: Space, a: Array) -> tuple[Array, Array, Array]:
+def _equilibrated(xp: Arrays, a: Array) -> tuple[Array, Array, Array]:
     """With an entry near 1 in each row and column, and none larger; and the exponents of those."""
     exponents = exponent_of(xp, a)
     rows = greatest(xp, exponents, -1)
@@ -25,11 +25,11 @@ def _equilibrated(xp: Space, a: Array) -> tuple[Array, Array, Array]:
     return ldexp(xp, a, -rows - columns), rows, columns
 
 
-def _total(xp: Space, rows: Array, columns: Array) -> Array:
+def _total(xp: Arrays, rows: Array, columns: Array) -> Array:
     return xp.cast(rows.sum((-2, -1)) + columns.sum((-2, -1)), rows.dtype)
 
 
-def has_sound_pivots(xp: Space, pivots: Array) -> Array:
+def has_sound_pivots(xp: Arrays, pivots: Array) -> Array:
     """Whether the inverse gives the cofactors, and the Hessian too."""
     sizes = abs(pivots)
     return (
@@ -37,7 +37,7 @@ def has_sound_pivots(xp: Space, pivots: Array) -> Array:
     ).all()
 
 
-def det(xp: Space, a: Array) -> Array:
+def det(xp: Arrays, a: Array) -> Array:
     a, poison = finite_matrices(xp, a)
     fixed = xp.detach(a)
     scaled, rows, columns = _equilibrated(xp, fixed)
@@ -61,7 +61,7 @@ def det(xp: Space, a: Array) -> Array:
     return value + moving + xp.curvature(partial(_curvature_of_det, xp), change, fixed)
 
 
-def _singular_factors(xp: Space, a: Array) -> tuple[Array, ...]:
+def _singular_factors(xp: Arrays, a: Array) -> tuple[Array, ...]:
     """U, 1 / S, V and the determinant, of a regular matrix that is far within its rounding."""
     u, values, vh = xp.np.linalg.svd(a, full_matrices=False)
     values = xp.np.clip(values, xp.np.finfo(a.dtype).eps ** 2, None)
@@ -69,14 +69,14 @@ def _singular_factors(xp: Space, a: Array) -> tuple[Array, ...]:
     return u, 1 / values, vh.mT, xp.np.linalg.slogdet(u @ vh)[0] * size, exponent
 
 
-def _may_be_nonzero(xp: Space, a: Array) -> Array:
+def _may_be_nonzero(xp: Arrays, a: Array) -> Array:
     """A cofactor is exactly 0 if a row or a column of zeros is left in its minor."""
     rows, columns = (xp.np.where((a == 0).all(axis), 1, 0) for axis in (-1, -2))
     others = [x.sum(-1)[..., None] - x for x in (rows, columns)]
     return (others[0][..., :, None] == 0) & (others[1][..., None, :] == 0)
 
 
-def _curvature_of_det(xp: Space, change: Array, a: Array) -> Array:
+def _curvature_of_det(xp: Arrays, change: Array, a: Array) -> Array:
     scaled, rows, columns = _equilibrated(xp, a)
     u, reciprocals, v, size, exponent = _singular_factors(xp, scaled)
     turned = u.mT @ ldexp(xp, change, -rows - columns) @ v
@@ -89,7 +89,7 @@ def _curvature_of_det(xp: Space, change: Array, a: Array) -> Array:
     )
 
 
-def _regular(xp: Space, a: Array) -> tuple[Array, Array, Array, Array, Array]:
+def _regular(xp: Arrays, a: Array) -> tuple[Array, Array, Array, Array, Array]:
     """Equilibrated, with the identity if it is singular; whether it is regular; and NaN or 0."""
     a, poison = finite_matrices(xp, a)
     scaled, rows, columns = _equilibrated(xp, a)
@@ -98,7 +98,7 @@ def _regular(xp: Space, a: Array) -> tuple[Array, Array, Array, Array, Array]:
     return xp.np.where(is_regular, scaled, xp.eye(a)), rows, columns, is_regular, poison
 
 
-def slogdet(xp: Space, a: Array) -> tuple[Array, Array]:
+def slogdet(xp: Arrays, a: Array) -> tuple[Array, Array]:
     scaled, rows, columns, is_regular, poison = _regular(xp, a)
     sign, logarithm = xp.np.linalg.slogdet(scaled)
     logarithm = logarithm + xp.cast(_total(xp, rows, columns), a.dtype) * math.log(2)
@@ -108,13 +108,13 @@ def slogdet(xp: Space, a: Array) -> tuple[Array, Array]:
     ) + poison
 
 
-def inv(xp: Space, a: Array) -> Array:
+def inv(xp: Arrays, a: Array) -> Array:
     scaled, rows, columns, is_regular, poison = _regular(xp, a)
     inverse = xp.solve(scaled, xp.np.broadcast_to(xp.eye(a), a.shape))
     return ldexp(xp, inverse, -rows.mT - columns.mT) + (poison + nan_unless(xp, is_regular, a))
 
 
-def solve(xp: Space, a: Array, b: Array) -> Array:
+def solve(xp: Arrays, a: Array, b: Array) -> Array:
     """For a matrix of right sides."""
     scaled, rows, columns, is_regular, poison = _regular(xp, a)
     sides = greatest(xp, exponent_of(xp, b) - rows, -2)
@@ -122,7 +122,7 @@ def solve(xp: Space, a: Array, b: Array) -> Array:
     return ldexp(xp, solution, sides - columns.mT) + (poison + nan_unless(xp, is_regular, a))
 
 
-def cholesky(xp: Space, a: Array, factor: Callable[[Array], Array] | None = None) -> Array:
+def cholesky(xp: Arrays, a: Array, factor: Callable[[Array], Array] | None = None) -> Array:
     """Of the lower triangle. `factor` is the framework's op, for its own choice of a gradient."""
     np, diagonal = xp.np, a.diagonal(0, -2, -1)
     halves = np.where(diagonal > 0, exponent_of(xp, diagonal) // 2, 0)[..., None]

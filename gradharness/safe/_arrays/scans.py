@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from gradharness.safe._arrays.interface import Array, Arrays
 from gradharness.safe._arrays.scaling import balanced, ldexp
-from gradharness.safe._arrays.space import Array, Space
 
 
-def cumprod(xp: Space, v: Array) -> Array:
+def cumprod(xp: Arrays, v: Array) -> Array:
     """No running product is lost to the overflow or the underflow of an earlier one."""
     np, fixed = xp.np, xp.detach(v)
     steps, sums = balanced(xp, v)
@@ -28,7 +28,7 @@ def cumprod(xp: Space, v: Array) -> Array:
     return result
 
 
-def running(xp: Space, join: Callable[[Array, Array], Array], v: Array) -> Array:
+def running(xp: Arrays, join: Callable[[Array, Array], Array], v: Array) -> Array:
     """Joining neighbours halves the length, and gives the results at the odd places."""
     np, pairs = xp.np, v.shape[-1] // 2
     if not pairs:

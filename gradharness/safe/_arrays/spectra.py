@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradharness.safe._arrays.determinants import slogdet
+from gradharness.safe._arrays.interface import Array, Arrays
 from gradharness.safe._arrays.scaling import (
     NO_EXPONENT,
     exponent_of,
@@ -13,7 +14,6 @@ from gradharness.safe._arrays.scaling import (
     ldexp,
     nan_unless,
 )
-from gradharness.safe._arrays.space import Array, Space
 
 _ROUNDINGS = 8  # within which two values count as one
 _MODERATE_EXPONENT = 60
@@ -24,7 +24,7 @@ _GRADE = 12  # bits, by which rows must differ in size for their order to matter
 class _Factored:
     """A matrix is u diag(values) vᵀ times 2**exponent. A wide one is held transposed."""
 
-    xp: Space
+    xp: Arrays
     u: Array
     values: Array  # as a row
     v: Array
@@ -53,7 +53,7 @@ class _Factored:
         return inside, None if moved.shape[-2] == moved.shape[-1] else moved - self.u @ inside
 
 
-def _scaled(xp: Space, a: Array) -> tuple[Array, Array, Array, Array]:
+def _scaled(xp: Arrays, a: Array) -> tuple[Array, Array, Array, Array]:
     """By an even power of two, and only if need be: the framework's own choice at a kink stays."""
     a, poison = finite_matrices(xp, a)
     fixed = xp.detach(a)
@@ -62,13 +62,13 @@ def _scaled(xp: Space, a: Array) -> tuple[Array, Array, Array, Array]:
     return ldexp(xp, fixed, -exponent), exponent, a - fixed, poison
 
 
-def _eigh(xp: Space, symmetric: Array) -> _Factored:
+def _eigh(xp: Arrays, symmetric: Array) -> _Factored:
     scaled, *rest = _scaled(xp, symmetric)
     values, vectors = xp.np.linalg.eigh(scaled)
     return _Factored(xp, vectors, values[..., None, :], vectors, *rest)
 
 
-def _largest_first(xp: Space, a: Array) -> Array:
+def _largest_first(xp: Arrays, a: Array) -> Array:
     """The order of rows in which small singular values keep their digits. Most rows stay put."""
     exponents = exponent_of(xp, a)
     below = greatest(xp, exponents, (-2, -1)) - xp.np.amax(exponents, axis=-1, keepdims=True)
@@ -76,7 +76,7 @@ def _largest_first(xp: Space, a: Array) -> Array:
     return xp.np.argsort(grades[..., 0], stable=True)
 
 
-def _oriented(xp: Space, u: Array, values: Array, vh: Array, a: Array) -> Array:
+def _oriented(xp: Arrays, u: Array, values: Array, vh: Array, a: Array) -> Array:
     """A least value that underflows loses its vector's sign, which the determinant keeps."""
     np = xp.np
     is_mirrored = slogdet(xp, a)[0] * np.linalg.slogdet(u @ vh)[0] < 0
@@ -84,7 +84,7 @@ def _oriented(xp: Space, u: Array, values: Array, vh: Array, a: Array) -> Array:
     return np.where(is_lost & (xp.eye(u)[-1] == 1), -u, u)
 
 
-def _svd(xp: Space, a: Array) -> _Factored:
+def _svd(xp: Arrays, a: Array) -> _Factored:
     scaled, exponent, change, poison = _scaled(xp, a)
     rows, columns = (_largest_first(xp, x) for x in (scaled, scaled.mT))
     graded = xp.rows_of(xp.rows_of(scaled, rows).mT, columns).mT
@@ -97,7 +97,7 @@ def _svd(xp: Space, a: Array) -> _Factored:
     return _Factored(xp, u, values[..., None, :], vh.mT, exponent, change, poison)
 
 
-def eigvalsh(xp: Space, symmetric: Array) -> Array:
+def eigvalsh(xp: Arrays, symmetric: Array) -> Array:
     parts = _eigh(xp, symmetric)
     turned, _ = parts.turned(parts.change)
     bending = turned * parts.over(parts.values.mT - parts.values) * turned
@@ -113,7 +113,7 @@ def _bending_by_turns(parts: _Factored, turned: Array, outside: Array | None) ->
     return bending + (outside * parts.over(2 * parts.values) * outside).sum(-2)
 
 
-def svdvals(xp: Space, a: Array) -> Array:
+def svdvals(xp: Arrays, a: Array) -> Array:
     parts = _svd(xp, a)
     turned, outside = parts.turned(parts.change)
     even = (turned + turned.mT) / 2
@@ -122,12 +122,12 @@ def svdvals(xp: Space, a: Array) -> Array:
     return parts.unscaled() + moving
 
 
-def spectral_norm(xp: Space, a: Array) -> Array:
+def spectral_norm(xp: Arrays, a: Array) -> Array:
     """Values that tie share the gradient, as they do in both frameworks."""
     return xp.np.amax(svdvals(xp, a), -1)
 
 
-def nuclear_norm(xp: Space, a: Array) -> Array:
+def nuclear_norm(xp: Arrays, a: Array) -> Array:
     parts = _svd(xp, a)
     moving = (parts.u @ parts.v.mT * parts.change).sum((-2, -1))
     held = parts.u, parts.values, parts.v, parts.exponent
@@ -135,13 +135,13 @@ def nuclear_norm(xp: Space, a: Array) -> Array:
     return parts.unscaled().sum(-1) + moving + bending
 
 
-def _curvature_of_nuclear_norm(xp: Space, change: Array, *held: Array) -> Array:
+def _curvature_of_nuclear_norm(xp: Arrays, change: Array, *held: Array) -> Array:
     u, values, v, exponent = held
     parts = _Factored(xp, u, values, v, exponent, change, None)
     return _bending_by_turns(parts, *parts.turned(change)).sum(-1)
 
 
-def polar(xp: Space, a: Array) -> Array:
+def polar(xp: Arrays, a: Array) -> Array:
     """Q = (u (1 + x) + y) vᵀ, to second order: its columns stay orthonormal, and QᵀA symmetric."""
     parts = _svd(xp, a)
     values, by_sums = parts.values, parts.reciprocal(parts.values.mT + parts.values)
@@ -158,7 +158,7 @@ def polar(xp: Space, a: Array) -> Array:
     return q.mT if a.shape[-2] < a.shape[-1] else q
 
 
-def sqrtm(xp: Space, symmetric: Array) -> Array:
+def sqrtm(xp: Arrays, symmetric: Array) -> Array:
     """An eigenvalue that only rounding has made negative counts as 0."""
     np, parts = xp.np, _eigh(xp, symmetric)
     is_positive = parts.values > 0

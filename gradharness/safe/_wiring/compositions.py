@@ -12,7 +12,7 @@ from typing import Any
 
 from gradharness.safe._arrays import determinants, scans, spectra
 from gradharness.safe._arrays.determinants import symmetric_part
-from gradharness.safe._arrays.space import Space
+from gradharness.safe._arrays.interface import Arrays
 from gradharness.safe._graph.registry import OPS
 
 Function = Callable[..., Any]
@@ -38,7 +38,7 @@ _OF_MATRICES: dict[str, Function] = {
 _RECTANGULAR = ("polar", "svdvals", "spectral_norm", "nuclear_norm")
 
 
-def on_whole_arrays(xp: Space, op: Function, *arrays: Any) -> Any:
+def on_whole_arrays(xp: Arrays, op: Function, *arrays: Any) -> Any:
     """In float32 at least, and rounded once."""
     working, dtype = xp.working(*arrays)
     with xp.precisely():
@@ -67,7 +67,7 @@ def _last_sizes(array: Any, count: int) -> tuple[int, ...] | None:
     )
 
 
-def _of_any_size(xp: Space, name: str, unrolled: Function, compiled: Function) -> Function:
+def _of_any_size(xp: Arrays, name: str, unrolled: Function, compiled: Function) -> Function:
     whole = compiled(partial(on_whole_arrays, xp, _OF_MATRICES[name]))
 
     def is_unrolled(A: Any) -> bool:
@@ -95,7 +95,7 @@ def _of_any_size(xp: Space, name: str, unrolled: Function, compiled: Function) -
 
 
 def compositions(
-    safe: Mapping[str, Function], xp: Space, module: str, compiled: Function = lambda op: op
+    safe: Mapping[str, Function], xp: Arrays, module: str, compiled: Function = lambda op: op
 ) -> dict[str, Function]:
     """`compiled` makes one program of an op of many steps, in a framework that runs them slowly."""
     long_cumprod = compiled(partial(on_whole_arrays, xp, scans.cumprod))

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from gradharness.safe._wiring.compositions import has_plain_sizes
+from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_reading import can_read
-from gradharness.safe._wiring.torch_space import TORCH
 
 Op = Callable[[Tensor, Tensor], Tensor]
 

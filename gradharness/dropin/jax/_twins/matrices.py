@@ -12,7 +12,7 @@ from gradharness.safe import jax as safe
 from gradharness.safe._arrays import determinants, spectra
 from gradharness.safe._arrays.determinants import symmetric_part
 from gradharness.safe._wiring.compositions import on_whole_arrays
-from gradharness.safe._wiring.jax_space import JAX
+from gradharness.safe._wiring.jax_arrays import JAX
 
 whole = partial(on_whole_arrays, JAX)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from gradharness.dropin.jax._call import twin
 from gradharness.dropin.jax._dtypes import widened
 from gradharness.safe import jax as safe
-from gradharness.safe._wiring.jax_space import JAX
+from gradharness.safe._wiring.jax_arrays import JAX
 
 
 def _along(op: Any, x: jax.Array, axis: int, reverse: bool) -> jax.Array:

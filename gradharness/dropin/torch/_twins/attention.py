@@ -14,17 +14,17 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from gradharness.dropin.torch._autocast import Autocast
-from gradharness.dropin.torch._ordinary import Range, may_look
+from gradharness.dropin.torch._ordinary import OpenRange, may_look
 from gradharness.dropin.torch._twin import twin
 from gradharness.dropin.torch._values import widened
 from gradharness.safe import torch as safe
+from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
-from gradharness.safe._wiring.torch_space import TORCH
 
 _HUGE_SCORE = 2.0**13
-_MODERATE = Range(-_HUGE_SCORE, _HUGE_SCORE)
-_SUMMABLE = Range(-(2.0**100), 2.0**100)
+_MODERATE = OpenRange(-_HUGE_SCORE, _HUGE_SCORE)
+_SUMMABLE = OpenRange(-(2.0**100), 2.0**100)
 _MOST_SCORES = 2**22  # that are held at a time, without the fused kernel
 
 

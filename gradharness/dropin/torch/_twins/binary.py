@@ -12,7 +12,7 @@ from gradharness.dropin.torch._ordinary import (
     MODERATE,
     NONZERO,
     POSITIVE,
-    Range,
+    OpenRange,
     if_within,
 )
 from gradharness.dropin.torch._twin import Function, keep_native, twin
@@ -46,7 +46,7 @@ def _agreeing(op: Function, native: Function, x: Operand, y: Operand) -> Tensor:
 
 
 def _offer(
-    op: Function, *paths: str, ordinary: tuple[Range, ...] = (), jagged: bool = True
+    op: Function, *paths: str, ordinary: tuple[OpenRange, ...] = (), jagged: bool = True
 ) -> Function:
     def body(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         return NotImplemented if _is_complex(input, other) else op(input, other)
@@ -56,7 +56,7 @@ def _offer(
 
 
 def _offer_agreeing(
-    op: Function, native: Function, *paths: str, ordinary: tuple[Range, ...] = ()
+    op: Function, native: Function, *paths: str, ordinary: tuple[OpenRange, ...] = ()
 ) -> None:
     _offer(lambda x, y: _agreeing(op, native, x, y), *paths, ordinary=ordinary, jagged=False)
 
@@ -67,7 +67,7 @@ _offer(safe.copysign, "copysign", ordinary=(NONZERO, FINITE))
 _offer(safe.atan2, "atan2", "arctan2", ordinary=(MODERATE, NONZERO))
 _offer(safe.logaddexp, "logaddexp", ordinary=(MODERATE, MODERATE))
 _offer(safe.xlogy, "xlogy", "special.xlogy", ordinary=(MODERATE, POSITIVE))
-_offer(safe.xlog1py, "special.xlog1py", ordinary=(MODERATE, Range(-1)))
+_offer(safe.xlog1py, "special.xlog1py", ordinary=(MODERATE, OpenRange(-1)))
 _offer_agreeing(safe.hypot, torch.hypot, "hypot", ordinary=(MODERATE, NONZERO))
 _offer_agreeing(safe.gammainc, torch.igamma, "igamma", "special.gammainc")
 _offer_agreeing(safe.gammaincc, torch.igammac, "igammac", "special.gammaincc")
@@ -102,7 +102,7 @@ def _if_an_ordinary_power(
     is_whole = isinstance(exponent, int | float) and exponent in (0, 1, 2, 3, 4)
     if is_whole:
         return if_within(MODERATE)(native, input)
-    result = if_within(POSITIVE, Range("-cancelling", "cancelling"))(native, input, exponent)
+    result = if_within(POSITIVE, OpenRange("-cancelling", "cancelling"))(native, input, exponent)
     return result if result is not None and POSITIVE.holds(result) else None
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import Dim, axes_of, one_axis, transformed
 from gradharness.dropin.torch._ordinary import (
-    Range,
+    OpenRange,
     limits_of,
     may_look,
 )
@@ -20,8 +20,8 @@ from gradharness.dropin.torch._twins.binary import true_divide
 from gradharness.dropin.torch._twins.norms import AUTOCAST_OF_NORMS, range_of_norms, vector_norm
 from gradharness.dropin.torch._values import result_dtype
 from gradharness.safe import torch as safe
+from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
-from gradharness.safe._wiring.torch_space import TORCH
 
 _MOST_DIFFERENCES = 2**20  # that `cdist` holds at a time, for an order other than 2
 _MODES = (
@@ -50,7 +50,7 @@ def _if_both_are_long_enough(
         for x in torch.broadcast_tensors(x1.to(result), x2.to(result))
     ]
     shortest = max(eps, limits_of(result.dtype).small)
-    return result if all(map(Range(shortest).holds, lengths)) else None
+    return result if all(map(OpenRange(shortest).holds, lengths)) else None
 
 
 @twin("nn.functional.normalize", quick=_if_long_enough, complex=True)

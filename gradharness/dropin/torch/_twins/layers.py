@@ -10,7 +10,7 @@ from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._ordinary import (
     MODERATE,
     POSITIVE,
-    Range,
+    OpenRange,
     limits_of,
 )
 from gradharness.dropin.torch._twin import Function, twin
@@ -33,7 +33,9 @@ def _if_rows_are_spread(
     result, mean, inverse = torch.native_layer_norm(input, normalized_shape, weight, bias, eps)
     inverse = widened(inverse.detach())
     reach = limits_of(inverse.dtype).cancelling / 8
-    is_ordinary = POSITIVE.holds(inverse) and Range(-reach, reach).holds(mean.detach() * inverse)
+    is_ordinary = POSITIVE.holds(inverse) and OpenRange(-reach, reach).holds(
+        mean.detach() * inverse
+    )
     return result if is_ordinary else None
 
 

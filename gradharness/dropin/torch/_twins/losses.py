@@ -11,7 +11,7 @@ from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._loss_reduction import REDUCTIONS, chosen_reduction, total
 from gradharness.dropin.torch._ordinary import (
     MODERATE,
-    Range,
+    OpenRange,
     if_within,
 )
 from gradharness.dropin.torch._twin import keep_native, twin
@@ -34,7 +34,7 @@ def _weighted(losses: Tensor, weight: Tensor | None) -> Tensor:
 @twin(
     "nn.functional.kl_div",
     autocast=Autocast("kl_div"),
-    quick=if_within(MODERATE, Range("small", "exponent")),
+    quick=if_within(MODERATE, OpenRange("small", "exponent")),
 )
 def kl_div(
     input: Tensor,
@@ -66,7 +66,7 @@ def kl_div(
 @twin(
     "nn.functional.binary_cross_entropy",
     autocast=Autocast("binary_cross_entropy"),
-    quick=if_within(Range("small", 1)),
+    quick=if_within(OpenRange("small", 1)),
 )
 def binary_cross_entropy(
     input: Tensor,
@@ -89,7 +89,7 @@ def binary_cross_entropy(
 @twin(
     "nn.functional.binary_cross_entropy_with_logits",
     autocast=Autocast("binary_cross_entropy_with_logits"),
-    quick=if_within(Range(-8)),
+    quick=if_within(OpenRange(-8)),
 )
 def binary_cross_entropy_with_logits(
     input: Tensor,

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
-from gradharness.dropin.torch._ordinary import MODERATE, POSITIVE, Range, limits_of, may_look
+from gradharness.dropin.torch._ordinary import MODERATE, POSITIVE, OpenRange, limits_of, may_look
 from gradharness.dropin.torch._twin import Function, twin
 from gradharness.safe import torch as safe
 from gradharness.safe._arrays import determinants, spectra
 from gradharness.safe._wiring.compositions import on_whole_arrays
+from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
-from gradharness.safe._wiring.torch_space import TORCH
 
 _whole = partial(on_whole_arrays, TORCH)
 
@@ -44,7 +44,7 @@ def _is_balanced(A: Tensor) -> bool:
     return bool(max(limits.small, most / limits.cancelling**2) < least and most < limits.large)
 
 
-def _if_balanced(wanted: Range, member: int | None = None) -> Function:
+def _if_balanced(wanted: OpenRange, member: int | None = None) -> Function:
     """And if the result, or that member of it, is within the range."""
 
     def quick(native: Callable[[], Any], *args: Any, **kwargs: Any) -> Any:
@@ -57,7 +57,7 @@ def _if_balanced(wanted: Range, member: int | None = None) -> Function:
     return quick
 
 
-_FINITE = Range(-math.inf, math.inf)
+_FINITE = OpenRange(-math.inf, math.inf)
 
 
 @twin("linalg.det")
@@ -67,7 +67,7 @@ def linalg_det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     if may_look(A) and _is_balanced(A):
         # Even from a tiny pivot the gradient is right, though the Hessian is not.
         result, small = torch.linalg.det(A), limits_of(A.dtype).small
-        if Range(small**3, small**-3, of_sizes=True).holds(result):
+        if OpenRange(small**3, small**-3, of_sizes=True).holds(result):
             return with_hessian_of(safe.det, result, A)
     return _safe("det", A)
 

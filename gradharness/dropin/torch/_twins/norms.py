@@ -10,7 +10,7 @@ from torch import Tensor
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import Dim, axes_of, reduced, with_kept_axes
 from gradharness.dropin.torch._ordinary import (
-    Range,
+    OpenRange,
     limits_of,
 )
 from gradharness.dropin.torch._twin import twin
@@ -27,10 +27,10 @@ def _widens(x: Tensor, dtype: torch.dtype) -> bool:
     return dtype.is_complex == x.is_complex() and torch.promote_types(x.dtype, dtype) == dtype
 
 
-def range_of_norms(order: float, dtype: torch.dtype) -> Range:
+def range_of_norms(order: float, dtype: torch.dtype) -> OpenRange:
     """Within it, the powers that a norm adds up are in the range that it computes in."""
     limits, root = limits_of(dtype), 2 / max(order, 2)
-    return Range(limits.small**root, limits.large**root)
+    return OpenRange(limits.small**root, limits.large**root)
 
 
 def _if_in_range(

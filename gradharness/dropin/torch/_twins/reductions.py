@@ -13,7 +13,7 @@ from gradharness.dropin.torch._axes import Dim, axes_of, one_axis, reduced
 from gradharness.dropin.torch._ordinary import (
     NONZERO,
     POSITIVE,
-    Range,
+    OpenRange,
     if_result_within,
     if_within,
     limits_of,
@@ -28,7 +28,7 @@ keep_native("amax", "amin", "max", "min")
     "logsumexp",
     "special.logsumexp",
     autocast=Autocast("logsumexp"),
-    quick=if_result_within(Range("-cancelling", "cancelling")),
+    quick=if_result_within(OpenRange("-cancelling", "cancelling")),
 )
 def logsumexp(
     input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
@@ -54,7 +54,7 @@ def _if_spread(is_root: bool, native: Callable[[], Any], input: Tensor, *_: Any,
     if not POSITIVE.holds(spread):
         return None
     reach = spread.amin().item() * limits_of(input.dtype).cancelling * 8
-    return result if Range(-reach, reach).holds(input) else None
+    return result if OpenRange(-reach, reach).holds(input) else None
 
 
 @twin("prod", autocast=Autocast("prod"), quick=_if_no_factor_is_lost)

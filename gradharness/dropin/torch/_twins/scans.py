@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._axes import one_axis, transformed
-from gradharness.dropin.torch._ordinary import MODERATE, NONZERO, Range, if_within, limits_of
+from gradharness.dropin.torch._ordinary import MODERATE, NONZERO, OpenRange, if_within, limits_of
 from gradharness.dropin.torch._twin import twin
 from gradharness.dropin.torch._values import widened
 from gradharness.safe import torch as safe
@@ -49,7 +49,7 @@ def cumprod(
     return transformed(safe.cumprod, x, one_axis(dim)).contiguous()
 
 
-@twin("logcumsumexp", quick=if_within(Range("-cancelling", "cancelling")))
+@twin("logcumsumexp", quick=if_within(OpenRange("-cancelling", "cancelling")))
 def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tensor:
     result = transformed(safe.logcumsumexp, widened(input), one_axis(dim))
     return result.to(input.dtype).contiguous()

@@ -12,7 +12,7 @@ from gradharness.dropin.torch._ordinary import (
     MODERATE,
     NONZERO,
     POSITIVE,
-    Range,
+    OpenRange,
     if_within,
 )
 from gradharness.dropin.torch._twin import Function, keep_native, twin
@@ -24,7 +24,7 @@ Unary = Callable[[Tensor], Tensor]
 
 def _offer(
     real: Unary | None,
-    ordinary: Range | None,
+    ordinary: OpenRange | None,
     *paths: str,
     complex: Unary | None = None,
     aten: str = "",
@@ -49,8 +49,8 @@ def _nan_at_infinity(op: Function) -> Unary:
     return lambda x: nan_where_infinite(op(x), x)
 
 
-_UNIT = Range(-1, 1)
-_PROBABILITY = Range("small", 1)
+_UNIT = OpenRange(-1, 1)
+_PROBABILITY = OpenRange("small", 1)
 
 keep_native("sin", "cos", "sign", "floor")
 
@@ -65,18 +65,18 @@ _offer(safe.square, MODERATE, "square", aten="pow.Tensor_Scalar")
 
 _offer(
     safe.exp,
-    Range(-math.inf, "exponent"),
+    OpenRange(-math.inf, "exponent"),
     "exp",
     complex=_agreeing(safe.complex_exp, torch.exp),
     aten="exp",
 )
-_offer(safe.exp2, Range(-math.inf, "exponent"), "exp2", "special.exp2")
-_offer(safe.expm1, Range(-8, "exponent"), "expm1", "special.expm1", aten="expm1")
+_offer(safe.exp2, OpenRange(-math.inf, "exponent"), "exp2", "special.exp2")
+_offer(safe.expm1, OpenRange(-8, "exponent"), "expm1", "special.expm1", aten="expm1")
 _offer(safe.log, POSITIVE, "log", complex=_agreeing(safe.complex_log, torch.log), aten="log")
 _offer(safe.log2, POSITIVE, "log2", aten="log2")
 _offer(safe.log10, POSITIVE, "log10", aten="log10")
-_offer(safe.log1p, Range(-1), "log1p", "special.log1p", aten="log1p")
-sigmoid = _offer(safe.sigmoid, Range("-large", 12), "sigmoid", "special.expit")
+_offer(safe.log1p, OpenRange(-1), "log1p", "special.log1p", aten="log1p")
+sigmoid = _offer(safe.sigmoid, OpenRange("-large", 12), "sigmoid", "special.expit")
 _offer(_agreeing(safe.entr, torch.special.entr), POSITIVE, "special.entr")
 
 _offer(safe.tan, MODERATE, "tan", aten="tan")
@@ -86,18 +86,18 @@ _offer(safe.atan, MODERATE, "atan", "arctan")
 _offer(_nan_at_infinity(safe.sinc), None, "sinc", "special.sinc")
 _offer(safe.sinh, EXPONENT, "sinh", aten="sinh")
 _offer(safe.cosh, EXPONENT, "cosh", aten="cosh")
-tanh = _offer(safe.tanh, Range(-6, 6), "tanh")
+tanh = _offer(safe.tanh, OpenRange(-6, 6), "tanh")
 _offer(safe.asinh, MODERATE, "asinh", "arcsinh")
-_offer(safe.acosh, Range(1), "acosh", "arccosh")
+_offer(safe.acosh, OpenRange(1), "acosh", "arccosh")
 _offer(safe.atanh, _UNIT, "atanh", "arctanh")
 
 _offer(safe.erf, MODERATE, "erf", "special.erf")
 _offer(safe.erfc, MODERATE, "erfc", "special.erfc")
 _offer(safe.erfinv, _UNIT, "erfinv", "special.erfinv", aten="erfinv")
 _offer(safe.erfcx, None, "special.erfcx")
-_offer(safe.ndtr, Range(-3), "special.ndtr")
+_offer(safe.ndtr, OpenRange(-3), "special.ndtr")
 _offer(safe.ndtri, _PROBABILITY, "special.ndtri")
-_offer(safe.log_ndtr, Range(-6), "special.log_ndtr")
+_offer(safe.log_ndtr, OpenRange(-6), "special.log_ndtr")
 _offer(safe.lgamma, POSITIVE, "lgamma", "special.gammaln")
 _offer(
     _agreeing(safe.digamma, torch.digamma), POSITIVE, "digamma", "special.digamma", "special.psi"
@@ -117,7 +117,7 @@ def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None)
     return safe.logit(widened(input).clamp(eps, 1 - eps)).to(input.dtype)
 
 
-@twin("polygamma", "special.polygamma", quick=if_within(MODERATE, Range(0.01)))
+@twin("polygamma", "special.polygamma", quick=if_within(MODERATE, OpenRange(0.01)))
 def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Above order 2 it is torch's."""
     if n not in (0, 1, 2):

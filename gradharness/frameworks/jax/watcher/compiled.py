@@ -17,7 +17,7 @@ from jax._src import core
 from gradharness.diagnosis.failure import Failure
 from gradharness.diagnosis.growth import LOSS, WEIGHTS
 from gradharness.diagnosis.session import Session
-from gradharness.diagnosis.settings import Stop
+from gradharness.diagnosis.settings import StopRule
 from gradharness.frameworks.jax.watcher import callbacks, gauge
 from gradharness.frameworks.jax.watcher.callbacks import Gradients
 from gradharness.frameworks.jax.watcher.explaining import diagnosis_of, whole_step
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from gradharness.diagnosis.model import Diagnosis
 
 
-class Arguments(NamedTuple):
+class TracedArguments(NamedTuple):
     """Without the static ones."""
 
     args: tuple[Any, ...]
@@ -56,7 +56,7 @@ class CompiledStep:
         function: Callable[..., Any],
         use: Use,
         names: Sequence[str] = (),
-        program_of: Callable[[Arguments], Any] | None = None,
+        program_of: Callable[[TracedArguments], Any] | None = None,
     ) -> None:
         """The names are those of its parameters. `program_of` gives its jaxpr as compiled."""
         self._session, self._use, self._names, self._program_of = session, use, names, program_of
@@ -66,9 +66,9 @@ class CompiledStep:
         self._had_finite_weights = True  # at its last failure
         self._harmless: set[int] = set()  # the places of results that are not finite by design
         self._suspicion: _Suspicion | None = None
-        self._unchecked: tuple[Arguments, Site] | None = None
+        self._unchecked: tuple[TracedArguments, Site] | None = None
 
-    def before(self, given: Arguments) -> None:
+    def before(self, given: TracedArguments) -> None:
         self._unchecked = None
         if not (suspicion := self._suspicion):
             return
@@ -95,7 +95,7 @@ class CompiledStep:
 
         self._session.spoiled(explain if suspicion.explain else None)
 
-    def after(self, given: Arguments, results: Any) -> None:
+    def after(self, given: TracedArguments, results: Any) -> None:
         with self._session.sheltered():
             arrays = gauge.floating_leaves(results)
             sizes, bad = gauge.measure(arrays)
@@ -111,7 +111,7 @@ class CompiledStep:
                 self._unchecked = (given, here()) if self._use is Use.TESTED else None
                 self._session.sound(history)
 
-    def _has_lost_its_weights(self, given: Arguments) -> bool:
+    def _has_lost_its_weights(self, given: TracedArguments) -> bool:
         """An update outside the program may have spoiled them. A bad batch does not count."""
         has_bad_arguments = (
             self._had_finite_weights and gauge.measure(gauge.floating_leaves(given))[1]
@@ -123,17 +123,19 @@ class CompiledStep:
         if self._use is Use.PASSED_ON or self._session.is_settled:
             return False
         is_sampled = self._session.is_failing or self.calls.bit_count() == 1
-        return self._session.stop is Stop.FIRST or (self._use is Use.TESTED and is_sampled)
+        return self._session.stop is StopRule.FIRST or (self._use is Use.TESTED and is_sampled)
 
-    def _look_within(self, given: Arguments, site: Site, history: Any) -> None:
+    def _look_within(self, given: TracedArguments, site: Site, history: Any) -> None:
         gradients = self._rerun(given).gradients
-        is_first = self._session.stop is Stop.FIRST and gradients.first_bad is not None
+        is_first = self._session.stop is StopRule.FIRST and gradients.first_bad is not None
         if gradients.ends_badly or is_first:
             self._session.failed(self._failure(given, site, gradients, None), history)
         else:
             self._session.sound(history)
 
-    def _examine(self, given: Arguments, arrays: list[Any], bad: list[int], history: Any) -> None:
+    def _examine(
+        self, given: TracedArguments, arrays: list[Any], bad: list[int], history: Any
+    ) -> None:
         session, site = self._session, here()
         if session.is_settled:
             session.failed(None)
@@ -168,13 +170,15 @@ class CompiledStep:
         elif gradients.first_bad is not None and not gradients.ends_badly:
             session.recovered()
 
-    def _failure(self, given: Arguments, site: Site, gradients: Gradients, whole: Any) -> Failure:
+    def _failure(
+        self, given: TracedArguments, site: Site, gradients: Gradients, whole: Any
+    ) -> Failure:
         ways = [x for x in (gradients.make_record, whole) if x]
         explain = partial(diagnosis_of, self._session, site, ways, self._named(given))
         step = (self.calls - 1) * max(gradients.count, 1) + (gradients.first_bad or 0)
         return Failure(explain, step=step)
 
-    def _rerun(self, given: Arguments) -> _Rerun:
+    def _rerun(self, given: TracedArguments) -> _Rerun:
         with suppress(Exception), self._session.paused(), core.eval_context():
             args, kwargs = given
             with callbacks.listening() as gradients:
@@ -184,7 +188,7 @@ class CompiledStep:
             return _Rerun(gradients, closed, self._harmless.issuperset(bad))
         return _Rerun(Gradients(), None, False)
 
-    def _named(self, given: Arguments) -> dict[str, Any]:
+    def _named(self, given: TracedArguments) -> dict[str, Any]:
         """Its leaves, in the order of its jaxpr."""
         found: dict[str, Any] = {}
         for (kind, place, *path), leaf in jax.tree.flatten_with_path(tuple(given))[0]:

@@ -62,7 +62,7 @@ class _Differentiated:
         return result[0] if self.has_aux else result
 
 
-class Derivatives:
+class WatchedDerivatives:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._linearized: WeakKeyDictionary[Any, _Differentiated] = WeakKeyDictionary()

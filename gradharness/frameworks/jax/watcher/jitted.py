@@ -8,7 +8,11 @@ import jax.numpy as jnp
 from jax._src import pjit
 
 from gradharness.diagnosis.session import Session
-from gradharness.frameworks.jax.watcher.compiled import Arguments, CompiledStep, parameter_names
+from gradharness.frameworks.jax.watcher.compiled import (
+    CompiledStep,
+    TracedArguments,
+    parameter_names,
+)
 from gradharness.frameworks.jax.watcher.programs import Use, use_of_derivatives
 
 Statics = tuple[dict[int, Any], dict[str, Any]]  # by their places, and by their keywords
@@ -41,7 +45,7 @@ class JittedFunction:
             args, kwargs = whole(args, kwargs)
             return function(*args, **kwargs)
 
-        def program_of(arguments: Arguments) -> Any:
+        def program_of(arguments: TracedArguments) -> Any:
             return pjit._infer_params(function, jit_info, *whole(*arguments))[0].params["jaxpr"]
 
         use = use_of_derivatives(closed.jaxpr)
@@ -55,31 +59,33 @@ class JittedFunction:
         keeping = self.jit_info._replace(donate_argnums=(), donate_argnames=())
         return pjit._cpp_pjit(self.function, keeping)
 
-    def without_statics(self, given: Arguments) -> Arguments:
+    def without_statics(self, given: TracedArguments) -> TracedArguments:
         if not (self._static_places or self._static_words):
             return given
         args = (x for k, x in enumerate(given.args) if k not in self._static_places)
-        return Arguments(
+        return TracedArguments(
             tuple(args), {k: x for k, x in given.kwargs.items() if k not in self._static_words}
         )
 
-    def kept(self, given: Arguments) -> Arguments:
+    def kept(self, given: TracedArguments) -> TracedArguments:
         """With copies of the arrays that an executable will use up."""
         places = {k: given.args[k] for k in self._donated if k < len(given.args)}
         words = {k: given.kwargs[k] for k in self.jit_info.donate_argnames if k in given.kwargs}
         if not (places or words):
             return given
         places, words = _copied((places, words))
-        return Arguments(tuple(places.get(*x) for x in enumerate(given.args)), given.kwargs | words)
+        return TracedArguments(
+            tuple(places.get(*x) for x in enumerate(given.args)), given.kwargs | words
+        )
 
 
-def statics_of(jit_info: Any, given: Arguments) -> Statics:
+def statics_of(jit_info: Any, given: TracedArguments) -> Statics:
     count = len(given.args)
     places = {k % count: given.args[k] for k in jit_info.static_argnums if -count <= k < count}
     return places, {k: given.kwargs[k] for k in jit_info.static_argnames if k in given.kwargs}
 
 
-def key_of(jit_info: Any, given: Arguments) -> Any:
+def key_of(jit_info: Any, given: TracedArguments) -> Any:
     if not (jit_info.static_argnums or jit_info.static_argnames):
         return id(jit_info)
     return id(jit_info), *(tuple(x.items()) for x in statics_of(jit_info, given))

@@ -15,9 +15,9 @@ from jax._src import config, core, pjit, stages
 from gradharness.diagnosis.attaching import after_import
 from gradharness.diagnosis.session import Session
 from gradharness.frameworks.jax.watcher.callbacks import CALLING_BACK
-from gradharness.frameworks.jax.watcher.compiled import Arguments, CompiledStep
+from gradharness.frameworks.jax.watcher.compiled import CompiledStep, TracedArguments
 from gradharness.frameworks.jax.watcher.gradients import (
-    Derivatives,
+    WatchedDerivatives,
     callable_twice,
     is_within_a_derivative,
 )
@@ -51,7 +51,7 @@ def watching(session: Session) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(_WATCHED.set_global, False)
         _WATCHED.set_global(True)
-        stack.enter_context(Derivatives(session).watched())
+        stack.enter_context(WatchedDerivatives(session).watched())
         for each in patches:
             stack.enter_context(patch.object(*each))
         after_import(_FLAX, lambda _: callable_twice(sys.modules[_FLAX].GradFn))
@@ -79,7 +79,7 @@ class _Watcher:
 
     def infer_params(self, function: Any, jit_info: Any, args: Any, kwargs: Any) -> Any:
         """A program that is known is given to `run_compiled` in place of its parameters."""
-        caller, given = sys._getframe(1).f_code.co_name, Arguments(args, kwargs)
+        caller, given = sys._getframe(1).f_code.co_name, TracedArguments(args, kwargs)
         is_a_step = caller == "cache_miss" and self._programs and self._is_outermost()
         if is_a_step and (program := self._programs.get(key_of(jit_info, given))):
             return program, None
@@ -92,7 +92,7 @@ class _Watcher:
         return result
 
     def run_compiled(self, p: Any, flat: Any, function: Any, args: Any, kwargs: Any) -> Any:
-        given, program = Arguments(args, kwargs), p
+        given, program = TracedArguments(args, kwargs), p
         if not isinstance(p, JittedFunction):
             closed, jit_info = p.params["jaxpr"], self._thread.jit_info
             use = use_of_derivatives(closed.jaxpr) if _WATCHED.value else Use.NONE
@@ -115,7 +115,7 @@ class _Watcher:
         return results, [], None, [], program.closed, None, None, []
 
     def _take_step(
-        self, program: JittedFunction, own: Arguments, run: Callable[[], Any], donates: bool
+        self, program: JittedFunction, own: TracedArguments, run: Callable[[], Any], donates: bool
     ) -> Any:
         before = _WATCHED.swap_local(False)
         try:
@@ -150,7 +150,7 @@ class _Watcher:
     def ahead_of_time(self, call: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(call)
         def __call__(executable: Any, *args: Any, **kwargs: Any) -> Any:
-            program, given = getattr(executable, _MARK, None), Arguments(args, kwargs)
+            program, given = getattr(executable, _MARK, None), TracedArguments(args, kwargs)
             if program is None or not self._is_outermost():
                 return call(executable, *args, **kwargs)
             return self._take_step(
@@ -176,7 +176,7 @@ class _Watcher:
                 step = CompiledStep(self._session, partial(run_loop, *args, **kwargs), uses[-1])
                 step.calls = self._loops.get(site := here(), 0)
                 self._loops[site] = step.calls + 1
-                step.after(Arguments((), {}), results)
+                step.after(TracedArguments((), {}), results)
             return results
 
         return watched

@@ -22,7 +22,7 @@ _SHAPED_BY_DATA = ("unique2", "unique_dim", "unique_consecutive", "repeat_interl
 _COPIES = ("clone", "copy", "to_copy", "detach", "index", "gather", "index_select", "cat")
 
 
-class Listener:
+class CallListener:
     """The guide of a record that is only to be replayed, and so needs few of its numbers."""
 
     def __init__(self, record: Record) -> None:
@@ -51,7 +51,7 @@ class TorchReplay:
     def __init__(
         self,
         record: Record,
-        listener: Listener,
+        listener: CallListener,
         leaves: Mapping[Value, str],
         names: list[str],
         device: Any,

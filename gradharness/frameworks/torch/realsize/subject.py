@@ -15,7 +15,7 @@ from gradharness.frameworks.torch.realsize import layouts, settings
 from gradharness.frameworks.torch.realsize.backward import BackwardPass
 from gradharness.frameworks.torch.realsize.graph import AutogradGraph
 from gradharness.frameworks.torch.realsize.inventory import Inventory, Placed
-from gradharness.frameworks.torch.realsize.replay import Listener, TorchReplay
+from gradharness.frameworks.torch.realsize.replay import CallListener, TorchReplay
 from gradharness.frameworks.torch.realsize.trees import results_in
 from gradharness.frameworks.torch.recorder.calls import Calls, aside
 from gradharness.frameworks.torch.recorder.kernels import to_array
@@ -154,7 +154,7 @@ class TorchSubject(Subject):
 
     def _new_replay(self, draw: Draw) -> tuple[TorchReplay, Arrays]:
         record = Record("torch")
-        record.guide = listener = Listener(record)
+        record.guide = listener = CallListener(record)
         leaves, values = self._recorded(draw, record)
         record.guide = None
         if not self._replays:

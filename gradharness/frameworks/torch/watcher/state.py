@@ -22,7 +22,7 @@ _WRITES_KEPT = 8  # of one buffer, between two reads
 
 
 @dataclass
-class Update:
+class OptimiserStep:
     """One `step` of an optimiser, with what a diagnosis must know if that is gone by then."""
 
     optimizer: "weakref.ref[Any]"
@@ -48,13 +48,13 @@ class Key(NamedTuple):
 
 class Measure(NamedTuple):
     norm: Tensor
-    writer: Update | TapedCall | None = None
+    writer: OptimiserStep | TapedCall | None = None
 
 
 class Spoiled(NamedTuple):
     key: Key
     tensor: Tensor | None  # None if it is gone
-    writers: list[Update | TapedCall]
+    writers: list[OptimiserStep | TapedCall]
 
 
 class State:
@@ -97,7 +97,9 @@ class State:
         weights = [x for group in groups for x in group["params"] if x.requires_grad]
         settings = [group | {"params": [*map(id, group["params"])]} for group in groups]
         dtypes = {id(x): x.dtype for x in weights}
-        update = Update(weakref.ref(optimizer), type(optimizer).__name__, place, settings, dtypes)
+        update = OptimiserStep(
+            weakref.ref(optimizer), type(optimizer).__name__, place, settings, dtypes
+        )
         written = {key for key, x in self.unread.items() if isinstance(x.writer, TapedCall)}
         tensors = {Key(id(x)): x for x in weights if Key(id(x)) not in written}
         # Its state follows from the gradients, so it can overflow only if their squares are large.
@@ -135,10 +137,10 @@ class State:
         live = {} if all(is_finite.values()) else {Key(id(x)): x for x in weights} | self.buffers()
         for key in (key for key in now if not is_finite[key] and key.slot != "grad"):
             writer = unread[key].writer
-            tensor = writer.tensor(*key[:2]) if isinstance(writer, Update) else live.get(key)
+            tensor = writer.tensor(*key[:2]) if isinstance(writer, OptimiserStep) else live.get(key)
             if tensor is not None:
                 is_finite[key] = gauge.is_finite(tensor)
-            elif isinstance(writer, Update) and writer.dtypes[key.owner] != torch.float16:
+            elif isinstance(writer, OptimiserStep) and writer.dtypes[key.owner] != torch.float16:
                 is_finite[key] = not math.isnan(now[key])  # an infinity may be the norm's own
             # A mere leaf may be a batch, at the address of an earlier one.
             is_state = writer is not None or key.is_buffer or isinstance(tensor, Parameter)

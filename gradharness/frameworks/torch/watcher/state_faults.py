@@ -14,7 +14,7 @@ from gradharness.frameworks.torch.recorder.naming import op_name
 from gradharness.frameworks.torch.watcher import gauge
 from gradharness.frameworks.torch.watcher.explaining import explanation
 from gradharness.frameworks.torch.watcher.places import is_tensor, site_of
-from gradharness.frameworks.torch.watcher.state import Spoiled, Update
+from gradharness.frameworks.torch.watcher.state import OptimiserStep, Spoiled
 from gradharness.frameworks.torch.watcher.tape import Source, Tape, TapedCall, calls_behind
 from gradharness.paths import seen_from, shown_place
 from gradharness.record.sites import Site, here
@@ -37,7 +37,7 @@ def diagnosis_of(spoiled: Spoiled, session: Session, tape: Tape, step: Sequence[
         found = next(_origins(writers, tensor, session, tape), None)
         if found:
             found.culprit.edge += f"; that has reached {name}"
-        elif writers and isinstance(writers[0], Update):
+        elif writers and isinstance(writers[0], OptimiserStep):
             found = _of_an_update(writers[0], spoiled, name)
         else:
             found = _of_a_write(writers, spoiled, name)
@@ -94,7 +94,7 @@ def _of_a_write(writers: Sequence[Any], spoiled: Spoiled, name: str) -> Diagnosi
     return _placed(op, site_of(call.place), edge, _IF_STATISTIC if "_norm" in op else _IF_WRITE)
 
 
-def _of_an_update(update: Update, spoiled: Spoiled, name: str) -> Diagnosis:
+def _of_an_update(update: OptimiserStep, spoiled: Spoiled, name: str) -> Diagnosis:
     weight, slot, _ = spoiled.key
     dtype = update.dtypes[weight]
     short, advice = str(dtype).removeprefix("torch."), _IF_UPDATE

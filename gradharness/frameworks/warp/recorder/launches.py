@@ -20,7 +20,7 @@ from gradharness.record.sites import Site
 
 
 @dataclass(frozen=True)
-class Slot:
+class ArraySlot:
     """Stands for an array among a launch's arguments."""
 
     place: int
@@ -69,7 +69,7 @@ class KernelLaunch:
     kernel: Any
     dim: Any
     args: Sequence[Any]
-    slots: Sequence[Slot]
+    slots: Sequence[ArraySlot]
     device: Any
     block_dim: int
 
@@ -81,7 +81,7 @@ class KernelLaunch:
 
         def filled(arg: Any) -> Any:
             if not isinstance(arg, Fields):
-                return copies[arg.place] if isinstance(arg, Slot) else arg
+                return copies[arg.place] if isinstance(arg, ArraySlot) else arg
             instance = arg.struct()
             for name, member in arg.members.items():
                 setattr(instance, name, filled(member))
@@ -142,7 +142,7 @@ class CopiedTape:
             is_copy = all(isinstance(x, wp.array) for x in ends) and ends[0].shape == ends[1].shape
             return (None, [self._keep(x, "") for x in ends], Site()) if is_copy else None
         kernel, dim, _, inputs, outputs, device, block_dim, metadata = launch[:8]
-        slots: dict[Any, Slot] = {}
+        slots: dict[Any, ArraySlot] = {}
 
         def standing_for(arg: Any, name: str) -> Any:
             if isinstance(arg, StructInstance):
@@ -151,7 +151,7 @@ class CopiedTape:
             if not isinstance(arg, wp.array):
                 return arg
             return slots.setdefault(
-                self._keep(arg, name), Slot(len(slots), arg.dtype, arg.requires_grad)
+                self._keep(arg, name), ArraySlot(len(slots), arg.dtype, arg.requires_grad)
             )
 
         args = [*map(standing_for, [*inputs, *outputs], (x.label for x in kernel.adj.args))]

@@ -11,7 +11,7 @@ import warp as wp
 from warp._src.codegen import Struct
 from warp._src.types import type_repr
 
-from gradharness.frameworks.warp.recorder.launches import Fields, KernelLaunch, Slot
+from gradharness.frameworks.warp.recorder.launches import ArraySlot, Fields, KernelLaunch
 from gradharness.record.model import Record, Value
 from gradharness.record.stored import LOADING, array_file, place_comment
 
@@ -83,7 +83,7 @@ def _type(kind: Any) -> str:
 
 
 def _spelled(arg: Any, arrays: list[str]) -> str:
-    if isinstance(arg, Slot):
+    if isinstance(arg, ArraySlot):
         return arrays[arg.place]
     if isinstance(arg, Fields):
         members = "".join(f", {name}={_spelled(x, arrays)}" for name, x in arg.members.items())

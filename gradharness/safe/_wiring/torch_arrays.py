@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from gradharness.safe._arrays.space import Array, Space
+from gradharness.safe._arrays.interface import Array, Arrays
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
 from gradharness.safe._wiring.torch_reading import can_read, numbers_of
 
 
-class TorchSpace(Space):
+class TorchArrays(Arrays):
     np = torch
 
     def working(self, *arrays: Any) -> tuple[list[Array], Any]:
@@ -104,4 +104,4 @@ def _dense(results: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return tuple(x.clone(memory_format=torch.contiguous_format) for x in results)
 
 
-TORCH = TorchSpace()
+TORCH = TorchArrays()

@@ -7,7 +7,7 @@ from typing import Any
 Array = Any
 
 
-class Space(ABC):
+class Arrays(ABC):
     np: Any  # `torch` or `jax.numpy`
 
     @abstractmethod

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import lu_solve
 
-from gradharness.safe._arrays.space import Array, Space
+from gradharness.safe._arrays.interface import Array, Arrays
 
 
-class JaxSpace(Space):
+class JaxArrays(Arrays):
     np = jnp
 
     def working(self, *arrays: Any) -> tuple[list[Array], Any]:
@@ -122,4 +122,4 @@ def _slope_jvp(form: Callable[..., Array], primals: Any, tangents: Any) -> tuple
         ]
 
 
-JAX = JaxSpace()
+JAX = JaxArrays()
