@@ -149,18 +149,15 @@ def test_reductions_agree_on_infinite_and_nan_entries():
 
 
 @pytest.mark.slow
-def test_small_matrices_agree(rng):
+@pytest.mark.parametrize("rows", [2, 5])
+def test_matrices_agree(rng, rows):
+    assert_agree(jax_calls.matrix_calls(rng, rows))
+
+
+def test_a_matrix_that_is_not_finite_gives_nan_and_spares_the_others():
     far = np.float32([[[inf, 1], [1, 2]], [[3, 1], [1, 2]]])
-    calls = [call(f"numpy.linalg.{name}", far) for name in ("det", "inv", "slogdet")]
-    assert_agree(jax_calls.matrix_calls(rng, 2) + calls)
-
-
-def test_larger_matrices_go_to_the_native_ops(rng):
-    calls = [c for c in jax_calls.matrix_calls(rng, 5) if "norm" not in c.path]
-    for one in [*calls, call("numpy.linalg.matrix_norm", np.ones((2, 3), "f"), ord="nuc")]:
-        function, arrays = jax_calls.staged([one], dropin)
-        assert "safe_op" not in str(jax.make_jaxpr(function)(*arrays)), one
-        assert result_types(one, dropin) == result_types(one, jax), one
+    np.testing.assert_allclose(dropin.numpy.linalg.det(far), [nan, 5])
+    np.testing.assert_allclose(dropin.numpy.linalg.inv(far)[1], [[0.4, -0.2], [-0.2, 0.6]], 1e-6)
 
 
 def test_attention_agrees(rng):

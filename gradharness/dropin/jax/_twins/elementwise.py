@@ -64,8 +64,8 @@ def hypot(x1: Any, x2: Any) -> jax.Array:
 def cbrt(x: Any, accuracy: Any = None) -> jax.Array:
     """JAX's reads a subnormal number, which most of XLA's instructions take for 0."""
     x = widened(x)
-    bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(x), f"uint{jnp.finfo(x.dtype).bits}")
-    return native_at((x == 0) & (bits << 1 != 0), jnp.cbrt, safe.cbrt, x)
+    is_subnormal = (x == 0) & (jnp.cbrt(jax.lax.stop_gradient(x)) != 0)
+    return native_at(is_subnormal, jnp.cbrt, safe.cbrt, x)
 
 
 @twin()

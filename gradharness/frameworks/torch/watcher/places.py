@@ -88,13 +88,19 @@ class Places:
         """The paths within the outermost running module that holds this one."""
         holders = (x for x in _running_modules() if any(module is y for y in x.modules()))
         root = [module, *(x for x in holders if type(x).__name__ not in _PARALLEL)][-1]
+        if type(root).__name__ in _PARALLEL:  # a path starts from the model inside it
+            self._note(root, "")
+            root = root.get_submodule("module")
         self._roots = [x for x in self._roots if x() is not None] + [weakref.ref(root)]
         self._weights |= {id(weight): _plain(name) for name, weight in root.named_parameters()}
         for path, part in root.named_modules():
-            is_new, forget = id(part) not in self._paths, partial(self._paths.pop, id(part))
-            self._paths[id(part)] = _plain(path) or type(part).__name__, weakref.ref(part, forget)
-            if is_new:
-                self.on_new_module(part)
+            self._note(part, path)
+
+    def _note(self, part: Module, path: str) -> None:
+        is_new, forget = id(part) not in self._paths, partial(self._paths.pop, id(part))
+        self._paths[id(part)] = _plain(path) or type(part).__name__, weakref.ref(part, forget)
+        if is_new:
+            self.on_new_module(part)
 
     def state_names(self) -> dict[int, str]:
         """Of the weights and buffers of each model that has run, by their ids."""
