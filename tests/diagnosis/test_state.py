@@ -257,7 +257,7 @@ def test_a_mean_over_no_tokens(torch_script, line, words):
     [
         (
             "bfloat16",
-            "x.clamp(-1 + 1e-7, 1 - 1e-7).acos()  # guilty: acos",
+            "x.clamp(-1 + 1e-7, 1 - 1e-7).atanh()  # guilty: atanh",
             "the clamp to 0.9999999 at",
         ),
         ("float16", "(1 - x + 1e-8).log()  # guilty: log", "the constant 1e-08 at"),
