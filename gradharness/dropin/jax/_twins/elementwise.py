@@ -53,11 +53,12 @@ def angle(z: Any, deg: bool = False) -> jax.Array:
 
 @twin()
 def hypot(x1: Any, x2: Any) -> jax.Array:
-    """An infinite side wins over a NaN, and at the origin JAX's own gradient is finite."""
+    """An infinite side wins over a NaN, and at the origin JAX's own gradient stays if finite."""
     x, y = floats(x1, x2)
     is_decided = (jnp.isinf(x) & jnp.isnan(y)) | (jnp.isnan(x) & jnp.isinf(y))
     elsewhere = partial(value_at, is_decided, jnp.inf, safe.hypot)
-    return native_at((x == 0) & (y == 0), jnp.hypot, elsewhere, x, y)
+    is_sound = jnp.isfinite(jax.grad(jnp.hypot)(0.0, 0.0))  # on JAX 0.10, and not on 0.12
+    return native_at((x == 0) & (y == 0) & is_sound, jnp.hypot, elsewhere, x, y)
 
 
 @twin(only={"accuracy": (None,)})
