@@ -22,6 +22,8 @@ from gradharness.judge.comparison import Answers
 from gradharness.judge.grader import Grader
 from gradharness.vocabulary import Outcome
 
+pytestmark = pytest.mark.slow
+
 FMT = FORMATS["float32"]
 WITHOUT_A_DROP_IN = ("eigh", "svd", "qr", "matrix_exp", "entropy")
 ROTATIONS = ("rotvec", "quat", "rotation")  # `protect` leaves classes alone
@@ -46,10 +48,9 @@ def natives(backend):
             and each.op not in WITHOUT_A_DROP_IN
             and not any(x in each.op for x in ROTATIONS)
         ):
-            marks = [pytest.mark.slow] if backend == "jax" else []
             if backend == "torch" and each.op.startswith("gammainc"):
                 continue  # torch has no gradient by the first argument
-            yield pytest.param(backend, each, id=f"{backend}-{each.op}-{each.name}", marks=marks)
+            yield pytest.param(backend, each, id=f"{backend}-{each.op}-{each.name}")
 
 
 def protected(backend, function):
