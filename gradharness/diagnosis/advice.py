@@ -26,6 +26,7 @@ _IF_EMPTY = (
     "Take a sum, and divide it by the count or by 1 if that is 0; or skip such a batch. "
     "If no batch should be empty, look for a truncation or a mask that leaves nothing."
 )
+_IF_REJECTED = "A rejected branch is still differentiated. Give it a harmless input."
 # By the words of the edge, the first that it holds.
 _BY_EDGE = {
     "a mean over no": _IF_EMPTY,
@@ -34,8 +35,8 @@ _BY_EDGE = {
     "infinite mask": "Look for a row that is masked whole, or an infinity that is multiplied by 0. "
     "Leave one entry of each row unmasked, or mask by the dtype's lowest finite number.",
     "masked entry": "An entry that was masked out is used. Look at the targets and at the mask.",
-    "drops that": "A rejected branch is still differentiated. Give it a harmless input.",
-    "cotangent of 0": "A rejected branch is still differentiated. Give it a harmless input.",
+    "drops that": _IF_REJECTED,
+    "cotangent of 0": _IF_REJECTED,
     "overflows float16": "Compute this op in float32 or bfloat16, or scale its input down.",
     "overflows": "Scale or bound its input, or keep to logarithms.",
     "outside its domain": "Correct the formula or the data. A clamp would hide the bug.",

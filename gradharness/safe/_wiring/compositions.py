@@ -18,7 +18,7 @@ from gradharness.safe._graph.registry import OPS
 Function = Callable[..., Any]
 
 _SHORT = 4  # entries, for which a call for each beginning is quicker than a scan
-_MOST_DIFFERENCES = 1 << 20  # that `cdist` holds at a time
+MOST_DIFFERENCES = 1 << 20  # that `cdist` holds at a time
 
 _OF_MATRICES: dict[str, Function] = {
     "det": determinants.det,
@@ -131,7 +131,7 @@ def compositions(
         """The distance from each row of a to each row of b. The gradient at equal points is 0."""
         if not has_plain_sizes(a, b):
             return of_each_pair(a, b)
-        rows = max(_MOST_DIFFERENCES // max(math.prod(b.shape), math.prod(a.shape[:-2]), 1), 1)
+        rows = max(MOST_DIFFERENCES // max(math.prod(b.shape), math.prod(a.shape[:-2]), 1), 1)
         return of_each_pair(a, b) if a.shape[-2] <= rows else xp.by_blocks(of_each_pair, a, rows, b)
 
     found: list[Function] = [cumprod, logcumsumexp, cdist]

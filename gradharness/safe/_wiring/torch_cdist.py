@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from gradharness.safe._wiring.compositions import has_plain_sizes
+from gradharness.safe._wiring.compositions import MOST_DIFFERENCES, has_plain_sizes
 from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_reading import can_read
@@ -16,7 +16,6 @@ Op = Callable[[Tensor, Tensor], Tensor]
 
 _FEW_ROWS = 25  # for which torch takes differences too
 _NEAR = 2.0**-8  # of the squares of the lengths; below that the product has lost three digits
-_MOST_DIFFERENCES = 1 << 20
 
 
 def quickened(by_differences: Op, distance: Op) -> Op:
@@ -63,7 +62,7 @@ def _repaired(a: Tensor, b: Tensor, distance: Op, origin: Tensor | None = None) 
         return squares.sqrt().clone()  # the root is saved, and a caller may write to the result
     if len(pairs) > is_near.numel() / 2 and origin is None:  # the points lie far from the origin
         return _repaired(a, b, distance, b.detach().mean(-2, keepdim=True))
-    batch, size = is_near.shape[:-2], max(_MOST_DIFFERENCES // a.shape[-1], 1)
+    batch, size = is_near.shape[:-2], max(MOST_DIFFERENCES // a.shape[-1], 1)
     a, b = (x.expand(*batch, -1, -1) for x in (a, b))
     far = squares.masked_fill(is_near, 1).sqrt()
     if len(pairs) <= size and torch.equal(*_rows(a.detach(), b.detach(), pairs)):

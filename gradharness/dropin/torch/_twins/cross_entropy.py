@@ -117,10 +117,6 @@ def _of_indices(
         loss = (1 - smoothing) * loss + smoothing * uniform.reshape(loss.shape)
     if reduction != "mean":
         return loss
-    shares = (
-        counts.flatten()
-        if weight is None
-        else (counts * weight[(target * counts).long()]).flatten()
-    )
+    shares = counts if weight is None else counts * weight[(target * counts).long()]
     divisor = shares.sum()
     return torch.where(divisor == 0, 0, loss / divisor.masked_fill(divisor == 0, 1))

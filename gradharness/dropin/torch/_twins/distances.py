@@ -20,10 +20,10 @@ from gradharness.dropin.torch._twins.binary import true_divide
 from gradharness.dropin.torch._twins.norms import AUTOCAST_OF_NORMS, range_of_norms, vector_norm
 from gradharness.dropin.torch._values import result_dtype
 from gradharness.safe import torch as safe
+from gradharness.safe._wiring.compositions import MOST_DIFFERENCES
 from gradharness.safe._wiring.torch_arrays import TORCH
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
 
-_MOST_DIFFERENCES = 2**20  # that `cdist` holds at a time, for an order other than 2
 _MODES = (
     "use_mm_for_euclid_dist_if_necessary",
     "use_mm_for_euclid_dist",
@@ -124,7 +124,7 @@ def _has_kept_its_digits(distances: Tensor, a: Tensor, b: Tensor, p: float) -> b
     low, high, _ = range_of_norms(p, distances.dtype)
     *batch, first, second = (~((distances > low) & (distances < high))).nonzero().unbind(1)
     a, b = (x.expand(*distances.shape[:-2], -1, -1) for x in (a, b))
-    is_few = len(first) * a.shape[-1] <= _MOST_DIFFERENCES
+    is_few = len(first) * a.shape[-1] <= MOST_DIFFERENCES
     return is_few and not (a[(*batch, first)] - b[(*batch, second)]).any()
 
 
@@ -132,5 +132,5 @@ def _by_differences(p: float, a: Tensor, b: Tensor) -> Tensor:
     def of_each_pair(rows: Tensor, others: Tensor) -> Tensor:
         return vector_norm(rows[..., :, None, :] - others[..., None, :, :], p, -1)
 
-    rows = max(_MOST_DIFFERENCES // b.numel(), 1)
+    rows = max(MOST_DIFFERENCES // b.numel(), 1)
     return of_each_pair(a, b) if a.shape[-2] <= rows else TORCH.by_blocks(of_each_pair, a, rows, b)

@@ -12,7 +12,14 @@ import torch
 from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
-from gradharness.dropin.torch._ordinary import MODERATE, POSITIVE, OpenRange, limits_of, may_look
+from gradharness.dropin.torch._ordinary import (
+    FINITE,
+    MODERATE,
+    POSITIVE,
+    OpenRange,
+    limits_of,
+    may_look,
+)
 from gradharness.dropin.torch._twin import Function, twin
 from gradharness.safe import torch as safe
 from gradharness.safe._arrays import determinants, spectra
@@ -57,9 +64,6 @@ def _if_balanced(wanted: OpenRange, member: int | None = None) -> Function:
     return quick
 
 
-_FINITE = OpenRange(-math.inf, math.inf)
-
-
 @twin("linalg.det")
 def linalg_det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     if not is_matrix(A):
@@ -77,21 +81,21 @@ def det(input: Tensor) -> Tensor:
     return linalg_det(input)
 
 
-@twin("linalg.slogdet", quick=_if_balanced(_FINITE, 1))
+@twin("linalg.slogdet", quick=_if_balanced(FINITE, 1))
 def linalg_slogdet(A: Tensor, *, out: Any = None) -> Any:
     return (
         torch.return_types.linalg_slogdet(_safe("slogdet", A)) if is_matrix(A) else NotImplemented
     )
 
 
-@twin("slogdet", quick=_if_balanced(_FINITE, 1))
+@twin("slogdet", quick=_if_balanced(FINITE, 1))
 def slogdet(input: Tensor, *, out: Any = None) -> Any:
     return (
         torch.return_types.slogdet(_safe("slogdet", input)) if is_matrix(input) else NotImplemented
     )
 
 
-@twin("logdet", quick=_if_balanced(_FINITE))
+@twin("logdet", quick=_if_balanced(FINITE))
 def logdet(input: Tensor) -> Tensor:
     if not is_matrix(input):
         return NotImplemented
