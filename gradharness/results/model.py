@@ -56,6 +56,15 @@ class Culprit:
 
 
 @dataclass
+class ErrorMap:
+    """Where in an array the errors lie, at the sizes at which they were first seen."""
+
+    shape: list[int]  # of the array. Its last axis runs along a row, and the others down the rows
+    # A digit for each block of entries: 0 if all are right, up to 9 if all are wrong.
+    rows: list[str]
+
+
+@dataclass
 class Finding:
     """The points of one cell that share an outcome and a region."""
 
@@ -91,6 +100,7 @@ class Finding:
     quantiles: dict[str, list[str]] | None = None
     truth: str = "exact"  # or `float64` or `differences`, whose witness is a recipe and no inputs
     recipe: dict[str, Any] | None = None
+    error_map: ErrorMap | None = None
 
 
 @dataclass
