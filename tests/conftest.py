@@ -1,4 +1,5 @@
 import gc
+import sys
 
 import numpy as np
 import pytest
@@ -14,6 +15,25 @@ from gradharness.vocabulary import ORDER, Outcome
 
 # With three frameworks loaded, frequent collections are slow.
 gc.set_threshold(50_000)
+
+
+def modes_of_torch():
+    torch = sys.modules["torch"]
+    return {
+        "gradients": torch.is_grad_enabled(),
+        "saved tensor hooks": torch._C._autograd._saved_tensors_hooks_is_enabled(),
+        "no transform": not torch._C._are_functorch_transforms_active(),
+        "no dual level": torch.autograd.forward_ad._current_level < 0,
+        "no autocast": not torch.is_autocast_enabled("cpu"),
+    }
+
+
+@pytest.fixture(autouse=True)
+def torch_is_left_as_it_was():
+    """Or a leak would fail some later test, and only in some orders."""
+    yield
+    if hasattr(sys.modules.get("torch"), "autograd"):
+        assert [name for name, holds in modes_of_torch().items() if not holds] == []
 
 
 @pytest.fixture

@@ -28,17 +28,30 @@ def _site_of(node: Any) -> Site | None:
 
 
 class _Eager(torch.fx.Interpreter):
+    """A `with` block is two nodes of the graph, so after an exception the rest must still run."""
+
     def replay(self, follower: Any, *args: Any) -> Any:
         """The follower is told of each op's line, as its `known_site`."""
         self._follower, self.extra_traceback = follower, False
+        self._raised: dict[Any, BaseException] = {}  # by each node that has no value
         try:
-            return self.run(*args)
+            results = self.run(*args)
         finally:
             follower.known_site = None
+        for error in self._raised.values():
+            raise error
+        return results
 
     def run_node(self, node: Any) -> Any:
+        if lacking := [x for x in node.all_input_nodes if x in self._raised]:
+            self._raised[node] = self._raised[lacking[0]]
+            return None
         self._follower.known_site = _site_of(node)
-        return super().run_node(node)
+        try:
+            return super().run_node(node)
+        except BaseException as error:
+            self._raised[node] = error
+            return None
 
 
 def _calls_itself(kind: type, name: str) -> bool:
