@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     from gradharness.diagnosis.calls import diagnose, watch
     from gradharness.diagnosis.model import NonFiniteGradient
     from gradharness.errors import UsageError
+    from gradharness.frameworks.jax.gradcheck import check_grads as check_grads
+    from gradharness.frameworks.torch.gradcheck import gradcheck as gradcheck
+    from gradharness.frameworks.torch.gradcheck import gradgradcheck as gradgradcheck
     from gradharness.run.witnesses import reproduce
     from gradharness.suite.unittest_cases import ConformanceCase
     from gradharness.version import __version__ as __version__
 
+# Without the gradient checks, each of which imports its framework.
 __all__ = [
     "ConformanceCase",
     "NonFiniteGradient",
@@ -31,7 +35,10 @@ _HOMES = {
     "__version__": "gradharness.version",
     "assert_conforms": "gradharness.api",
     "check": "gradharness.api",
+    "check_grads": "gradharness.frameworks.jax.gradcheck",
     "diagnose": "gradharness.diagnosis.calls",
+    "gradcheck": "gradharness.frameworks.torch.gradcheck",
+    "gradgradcheck": "gradharness.frameworks.torch.gradcheck",
     "load_ipython_extension": "gradharness.diagnosis.calls",
     "reproduce": "gradharness.run.witnesses",
     "unload_ipython_extension": "gradharness.diagnosis.calls",

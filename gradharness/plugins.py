@@ -26,6 +26,7 @@ class Plugin:
     oldest: str = ""  # the first release that works, as in the extras of pyproject.toml
     array_maker: str = ""  # the function that makes an array of lists, for reproducers
     distribution: str = ""  # that registered it; empty for ours
+    gradchecks: tuple[str, str] | None = None  # the module of its gradient checks, and ours
     before_a_check: Callable[[], None] = lambda: None  # the command's, before any import
 
     @property

@@ -1,4 +1,4 @@
-"""The options of `pytest --pyargs gradharness.suite`.
+"""The options of `pytest --pyargs gradharness.suite` and of `pytest --gradharness-gradcheck`.
 
 Every pytest run loads this file, so it imports nothing of the harness.
 """
@@ -15,7 +15,7 @@ HAS_GRADIENT = "gradharness_has_gradient"  # of a cell that asks for one
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("gradharness", "gradharness (with --pyargs gradharness.suite)")
+    group = parser.getgroup("gradharness")
 
     def add(name: str, text: str, **settings: object) -> None:
         group.addoption(f"--gradharness-{name}", help=text, default=None, **settings)
@@ -31,6 +31,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("timeout", "The limit for one call of an op.", type=float, metavar="SECONDS")
     add("baseline", "Known findings, which become expected failures.", metavar="FILE")
     add("strict-baseline", "Fail where an entry no longer occurs.", action="store_true")
+    add("gradcheck", "Stand in for gradcheck, gradgradcheck and check_grads.", action="store_true")
+    add("update-baseline", "With gradcheck: record the faults.", action="store_true")
+    add("out", "With gradcheck: a folder that gets results.json.", metavar="DIR")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,6 +41,14 @@ def pytest_configure(config: pytest.Config) -> None:
     if "gradharness.suite" in getattr(config, "args", ()):
         config.addinivalue_line("python_files", "test_cells.py")
         config.addinivalue_line("python_functions", "test_cell")
+    if config.getoption("gradharness_gradcheck"):
+        from gradharness.gradchecks.pytest_hooks import GradcheckPlugin
+
+        config.pluginmanager.register(GradcheckPlugin(config))
+    elif config.getoption("gradharness_update_baseline") or config.getoption("gradharness_out"):
+        raise pytest.UsageError(
+            "--gradharness-update-baseline and --gradharness-out need --gradharness-gradcheck"
+        )
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

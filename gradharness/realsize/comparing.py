@@ -8,13 +8,14 @@ import numpy as np
 from gradharness.floats import Format
 from gradharness.judge.rule import Tolerance
 from gradharness.realsize import rule, surfaces
+from gradharness.realsize.error_maps import map_of
 from gradharness.realsize.evidence import ArrayEvidence
 from gradharness.realsize.flaws import Flaw, FlawKind
 from gradharness.realsize.numbers import Array, dot, format_of, is_finite, largest, wide
 from gradharness.realsize.subject import Step
+from gradharness.results.findings import is_fault
 
 _LOST = 8  # eps of the whole gradient's size
-_STEEPER = 1.1
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Comparer:
         got, expected = (wide(x.flat[index]).item() for x in (self.got, truth))
         found = Flaw(self.mode, outcome, self.name, cause, "", self.got.shape, index, got)
         found.expected = expected if np.isfinite(expected) else None
+        found.error_map = map_of(badness) if is_fault(outcome) else None
         return found
 
     def _nonfinite(self, got: Array, truth: Array, is_value_finite: bool) -> Flaw | None:
@@ -78,15 +80,9 @@ class Comparer:
         broken &= ~np.isfinite(truth)
         if self.mode == "value" or not is_value_finite or not broken.any():
             return None
-        outcome = "nonfinite" if self._has_slope(broken) else "hazard"
+        has_slope = self.evidence.has_slope(lambda step: wide(self._of(step))[broken])
+        outcome = "nonfinite" if has_slope else "hazard"
         return self._flaw(outcome, FlawKind.NONFINITE, broken, np.full(got.shape, np.nan))
-
-    def _has_slope(self, entries: Array) -> bool:
-        """Unless the value jumps there, or the slope grows on the way there."""
-        if not ((beside := self.evidence.beside) and (further := self.evidence.further)):
-            return False
-        nearer, farther = (largest(wide(self._of(x))[entries]) for x in (beside, further))
-        return nearer <= _STEEPER * farther
 
     def _finite(self, got: Array, truth: Array) -> Flaw | None:
         evidence, tolerance, fmt = self.evidence, self.standard.tolerance, self._fmt

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradharness.realsize.comparing import result_at
+from gradharness.realsize.error_maps import map_of
 from gradharness.realsize.evidence import ArrayEvidence
 from gradharness.realsize.flaws import Examined, Flaw, FlawKind
 from gradharness.realsize.numbers import Array, Arrays, format_of, is_finite, largest, wide
@@ -53,4 +54,6 @@ def judge_outside(recipe: Recipe, got: Step, evidence: ArrayEvidence, found: Exa
 def _first(mode: str, outcome: str, name: str, array: Array, entries: Array) -> Flaw:
     index = int(np.argmax(entries))
     got = wide(array.flat[index]).item()
-    return Flaw(mode, outcome, name, FlawKind.NONFINITE, "", array.shape, index, got)
+    flaw = Flaw(mode, outcome, name, FlawKind.NONFINITE, "", array.shape, index, got)
+    flaw.error_map = map_of(entries)
+    return flaw

@@ -17,6 +17,7 @@ from gradharness.realsize.truths import ArrayTruth
 from gradharness.realsize.values import scale_of
 
 _PAIRS = 2
+_STEEPER = 1.1
 
 
 class ArrayEvidence:
@@ -73,6 +74,12 @@ class ArrayEvidence:
         step = self._aside(1)
         limit = rounding_of(max(self.truth.fmt, FORMATS["float32"], key=lambda fmt: fmt.eps))
         return step if self._is_continuous(step, limit) else None
+
+    def has_slope(self, slopes_of: Callable[[Step], Array]) -> bool:
+        """Unless the value jumps there, or the slope grows on the way there."""
+        if not (self.beside and self.further):
+            return False
+        return largest(slopes_of(self.beside)) <= _STEEPER * largest(slopes_of(self.further))
 
     @cached_property
     def _sampling(self) -> Iterator[Step | None]:

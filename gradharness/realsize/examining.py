@@ -74,7 +74,7 @@ class Examiner:
             reverse = Reverse(recipe, got, evidence, self._standard, self._reference, found)
             reverse.judge(scale, by_differences=is_new and recipe.is_smooth)
             if "forward" in modes:
-                self._tangents(draw, evidence, found)
+                self._tangents(draw, evidence, found, is_smooth=not recipe.edge)
         # Expanded rows are an edge that nobody meant to plant. And in half precision a sound
         # formula may lose at an edge what the plain one keeps.
         if recipe.layout == "expanded" or (recipe.edge and rule.is_half(fmt)):
@@ -102,7 +102,9 @@ class Examiner:
             own = Comparer("value", name, array, result_at(place), evidence, self._standard, scale)
             found.add(own.flaw(is_value_finite=True))
 
-    def _tangents(self, draw: Draw, evidence: ArrayEvidence, found: Examined) -> None:
+    def _tangents(
+        self, draw: Draw, evidence: ArrayEvidence, found: Examined, is_smooth: bool
+    ) -> None:
         curved = {k: x for k, x in self._drawer.surfaces.items() if x == "symmetric"}
         tangents = tangents_for(self._subject, draw, {**curved, **self._drawer.declared})
         try:
@@ -117,7 +119,7 @@ class Examiner:
             return
         found.outcomes["forward"] = "pass"
         is_right = not is_fault(found.outcomes.get("reverse", "error"))
-        for flaw in forward_flaws(got, tangents, evidence, self._standard, is_right):
+        for flaw in forward_flaws(got, tangents, evidence, self._standard, is_right, is_smooth):
             found.add(flaw)
 
 

@@ -22,7 +22,12 @@ Scripter = Callable[[Draw, dict[str, Any]], str]
 
 
 def findings_of(
-    survey: ArraySurvey, tally: ArrayTally, dtype: str, mode: str, whole: Culprit, script: Scripter
+    survey: ArraySurvey,
+    tally: ArrayTally,
+    dtype: str,
+    mode: str,
+    whole: Culprit | None,
+    script: Scripter,
 ) -> Iterator[Finding]:
     for sighting in tally.sightings:
         flaws = [flaw for flaw in sighting.flaws if flaw.mode == mode]
@@ -32,14 +37,13 @@ def findings_of(
             finding = _finding(survey, sighting, flaw)
             finding.count = tally.repeats[flaw.key]
             if draw and is_fault(flaw.outcome):
-                if (
-                    kind := (flaw.outcome, flaw.kind, flaw.is_second, flaw.is_in_forward)
-                ) not in blamed:
+                kind = flaw.outcome, flaw.kind, flaw.is_second, flaw.is_in_forward
+                if whole and kind not in blamed:
                     has_spec = survey.reference is not None
                     blamed[kind] = blame(
                         survey.subject, draw, flaw, sighting.examined, whole, has_spec
                     )
-                finding.culprit, finding.mend = blamed[kind]
+                finding.culprit, finding.mend = blamed.get(kind, (None, None))
                 finding.reproducer = script(draw, _to_show(sighting.recipe, flaw))
             yield finding
 
@@ -68,6 +72,7 @@ def _finding(survey: ArraySurvey, sighting: Sighting, flaw: Flaw) -> Finding:
         output=flaw.index or 0,
         truth=sighting.examined.truth or "differences",
         recipe=recipe.stored() | {"seed": survey.drawer.seed, "array": flaw.array, "index": index},
+        error_map=flaw.error_map if is_fault(flaw.outcome) else None,
     )
 
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from gradharness.realsize.differences import Slip
 from gradharness.realsize.subject import CustomRule
 from gradharness.results.findings import badness
+from gradharness.results.model import ErrorMap
 
 WRITE = "write:"  # before the name of an array that was written to
 
@@ -31,6 +32,7 @@ class Flaw:
     got: complex | None = None
     expected: complex | None = None
     slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
+    error_map: ErrorMap | None = None
     is_second: bool = False  # only a second backward pass shows it
     is_in_forward: bool = False  # a write or an exception of the forward pass
 

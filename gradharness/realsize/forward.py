@@ -10,10 +10,11 @@ from gradharness.realsize import rule, surfaces
 from gradharness.realsize.comparing import Standard
 from gradharness.realsize.differences import MARGIN, random_direction, tangents_by_differences
 from gradharness.realsize.drawing import cast_all, generator
+from gradharness.realsize.error_maps import map_of
 from gradharness.realsize.evidence import ArrayEvidence
 from gradharness.realsize.flaws import Flaw, FlawKind
 from gradharness.realsize.numbers import Array, Arrays, coarsest, dot, largest, like, wide
-from gradharness.realsize.subject import Draw, Role, Subject
+from gradharness.realsize.subject import Draw, Role, Step, Subject
 
 
 def tangents_for(subject: Subject, draw: Draw, curved: dict[str, str | None]) -> Arrays:
@@ -35,6 +36,7 @@ def forward_flaws(
     evidence: ArrayEvidence,
     standard: Standard,
     is_reverse_right: bool,
+    is_smooth: bool,
 ) -> Iterator[Flaw]:
     truth, fmt = evidence.truth, evidence.fmt
     eps = max(truth.fmt.eps, coarsest(truth.centre.values.values()).eps)
@@ -54,8 +56,10 @@ def forward_flaws(
         index = int(np.argmax(np.where(is_off, errors, 0)))
         numbers = wide(own.flat[index]).item(), slopes.flat[index].item()
         flaw = Flaw("forward", "wrong", name, FlawKind.LOGIC, "", own.shape, index, *numbers)
+        flaw.error_map = map_of(is_off)
         if not np.isfinite(errors.flat[index]):
-            yield replace(flaw, outcome="nonfinite", kind=FlawKind.NONFINITE)
+            outcome = "nonfinite" if is_smooth or evidence.has_slope(_all_gradients) else "hazard"
+            yield replace(flaw, outcome=outcome, kind=FlawKind.NONFINITE)
             continue
         is_off &= errors > allowed + rule.imprecise_share(fmt, standard.example) * sizes
         seed = np.where(is_off, np.sign(misses), 0)
@@ -71,6 +75,10 @@ def forward_flaws(
         if not is_off.any() or (is_slight and _shrinks(evidence, tangents, name, slopes, errors)):
             flaw = replace(flaw, outcome="imprecise", kind=FlawKind.ROUNDING)
         yield flaw
+
+
+def _all_gradients(step: Step) -> Array:
+    return np.array([0.0, *map(largest, step.gradients.values())])
 
 
 def _is_as_in_reverse(

@@ -21,7 +21,12 @@ _LEAK_STEP = 2**-4
 
 class Sources:
     def __init__(
-        self, subject: Subject, reference: Reference | None, drawer: Drawer, dtype: str
+        self,
+        subject: Subject,
+        reference: Reference | None,
+        drawer: Drawer,
+        dtype: str,
+        replays: bool,
     ) -> None:
         """`dtype` is one in which the function runs."""
         self._subject, self._reference, self._drawer = subject, reference, drawer
@@ -41,7 +46,7 @@ class Sources:
                 "its result differs from call to call under one seed: it keeps state, or draws "
                 "from a generator of its own; pass the noise in"
             )
-        self.is_recorded = self._can_replay(example, values)
+        self.is_recorded = replays and self._can_replay(example, values)
 
     def _plain(self, draw: Draw) -> Draw:
         """Contiguous, unless the layout decides which entries a random mask drops."""

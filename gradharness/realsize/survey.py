@@ -16,6 +16,7 @@ from gradharness.options import Options
 from gradharness.realsize import precondition
 from gradharness.realsize.comparing import Standard
 from gradharness.realsize.drawing import Drawer
+from gradharness.realsize.error_maps import map_by_differences
 from gradharness.realsize.examining import Examiner
 from gradharness.realsize.flaws import WRITE, Examined, FlawKind
 from gradharness.realsize.pairing import Reference
@@ -42,6 +43,16 @@ class ArrayTally:
     without_value: int = 0
 
 
+@dataclass(frozen=True)
+class Manner:
+    """How a survey departs from that of `check`."""
+
+    written_for: str = ""  # the dtype whose precision its constants have; else the example's
+    forward_at_edges: bool = False
+    replays: bool = True  # a derivative that is taken inside the function cannot be recorded
+    draws_errors: bool = True  # also where that takes further calls
+
+
 class ArraySurvey:
     def __init__(
         self,
@@ -49,8 +60,9 @@ class ArraySurvey:
         reference: Subject | None,
         options: Options,
         spaces: Mapping[str, str],
+        manner: Manner | None = None,
     ) -> None:
-        self.subject, self._options = subject, options
+        self.subject, self._options, self._manner = subject, options, manner or Manner()
         self.reference = Reference(subject, reference) if reference else None
         self.drawer = Drawer(subject, options.seed, spaces)
         self._is_ready = False
@@ -62,7 +74,9 @@ class ArraySurvey:
         subject, drawer, options = self.subject, self.drawer, self._options
         for dtype in dict.fromkeys([drawer.own_dtype, "float32"]):
             try:
-                self._sources = Sources(subject, self.reference, drawer, dtype)
+                self._sources = Sources(
+                    subject, self.reference, drawer, dtype, self._manner.replays
+                )
                 break
             except NotRun as reason:
                 self._unusable[dtype] = str(reason)
@@ -73,7 +87,8 @@ class ArraySurvey:
         else:
             raise UsageError(f"not run: {next(iter(self._unusable.values()))}")
         tolerance = Tolerance(rtol=options.rtol, atol=options.atol)
-        standard = Standard(tolerance, FORMATS[drawer.own_dtype], drawer.declared)
+        written_for = FORMATS[self._manner.written_for or drawer.own_dtype]
+        standard = Standard(tolerance, written_for, drawer.declared)
         self._examiner = Examiner(subject, self.reference, drawer, self._sources, standard)
         self._leading, is_seen = dtype, self._sources.is_recorded
         self._planner = Planner(subject, drawer, self._accepts, options.fixed, is_seen)
@@ -120,8 +135,9 @@ class ArraySurvey:
 
     def _modes_for(self, recipe: Recipe, modes: Collection[str]) -> list[str]:
         """Forward mode is judged at smooth inputs, of no more than the compact size."""
-        is_smooth = not recipe.edge and recipe.varied in ("example", "values", "integers")
-        has_forward = is_smooth and (bool(recipe.shapes) or not self._planner.compact)
+        is_wanted = recipe.varied in ("example", "values", "integers")
+        is_wanted &= not recipe.edge or self._manner.forward_at_edges
+        has_forward = is_wanted and (bool(recipe.shapes) or not self._planner.compact)
         return [mode for mode in modes if mode != "forward" or has_forward]
 
     def _at_example(
@@ -218,6 +234,9 @@ class ArraySurvey:
             return
         sighting = Sighting(recipe, examined, new)
         faults = [flaw for flaw in new if is_fault(flaw.outcome)]
+        for flaw in faults[:1] if self._manner.draws_errors else ():
+            flaw.error_map = map_by_differences(flaw.slip) if flaw.slip else flaw.error_map
+        maps = {flaw.key: flaw.error_map for flaw in faults}  # which say more before shrinking
         can_shrink = self.subject.can_shrink and not self.subject.is_compiled
         if faults and can_shrink and not recipe.is_example:
             wanted = {"value", "reverse", *(flaw.mode for flaw in faults)}
@@ -225,6 +244,7 @@ class ArraySurvey:
             sighting = shrunk(sighting, faults, self._planner, examine)
         for flaw in sighting.flaws:
             flaw.locate()
+            flaw.error_map = maps.get(flaw.key)
         for flaw in examined.flaws:
             flaw.slip = None  # which holds arrays
         tally.sightings.append(sighting)

@@ -101,6 +101,7 @@ class Finding:
     truth: str = "exact"  # or `float64` or `differences`, whose witness is a recipe and no inputs
     recipe: dict[str, Any] | None = None
     error_map: ErrorMap | None = None
+    confirmed: bool = False  # in an audit: its reproducer also shows it by plain differences
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The cells of a function with an example: by the exact truth if cheap, and on whole arrays."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -14,9 +13,7 @@ from gradharness.lowering.explore import RaisesAtExample
 from gradharness.lowering.limits import Refusal
 from gradharness.realsize import survey as surveys
 from gradharness.realsize.culprits import whole_function
-from gradharness.realsize.findings import findings_of
 from gradharness.realsize.flaws import WRITE
-from gradharness.realsize.numbers import is_floating
 from gradharness.realsize.subject import Request, Role
 from gradharness.realsize.survey import ArraySurvey, ArrayTally
 from gradharness.record.sites import definition_of
@@ -25,10 +22,8 @@ from gradharness.results.model import Cell, CellKey, Finding, grouped
 from gradharness.run.progress import Advance
 from gradharness.run.runner import CellWatch, Job, Plan, Runner
 from gradharness.run.traced import TracedRunner
+from gradharness.run.whole_arrays import cell_of, together
 from gradharness.run.witnesses import Witnesses
-from gradharness.vocabulary import OUTCOMES, level_of
-
-_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -132,26 +127,15 @@ class LikeRunner(Runner):
         return len(self.specs[self._user.op].args) >= count and not subject.is_compiled
 
     def _joined(self, key: CellKey, exact: Cell | None, tally: ArrayTally) -> Cell:
-        counts = Counter() if key.mode in tally.not_run else tally.counts[key.mode]
-        if not counts:
-            why = tally.not_run.get(key.mode, "no input satisfies --where")
-            return exact or Cell(
-                *key, not_run=why, kind="user", truth=tally.example.truth or "exact"
-            )
-        truth = tally.example.truth
-        cell = exact if exact and exact.level else Cell(*key, kind="user", truth=truth)
-        found = findings_of(
-            self._survey, tally, key.dtype, key.mode, self._whole, self._witnesses.script
+        own = cell_of(self._survey, tally, key, self._witnesses.script, self._whole)
+        if not exact or not own.counts:
+            return exact or own
+        if not exact.level:
+            return own
+        joined = together([exact, replace(own, findings=[])])
+        return replace(
+            joined, findings=in_order([*exact.findings, *self._news(exact, own.findings)])
         )
-        cell.findings = in_order([*cell.findings, *self._news(cell, [*found])])
-        counts = counts + Counter(cell.counts)
-        cell.counts = {word: counts[word] for word in OUTCOMES if counts[word]}
-        cell.level = level_of(cell.counts)
-        if key.mode != "forward":
-            cell.rejected += tally.rejected
-            cell.without_value += tally.without_value
-        cell.left_out += self._left_out(tally) if key.mode != "value" else []
-        return cell
 
     def _news(self, cell: Cell, findings: list[Finding]) -> Iterator[Finding]:
         """Not what the exact truth has shown already, with a smaller witness."""
@@ -165,22 +149,3 @@ class LikeRunner(Runner):
             is_seen &= not (is_weight or recipe["array"].startswith(WRITE))
             if not (is_seen and finding.outcome in known):
                 yield finding
-
-    def _left_out(self, tally: ArrayTally) -> list[str]:
-        subject, reference = self._survey.subject, self._survey.reference
-        held = [x for x in subject.leaves.values() if is_floating(x.example) and not x.moves]
-        unpaired = reference.unpaired if reference else []
-        lists = {
-            "not differentiated": [leaf.name for leaf in held],
-            "without a gradient": [
-                name for name in tally.example.unreached if name not in unpaired
-            ],
-            "without a counterpart in the spec": unpaired,
-        }
-        lines = [f"{_listed(names)}: {why}" for why, names in lists.items() if names]
-        return [*lines, *subject.left_out]
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -9,5 +9,6 @@ PLUGIN = Plugin(
     other_packages=("jaxlib",),
     compound_folders=("jax/_src/scipy/stats", "jax/_src/scipy/spatial", "jax/example_libraries"),
     oldest="0.10.2",
+    gradchecks=("jax._src.public_test_util", f"{__name__}.gradcheck"),
     array_maker="jax.numpy.array",
 )

@@ -29,8 +29,9 @@ class Conclusion:
 
 
 class Gate:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, notes_what_ran: bool = True) -> None:
+        """A baseline of tests does not note its cells, since tests come and go."""
+        self._options, self._notes_what_ran = options, notes_what_ran
         self.claims: dict[Row, str] = {}  # the rows of this run's own function, with its identity
         self._results_file = options.out / "results.json" if options.out else None
         files = [path for path in (options.baseline, self._results_file, options.junit) if path]
@@ -47,6 +48,10 @@ class Gate:
                 refuse_other_file(options.junit)
         except OSError as error:
             raise UsageError(f"{error.filename}: cannot use it: {error.strerror}") from None
+
+    @property
+    def baseline(self) -> Baseline | None:
+        return self._known
 
     @property
     def witnesses(self) -> Mapping[CellKey, tuple[Witness, ...]]:
@@ -67,29 +72,37 @@ class Gate:
 
     def conclude(self, results: Results) -> Conclusion:
         """Write the files that the options name, and decide."""
-        options = self._options
-        if self._results_file:
-            write_results(results, self._results_file)
-        anything_judged = any(cell.level for cell in results.cells)
-        notes = self._record(results) if options.update_baseline and anything_judged else []
+        options, notes = self._options, self.store(results)
         verdicts = self.decide(results)
         if options.junit:
             write_atomically(options.junit, junit_xml(verdicts, options.strict_baseline))
         if not any(verdict.failing for verdict in verdicts):
             if not options.shard:
                 _refuse_if_idle(results.cells)
-            elif not anything_judged:
+            elif not any(cell.level for cell in results.cells):
                 return Conclusion(True, "no cell that can run fell to this shard")
-        if options.baseline and not options.update_baseline:
-            notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
-            if any(verdict.failing for verdict in verdicts):
-                notes += namesake_notes(self.claims, self.owners)
+        notes += self.notes(verdicts)
         # An entry that an update gave a new witness has not occurred on the grid yet.
         strict = options.strict_baseline and not options.update_baseline
         return Conclusion(
             conforms=not any(verdict.fails(strict) for verdict in verdicts),
             text="\n".join([summary(results, verdicts).rstrip("\n"), *notes]),
         )
+
+    def store(self, results: Results) -> list[str]:
+        """The results file, and an update of the baseline with its notes."""
+        if self._results_file:
+            write_results(results, self._results_file)
+        is_updated = self._options.update_baseline and any(cell.level for cell in results.cells)
+        return self._record(results) if is_updated else []
+
+    def notes(self, verdicts: list[Verdict]) -> list[str]:
+        options = self._options
+        if not options.baseline or options.update_baseline:
+            return []
+        notes = baseline_notes(verdicts, options.baseline, options.strict_baseline)
+        is_failing = any(verdict.failing for verdict in verdicts)
+        return notes + (namesake_notes(self.claims, self.owners) if is_failing else [])
 
     def decide(self, results: Results) -> list[Verdict]:
         return decide(results, self._known, self._options.level)
@@ -115,6 +128,8 @@ class Gate:
                     "update it again"
                 )
         update = record(results, old, options.level, self.claims)
+        if not self._notes_what_ran:
+            update.baseline.ran = old.ran
         if render(update.baseline) != render(old):
             write_atomically(options.baseline, render(update.baseline))
         self._known = update.baseline

@@ -32,9 +32,7 @@ _UNJUDGED = ("unspecified", "error")
 
 def summary(results: Results, verdicts: Sequence[Verdict]) -> str:
     broken = _most_telling_first([verdict for verdict in verdicts if verdict.failing])
-    lines = []
-    for verdict in broken[:_MAX_CELLS]:
-        lines += [*_account(verdict.cell, verdict.failing), *_advice(results, verdict), ""]
+    lines = [*accounts(results, broken[:_MAX_CELLS])]
     if len(broken) > _MAX_CELLS:
         ops = list(dict.fromkeys(verdict.cell.op for verdict in broken[_MAX_CELLS:]))
         named = ", ".join(ops[:10]) + ", ..." * (len(ops) > 10)
@@ -45,6 +43,11 @@ def summary(results: Results, verdicts: Sequence[Verdict]) -> str:
     if broken:
         lines.append(f"{len(broken)} cell(s) fall short of the level demanded")
     return plain("\n".join(lines))
+
+
+def accounts(results: Results, broken: Sequence[Verdict]) -> Iterator[str]:
+    for verdict in broken:
+        yield from (*_account(verdict.cell, verdict.failing), *_advice(results, verdict), "")
 
 
 def _most_telling_first(broken: list[Verdict]) -> list[Verdict]:
