@@ -47,6 +47,7 @@ class Options:
     level: str | None = None
     seed: int = 0
     examples: int = DEFAULT_EXAMPLES  # Hypothesis points for each op, parameter set and dtype
+    samples: int | None = None  # of each audited op; None for all
     specs: tuple[Path, ...] = ()  # more of them: files, or folders
     params: Mapping[str, float] = field(default_factory=dict)  # replace the spec's values
     where: str | None = None
@@ -105,6 +106,8 @@ class Options:
                 raise UsageError(f"{flag} must be a finite number of at least 0, not {number}")
         if not self.timeout > 0:
             raise UsageError(f"--timeout must be a positive number of seconds, not {self.timeout}")
+        if self.samples is not None and self.samples < 1:
+            raise UsageError("--samples must be at least 1")
         if self.jobs is not None and self.jobs < 1:
             raise UsageError("--jobs must be at least 1")
         if self.jobs is not None and self.scheduler is not None:

@@ -27,6 +27,7 @@ class Plugin:
     array_maker: str = ""  # the function that makes an array of lists, for reproducers
     distribution: str = ""  # that registered it; empty for ours
     gradchecks: tuple[str, str] | None = None  # the module of its gradient checks, and ours
+    auditor: str = ""  # MODULE:CLASS, with the calls of its own ops
     before_a_check: Callable[[], None] = lambda: None  # the command's, before any import
 
     @property

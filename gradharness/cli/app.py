@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gradharness.cli import certify, explain, judging, specs, stored, watch
+from gradharness.cli import auditing, certify, explain, judging, specs, stored, watch
 from gradharness.errors import UsageError
 from gradharness.results.wording import plain
 from gradharness.version import __version__
@@ -23,7 +23,8 @@ app.command("explain", context_settings={"ignore_unknown_options": True})(explai
 # What follows the script is the script's own.
 app.command("watch", context_settings={"allow_interspersed_args": False})(watch.command)
 app.command("certify")(certify.command)
-app.command()(judging.opinfo)
+app.command()(auditing.audit)
+app.command()(auditing.opinfo)
 app.command()(judging.sweep)
 app.command()(stored.report)
 app.command()(stored.faults)

@@ -103,33 +103,6 @@ def _example(texts: list[str]) -> Any:
 
 
 @o.taking(
-    "op dtype mode device level sizes seed examples baseline update_baseline strict_baseline "
-    "out junit as_json timeout jobs"
-)
-def opinfo(
-    op: Annotated[o.Names, Option(help="An OpInfo's name, such as linalg.det. Repeatable.")] = None,
-    sizes: Sizes = None,
-    examples: Examples = None,
-    as_json: o.AsJson = False,
-    **given: Any,
-) -> None:
-    """Check the differentiable ops of PyTorch's OpInfo, each from a sample input of its own.
-
-    By default in value and reverse, in float32, at level correct.
-    """
-    from gradharness.frameworks.torch.opinfo.checking import check_opinfo
-    from gradharness.results.gate.gate import Gate
-    from gradharness.run.selection import for_tracing, traced_defaults
-
-    given |= {"op": op, "sizes": sizes, "examples": examples, "dtype": given["dtype"] or "float32"}
-    options = for_tracing(o.options_of(**traced_defaults(given)))
-    gate = Gate(options)
-    with progress_bar() as progress:
-        results = check_opinfo(options, gate.witnesses, progress)
-    finish(options, gate, results, as_json)
-
-
-@o.taking(
     "op every_op backend impl function dtype mode device compiled ends level specs param audit "
     "out junit as_json timeout jobs scheduler"
 )

@@ -8,11 +8,11 @@ from gradharness.errors import UsageError
 from gradharness.gradchecks.judging import LEVEL
 from gradharness.gradchecks.ledger import has_verdict
 from gradharness.options import Options
+from gradharness.realsize.cells import together
 from gradharness.results.gate.gate import Conclusion, Gate
 from gradharness.results.model import Results, grouped
 from gradharness.results.not_run import why_not_judged
 from gradharness.results.wording import plain, plural
-from gradharness.run.whole_arrays import together
 
 _MOST_LISTED = 10
 

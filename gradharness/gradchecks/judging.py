@@ -13,6 +13,7 @@ from gradharness.errors import UsageError, describe
 from gradharness.exact.spec.model import Spec
 from gradharness.inputs.example import argument_names
 from gradharness.options import Options
+from gradharness.realsize.cells import as_second, surveyed, together
 from gradharness.realsize.culprits import whole_function
 from gradharness.realsize.drawing import own_dtype
 from gradharness.realsize.subject import Request
@@ -23,7 +24,6 @@ from gradharness.results.model import Cell, CellKey, Results, grouped
 from gradharness.run.notes import results_of
 from gradharness.run.runner import Plan
 from gradharness.run.target import adopt_function
-from gradharness.run.whole_arrays import as_second, surveyed, together
 from gradharness.run.witnesses import Witnesses
 
 # A hazard, such as the slope of a root at 0, has no right answer to hold a library to.
@@ -41,6 +41,7 @@ class Derivative:
     names: tuple[str, ...]
     modes: tuple[str, ...]
     route: str = ""  # the modes inside it, the outermost first
+    needs_differences: bool = False  # since a replay would honour what is to be questioned
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,10 @@ def _cells(call: Gradcheck, derivative: Derivative, op: str, options: Options) -
         return Witnesses(subject, request, user, call.backend, None)
 
     manner, whole = _MANNER, whole_function(name_of(call.function), definition_of(call.function))
+    if derivative.route or derivative.needs_differences:
+        manner = replace(manner, replays=False)
     if derivative.route:  # its seeds have the shapes of the results
-        manner, options = replace(manner, replays=False), replace(options, fixed=("sizes",))
+        options = replace(options, fixed=("sizes",))
     survey = ArraySurvey(subject, None, options, {}, manner)
     key = CellKey(op, call.backend, call.name, subject.device, own_dtype(subject), "", False)
     for cell in surveyed(survey, key, derivative.modes, lambda *x: witnesses().script(*x), whole):

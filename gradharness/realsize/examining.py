@@ -149,7 +149,7 @@ def _with_error(found: Examined, message: str) -> Examined:
 
 
 def _excuse_rounding(found: Examined) -> None:
-    flaws, found.flaws = found.flaws, []
-    found.outcomes = dict.fromkeys(found.outcomes, "pass")
-    for flaw in flaws:
-        found.add(replace(flaw, outcome="imprecise") if flaw.kind is FlawKind.ROUNDING else flaw)
+    found.revise(
+        replace(flaw, outcome="imprecise") if flaw.kind is FlawKind.ROUNDING else flaw
+        for flaw in found.flaws
+    )

@@ -44,7 +44,7 @@ def findings_of(
                         survey.subject, draw, flaw, sighting.examined, whole, has_spec
                     )
                 finding.culprit, finding.mend = blamed.get(kind, (None, None))
-                finding.reproducer = script(draw, _to_show(sighting.recipe, flaw))
+                finding.reproducer = script(draw, to_show(sighting.recipe, flaw))
             yield finding
 
 
@@ -72,6 +72,7 @@ def _finding(survey: ArraySurvey, sighting: Sighting, flaw: Flaw) -> Finding:
         output=flaw.index or 0,
         truth=sighting.examined.truth or "differences",
         recipe=recipe.stored() | {"seed": survey.drawer.seed, "array": flaw.array, "index": index},
+        confirmed=flaw.is_confirmed,
         error_map=flaw.error_map if is_fault(flaw.outcome) else None,
     )
 
@@ -89,7 +90,7 @@ def _numbers(number: complex | None) -> Numbers | None:
     return None if number is None else repr(float(number))
 
 
-def _to_show(recipe: Recipe, flaw: Flaw) -> dict[str, Any]:
+def to_show(recipe: Recipe, flaw: Flaw) -> dict[str, Any]:
     shown = {"mode": flaw.mode, "array": flaw.array, "index": flaw.index, "again": flaw.is_second}
     seeds = {"cotangent": recipe.cotangent, "result": recipe.result}
     return shown | seeds

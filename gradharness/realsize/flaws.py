@@ -1,5 +1,6 @@
 """What one call showed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -33,6 +34,7 @@ class Flaw:
     expected: complex | None = None
     slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
     error_map: ErrorMap | None = None
+    is_confirmed: bool = False  # by a review that uses nothing of ours
     is_second: bool = False  # only a second backward pass shows it
     is_in_forward: bool = False  # a write or an exception of the forward pass
 
@@ -60,6 +62,14 @@ class Examined:
     unreached: list[str] = field(default_factory=list)  # leaves and results without a gradient
     rules: list[CustomRule] = field(default_factory=list)
     suspicion: tuple[CustomRule, str] | None = None
+
+    def revise(self, flaws: Iterable[Flaw]) -> None:
+        revised, self.flaws = list(flaws), []
+        self.outcomes = {
+            mode: x if x == "unspecified" else "pass" for mode, x in self.outcomes.items()
+        }
+        for flaw in revised:
+            self.add(flaw)
 
     def add(self, flaw: Flaw | None) -> None:
         if flaw:

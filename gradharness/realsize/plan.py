@@ -94,17 +94,18 @@ class Planner:
             if any(self._drawer.flow.ignored_labels.get(leaf.name) for leaf in leaves):
                 yield Recipe("integers", self.compact, integers="ignored")
 
-    def edges(self) -> Iterator[Recipe]:
+    def edges(self, only: Collection[str] | None = None) -> Iterator[Recipe]:
         if "values" in self._fixed:
             return
         plain, drawer = Recipe("values", self.compact), self._drawer
-        leaves = [x for x in self._arguments if x.moves and x.example.size][:_MOST_ARRAYS]
+        arguments = [x for x in self._arguments if only is None or x.name in only]
+        leaves = [x for x in arguments if x.moves and x.example.size][:_MOST_ARRAYS]
         for leaf in leaves:
             array = resized(leaf.example, self._shape(leaf))
             is_logits = leaf.name in drawer.flow.logits
             for edge in edges_for(array, drawer.surfaces.get(leaf.name), is_logits):
                 yield replace(plain, edge=edge, targets=(leaf.name,))
-        floating = [x for x in self._arguments if is_floating(x.example) and x.example.size]
+        floating = [x for x in arguments if is_floating(x.example) and x.example.size]
         pairs = (pair for pair in combinations(floating, 2) if self._can_be_equal(*pair))
         for pair in islice(pairs, _MOST_ARRAYS - 1):
             names = tuple(leaf.name for leaf in sorted(pair, key=lambda leaf: not leaf.moves))

@@ -49,6 +49,7 @@ class Request:
     wrt: tuple[str, ...] = ()
     compiled: bool = False
     device: str | None = None  # by default the example's own
+    op_by_op: bool = False  # even where a check would compile it to save time
 
     def filled(self, trees: Trees, arrays: Mapping[str, Any]) -> tuple[Any, ...]:
         """The arguments, with these arrays in their places."""

@@ -18,13 +18,13 @@ from gradharness.realsize.comparing import Standard
 from gradharness.realsize.drawing import Drawer
 from gradharness.realsize.error_maps import map_by_differences
 from gradharness.realsize.examining import Examiner
-from gradharness.realsize.flaws import WRITE, Examined, FlawKind
+from gradharness.realsize.flaws import WRITE, Examined, Flaw, FlawKind
 from gradharness.realsize.pairing import Reference
 from gradharness.realsize.plan import Planner
 from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.shrinking import Sighting, shrunk
 from gradharness.realsize.sources import Sources
-from gradharness.realsize.subject import Subject
+from gradharness.realsize.subject import Draw, Subject
 from gradharness.results.findings import is_fault
 
 MODES = ("value", "reverse", "forward")
@@ -50,7 +50,8 @@ class Manner:
     written_for: str = ""  # the dtype whose precision its constants have; else the example's
     forward_at_edges: bool = False
     replays: bool = True  # a derivative that is taken inside the function cannot be recorded
-    draws_errors: bool = True  # also where that takes further calls
+    plants_in: Collection[str] | None = None  # the only arguments that get edges
+    review: Callable[[Recipe, Draw, Flaw], Flaw] | None = None  # a second opinion on a new fault
 
 
 class ArraySurvey:
@@ -169,7 +170,9 @@ class ArraySurvey:
             self._has_varied = True
             ranks = list(examined.results.values())
             recipes += chain(planner.cotangents(ranks), planner.layouts(), planner.integers())
-            recipes += chain(planner.sizes(), planner.edges() if needs_values else ())
+            recipes += chain(
+                planner.sizes(), planner.edges(self._manner.plants_in) if needs_values else ()
+            )
         # Those that keep the numbers go together, and so share their truth.
         return sorted(recipes, key=lambda recipe: not recipe.keeps_numbers)
 
@@ -212,6 +215,13 @@ class ArraySurvey:
         modes: Collection[str],
         tally: ArrayTally,
     ) -> None:
+        if review := self._manner.review:
+            examined.revise(
+                review(recipe, self.drawer.draw(recipe, dtype), x)
+                if is_fault(x.outcome) and x.mode in modes and not tally.repeats[x.key]
+                else x
+                for x in examined.flaws
+            )
         if (why := examined.not_run.get("forward")) and not tally.counts["forward"]:
             tally.not_run["forward"] = why
         if recipe.varied == "values":
@@ -234,7 +244,7 @@ class ArraySurvey:
             return
         sighting = Sighting(recipe, examined, new)
         faults = [flaw for flaw in new if is_fault(flaw.outcome)]
-        for flaw in faults[:1] if self._manner.draws_errors else ():
+        for flaw in faults[:1]:
             flaw.error_map = map_by_differences(flaw.slip) if flaw.slip else flaw.error_map
         maps = {flaw.key: flaw.error_map for flaw in faults}  # which say more before shrinking
         can_shrink = self.subject.can_shrink and not self.subject.is_compiled

@@ -84,7 +84,7 @@ def undecided(cell: Cell) -> str:
     )
     if not findings:
         return share
-    places = "; ".join(finding.affects for finding in findings[:2])
+    places = "; ".join(finding.affects or finding.way for finding in findings[:2])
     more = "; and more" if len(findings) > 2 else ""
     return plain(f"{share} ({places}{more}); {findings[0].message}")
 

@@ -12,6 +12,7 @@ from gradharness.floats import FORMATS
 from gradharness.lowering.explore import RaisesAtExample
 from gradharness.lowering.limits import Refusal
 from gradharness.realsize import survey as surveys
+from gradharness.realsize.cells import cell_of, together
 from gradharness.realsize.culprits import whole_function
 from gradharness.realsize.flaws import WRITE
 from gradharness.realsize.subject import Request, Role
@@ -22,7 +23,6 @@ from gradharness.results.model import Cell, CellKey, Finding, grouped
 from gradharness.run.progress import Advance
 from gradharness.run.runner import CellWatch, Job, Plan, Runner
 from gradharness.run.traced import TracedRunner
-from gradharness.run.whole_arrays import cell_of, together
 from gradharness.run.witnesses import Witnesses
 
 

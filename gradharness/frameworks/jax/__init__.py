@@ -9,6 +9,7 @@ PLUGIN = Plugin(
     other_packages=("jaxlib",),
     compound_folders=("jax/_src/scipy/stats", "jax/_src/scipy/spatial", "jax/example_libraries"),
     oldest="0.10.2",
+    auditor=f"{__name__}.audit.auditor:JaxAuditor",
     gradchecks=("jax._src.public_test_util", f"{__name__}.gradcheck"),
     array_maker="jax.numpy.array",
 )

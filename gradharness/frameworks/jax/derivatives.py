@@ -18,7 +18,8 @@ def reverse(function: Callable[..., Any], moving: list[int], count: int, *arrays
         return [y for y in results if jax.numpy.issubdtype(y.dtype, jax.numpy.inexact)]
 
     results, pull = jax.vjp(of_moving, *(arrays[k] for k in moving))
-    return pull([seed.astype(y.dtype) for y, seed in zip(results, arrays[count:], strict=True)])
+    seeds = [seed.astype(y.dtype) for y, seed in zip(results, arrays[count:], strict=True)]
+    return list(pull(seeds))
 
 
 def forward(function: Callable[..., Any], moving: list[int], count: int, *arrays: Any) -> Any:

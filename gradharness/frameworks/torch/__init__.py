@@ -19,6 +19,7 @@ PLUGIN = Plugin(
     compound_folders=("torch/distributions", "torch/nn/modules", "torch/nn/utils"),
     oldest="2.11",
     array_maker="torch.tensor",
+    auditor=f"{__name__}.audit.auditor:TorchAuditor",
     gradchecks=("torch.autograd.gradcheck", f"{__name__}.gradcheck"),
     before_a_check=interpret_triton_without_a_gpu,
 )

@@ -75,15 +75,28 @@ def _modes(has_reverse: bool, has_forward: bool) -> tuple[str, ...]:
 
 def _first_order(given: Given, inputs: tuple[Any, ...], names: tuple[str, ...]) -> list[Derivative]:
     modes = _modes(given.get("check_backward_ad", True), given.get("check_forward_ad", False))
-    return [Derivative(given["func"], inputs, names, modes)]
+    if _moving(_results(given["func"], inputs)):
+        return [Derivative(given["func"], inputs, names, modes)]
+    return [Derivative(partial(_flat, given["func"]), inputs, names, modes, needs_differences=True)]
+
+
+def _results(function: Callable[..., Any], inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    with calling(0, torch.device("cpu"), fills_memory=False):
+        return _as_tuple(function(*inputs))
+
+
+def _flat(function: Callable[..., Any], *inputs: Any) -> list[Any]:
+    """To torch, a function without a gradient claims one of 0. So it gets that, to be judged."""
+    floating = [x for x in inputs if torch.is_tensor(x) and x.is_floating_point()]
+    zero = sum(x.flatten()[:0].sum() for x in floating)
+    return [y + zero for y in _as_tuple(function(*inputs))]
 
 
 def _second_order(
     given: Given, inputs: tuple[Any, ...], names: tuple[str, ...]
 ) -> list[Derivative]:
     if (seeds := given.get("grad_outputs")) is None:
-        with calling(0, torch.device("cpu"), fills_memory=False):
-            results = _as_tuple(given["func"](*inputs))
+        results = _results(given["func"], inputs)
         seeds = [_seed_for(results[k], k) for k in _moving(results)]
     seeds = _as_tuple(seeds)
     function = partial(derivatives.reverse, given["func"], _moving(inputs), len(inputs))

@@ -91,7 +91,8 @@ def _account(cell: Cell, findings: list[Finding]) -> Iterator[str]:
 
 def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
     cell, first = verdict.cell, in_order(verdict.failing)[0]
-    if first.outcome == "error" or first.culprit or not (BUILT_IN / f"{cell.op}.toml").is_file():
+    is_explicable = first.inputs and first.outcome != "error" and not first.culprit
+    if not is_explicable or not (BUILT_IN / f"{cell.op}.toml").is_file():
         return
     has_safe_op = plugins.is_ours(cell.backend) and cell.kind != "safe"
     use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""

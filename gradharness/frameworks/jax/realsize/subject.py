@@ -109,7 +109,12 @@ class JaxSubject(Subject):
         is_small = sum(x.size for x in arrays.values()) < _SMALL and self.device == "cpu"
         is_example = all(x.shape == self.leaves[name].example.shape for name, x in arrays.items())
         quickest = quick_jit if is_small else jax.jit
-        shaped = Shaped(self._flat, arrays, jax.jit if is_example else quickest, quickest)
+        own: Any = jax.jit if is_example else quickest
+        if self._request.op_by_op and all(
+            x.dtype == self.leaves[k].example.dtype for k, x in arrays.items()
+        ):
+            own = _as_it_is
+        shaped = Shaped(self._flat, arrays, own, quickest)
         consts = shaped.jaxpr.consts if shaped.jaxpr and not self._shaped else ()
         if shapes := [str(x.shape) for x in consts if is_inexact(x.dtype) and x.size > 1]:
             listed = ", ".join(shapes[:_MOST_NAMED]) + (", ..." if shapes[_MOST_NAMED:] else "")
@@ -148,6 +153,10 @@ class JaxSubject(Subject):
 
     def arguments(self, draw: Draw) -> tuple[Any, ...]:
         return self._filled(draw.arrays)[1]
+
+
+def _as_it_is(function: Any) -> Any:
+    return function
 
 
 def _is_leaf(array: Any, role: Role) -> bool:

@@ -19,6 +19,7 @@ class AutogradGraph:
         self.leaves: dict[int, Tensor] = {}
         self.earlier_leaves: set[int] = set()  # reached through something computed before
         self.custom: list[Any] = []
+        self._samplers: list[Any] = []
         pending = [(x.grad_fn, False) for x in results]
         self.leaves |= {id(x): x for x in results if x.requires_grad and x.is_leaf}
         seen = set()
@@ -34,12 +35,19 @@ class AutogradGraph:
             is_earlier = is_earlier or node._sequence_nr() < first_number
             if isinstance(node, BackwardCFunction) and not is_earlier:
                 self.custom.append(node)
+            elif hasattr(type(node), "_saved_grid") and not is_earlier:
+                self._samplers.append(node)
             pending += [(parent, is_earlier) for parent, _ in node.next_functions]
 
     @property
     def is_reentrant(self) -> bool:
         """A checkpoint of that kind works only under `backward()`."""
         return any(node._forward_cls.__name__ == "CheckpointFunction" for node in self.custom)
+
+    def refuse_a_crash(self) -> None:
+        """The backward pass of `grid_sample` takes a NaN for a position, and ends the process."""
+        if any(node._saved_grid.isnan().any() for node in self._samplers):
+            raise ValueError("it samples an image at a NaN")
 
     def rules(self) -> list[CustomRule]:
         kinds = dict.fromkeys(node._forward_cls for node in self.custom)

@@ -84,6 +84,7 @@ class TorchSubject(Subject):
                 for name, x in watched.items()
             }
             results, graph = self._call(placed.args)
+            graph.refuse_a_crash()
             step = Step({name: to_array(x.detach().clone()) for name, x in results.items()})
             step.writes = [Write(name, "forward") for name in self._written(placed, before)]
             backward = BackwardPass(step, draw, results, placed.anchors, graph)
@@ -113,6 +114,25 @@ class TorchSubject(Subject):
         with self._inventory.placing(draw) as placed:
             if lacking := self._call(placed.args)[1].without_jvp():
                 raise NotRun(f"{lacking[0]} has no jvp")
+        try:
+            return self._by_duals(draw, tangents)
+        except RuntimeError as error:
+            if "Nested forward mode" not in str(error):
+                raise
+        with self._inventory.placing(draw, attaches=False) as placed:
+
+            def results(moved: dict[str, Tensor]) -> dict[str, Tensor]:
+                return results_in(self._function(*self._inventory.filled(placed.tensors | moved)))
+
+            primals = {name: placed.tensors[name] for name in tangents}
+            seeds = {
+                k: layouts.viewed(np.array(tangents[k])).to(x.device) for k, x in primals.items()
+            }
+            found = torch.func.jvp(results, (primals,), (seeds,))[1]
+            return {name: to_array(x) for name, x in found.items()}
+
+    def _by_duals(self, draw: Draw, tangents: Arrays) -> Arrays:
+        """They suit more functions than `torch.func` does, but none with a forward mode inside."""
         with self._inventory.placing(draw, attaches=False) as placed, forward_ad.dual_level():
             tensors = dict(placed.tensors)
             for name, tangent in tangents.items():

@@ -105,7 +105,12 @@ class WarpSubject(Subject):
         own, leaf = self._arrays[name], self.leaves[name]
         if leaf.role is Role.ARGUMENT:
             has_gradient = leaf.moves or own.requires_grad
-            return wp.array(numbers, own.dtype, device=self._device, requires_grad=has_gradient)
+            kind = (
+                own.dtype
+                if numbers.dtype == leaf.example.dtype
+                else wp.dtype_from_numpy(numbers.dtype)
+            )
+            return wp.array(numbers, kind, device=self._device, requires_grad=has_gradient)
         undo.callback(own.assign, np.array(own.numpy()))
         own.assign(numbers)
         if own.grad is not None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 
 from gradharness.realsize.findings import Scripter, findings_of
@@ -10,7 +9,6 @@ from gradharness.realsize.numbers import is_floating
 from gradharness.realsize.survey import ArraySurvey, ArrayTally
 from gradharness.results.findings import in_order
 from gradharness.results.model import Cell, CellKey, Culprit
-from gradharness.run.trial import Watch
 from gradharness.vocabulary import OUTCOMES, level_of
 
 _MOST_NAMED = 4
@@ -22,11 +20,10 @@ def surveyed(
     modes: Collection[str],
     script: Scripter,
     whole: Culprit | None = None,
-    watch: Watch = nullcontext,
 ) -> Iterator[Cell]:
     """The key's cell in each mode. Without `whole`, no line is blamed."""
     tally = ArrayTally()
-    for _ in survey.run(key.dtype, modes, True, tally, watch):
+    for _ in survey.run(key.dtype, modes, True, tally):
         pass
     for mode in modes:
         yield cell_of(survey, tally, key._replace(mode=mode), script, whole)

@@ -1,0 +1,1 @@
+"""Judging the calls of a framework's own ops on whole arrays."""

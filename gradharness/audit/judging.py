@@ -1,0 +1,90 @@
+"""One call of a framework's op: in each mode, at its sample and with edges planted in it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gradharness.audit.auditor import Auditor, OpCall
+from gradharness.audit.confirming import reviewed
+from gradharness.audit.scripts import Checked
+from gradharness.backends.base import NotRun
+from gradharness.errors import UsageError, describe
+from gradharness.options import Options
+from gradharness.realsize.cells import as_second, surveyed, together
+from gradharness.realsize.drawing import generator
+from gradharness.realsize.numbers import Arrays, like, signed
+from gradharness.realsize.subject import Draw, Request, Subject
+from gradharness.realsize.survey import ArraySurvey, Manner
+from gradharness.results.model import Cell, CellKey, Finding
+
+# A call's other arguments state its sizes, and its indices may have to differ.
+_FIXED = ("sizes", "layouts", "integers")
+ROUTES = ("reverse", "forward")
+
+
+def judge_call(
+    auditor: Auditor, call: OpCall, key: CellKey, modes: Collection[str], seed: int
+) -> Iterator[Cell]:
+    """The key's cell in each mode."""
+    if first := [mode for mode in modes if mode != "second"]:
+        yield from _cells(auditor, call, key, first, seed, "")
+    if "second" in modes:
+        yield together(
+            as_second(cell, route)
+            for route in ROUTES
+            for cell in _cells(auditor, call, key, ROUTES, seed, route)
+        )
+
+
+def _cells(
+    auditor: Auditor, call: OpCall, key: CellKey, modes: Collection[str], seed: int, route: str
+) -> list[Cell]:
+    try:
+        subject = _subject(auditor, call, key, route)
+        checked = Checked(auditor, call, subject, key.dtype, key.compiled, route)
+        manner = Manner(
+            forward_at_edges=True,
+            replays=not route,
+            plants_in=call.moving,
+            review=partial(reviewed, checked),
+        )
+        survey = ArraySurvey(subject, None, Options(seed=seed, fixed=_FIXED), {}, manner)
+        cells = list(surveyed(survey, key, modes, checked.script))
+    except Exception as error:
+        why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
+        return [Cell(*key._replace(mode=mode), not_run=why) for mode in modes]
+    return [
+        replace(x, kind="native", left_out=[], findings=[_placed(f, call) for f in x.findings])
+        for x in cells
+    ]
+
+
+def _subject(auditor: Auditor, call: OpCall, key: CellKey, route: str) -> Subject:
+    function = partial(auditor.differentiating.floats, auditor.function_of(call))
+    arrays, moving = call.arrays, call.moving
+    if route:
+        seeds = _seeds(auditor, call, key, route)
+        places = [list(arrays).index(name) for name in moving]
+        function = partial(getattr(auditor.derivatives, route), function, places, len(arrays))
+        arrays, moving = arrays | seeds, (*moving, *seeds)
+    args = tuple(auditor.differentiating.native(x, key.dtype) for x in arrays.values())
+    return auditor.subject(Request(function, args, tuple(arrays), moving, key.compiled, key.device))
+
+
+def _seeds(auditor: Auditor, call: OpCall, key: CellKey, route: str) -> Arrays:
+    shaped = [call.arrays[name] for name in call.moving]
+    if route == "reverse":
+        subject = _subject(auditor, call, key, "")
+        step = subject.step(Draw.of_example(subject.leaves))
+        shaped = [
+            x for k, x in enumerate(step.values.values()) if k in step.seeded or auditor.seeds_all
+        ]
+    word = "cotangent" if route == "reverse" else "tangent"
+    return {f"{word}{k}": like(signed(generator(0, word, k), x), x) for k, x in enumerate(shaped)}
+
+
+def _placed(finding: Finding, call: OpCall) -> Finding:
+    """An edge is a region of its own, or a known fault there would excuse one anywhere."""
+    recipe = finding.recipe or {}
+    edge = f"@{recipe['edge']}" if "edge" in recipe else ""
+    return replace(finding, region=finding.region + edge, recipe=recipe | {"call": call.expression})

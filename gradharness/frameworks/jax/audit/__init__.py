@@ -1,0 +1,1 @@
+"""The calls of JAX's own functions, for an audit."""

@@ -1,0 +1,210 @@
+"""Calls of JAX's differentiable functions. The auditor says what each array holds."""
+
+
+def _each(module: str, arguments: str, names: str) -> list[str]:
+    return [f"jax.{module}.{name}({arguments})" for name in names.split()]
+
+
+CALLS = [
+    # Entry by entry
+    *_each(
+        "numpy",
+        "x",
+        "abs fabs negative positive sign square reciprocal cbrt exp exp2 expm1 sin cos "
+        "tan sinc arctan sinh cosh tanh arcsinh i0 deg2rad rad2deg floor ceil round trunc "
+        "rint modf frexp nan_to_num real conj angle",
+    ),
+    *_each("numpy", "p", "sqrt log log2 log10 log1p"),
+    *_each("numpy", "s", "arcsin arccos arctanh"),
+    *_each("numpy", "g", "arccosh"),
+    *_each(
+        "numpy",
+        "x, y",
+        "add subtract multiply divide maximum minimum fmax fmin hypot arctan2 logaddexp "
+        "logaddexp2 copysign fmod remainder divmod floor_divide heaviside",
+    ),
+    *_each("numpy", "p, y", "power float_power"),
+    *_each("numpy", "x, 3", "power ldexp"),
+    *_each("numpy", "x, y, p", "clip"),
+    *_each("numpy", "x, -1.0, 1.0", "clip"),
+    *_each("numpy", "m, x, y", "where"),
+    *_each(
+        "nn",
+        "x",
+        "relu relu6 elu celu selu gelu silu mish sigmoid log_sigmoid softplus soft_sign "
+        "squareplus sparse_plus sparse_sigmoid hard_sigmoid hard_silu hard_tanh "
+        "leaky_relu glu",
+    ),
+    *_each("nn", "x, approximate=False", "gelu"),
+    *_each("nn", "p", "log1mexp"),
+    *_each(
+        "lax",
+        "x",
+        "abs neg sign square cbrt exp exp2 expm1 logistic sin cos tan atan sinh cosh tanh "
+        "asinh erf erfc bessel_i0e bessel_i1e",
+    ),
+    *_each("lax", "p", "sqrt rsqrt log log1p lgamma digamma reciprocal"),
+    *_each("lax", "s", "asin acos atanh erf_inv"),
+    *_each("lax", "g", "acosh"),
+    *_each("lax", "x, y", "add sub mul div rem max min atan2 complex"),
+    *_each("lax", "p, y", "pow"),
+    *_each("lax", "p, q", "igamma igammac"),
+    *_each("lax", "x, -2", "integer_pow"),
+    *_each("lax", "-p, x, q", "clamp"),
+    *_each("lax", "m, x, y", "select"),
+    *_each(
+        "scipy.special",
+        "x",
+        "erf erfc erfcx expit ndtr log_ndtr i0 i0e i1 i1e expi fresnel sici dawsn",
+    ),
+    *_each("scipy.special", "p", "gamma gammaln digamma entr exp1 spence factorial"),
+    *_each("scipy.special", "f", "logit ndtri"),
+    *_each("scipy.special", "s", "erfinv"),
+    *_each("scipy.special", "x, p", "xlogy xlog1py"),
+    *_each("scipy.special", "p, q", "beta betaln gammainc gammaincc kl_div rel_entr poch"),
+    *_each("scipy.special", "2.0, 3.0, f", "betainc"),
+    *_each("scipy.special", "2, p", "polygamma expn"),
+    *_each("scipy.special", "3.0, p", "zeta"),
+    *_each("scipy.special", "g, 2", "multigammaln"),
+    *_each("scipy.special", "p, q, s", "hyp1f1"),
+    *_each("scipy.special", "x, y", "owens_t"),
+    # Along an axis
+    *_each("numpy", "x", "sum prod max min std median ptp linalg.norm"),
+    *_each(
+        "numpy",
+        "x, axis=1",
+        "sum prod mean var std max min median cumsum cumprod sort nansum nanprod nanmean "
+        "nanvar nanstd nanmax nanmin nanmedian nancumsum nancumprod diff gradient "
+        "trapezoid unwrap linalg.norm",
+    ),
+    *_each("numpy", "x, axis=1, where=m", "sum prod mean var std"),
+    *_each("numpy", "x, axis=1, where=m, initial=0.0", "max min"),
+    *_each("numpy", "x, 0.3, axis=1", "quantile nanquantile"),
+    *_each("numpy", "x, axis=1, weights=p", "average"),
+    *_each("numpy", "x, 1", "partition"),
+    *_each("numpy", "x", "cov corrcoef"),
+    *_each("numpy", "x, 1, axis=1", "linalg.norm"),
+    *_each("numpy", "x, 3, axis=1", "linalg.norm"),
+    *_each("numpy", "x, jax.numpy.inf, axis=1", "linalg.norm"),
+    *_each("nn", "x", "softmax log_softmax standardize"),
+    *_each("nn", "x, where=m", "softmax standardize"),
+    *_each("nn", "x, axis=1", "logsumexp logmeanexp"),
+    *_each("nn", "x, axis=1, b=p", "logsumexp"),
+    *_each("nn", "x, axis=1, where=m", "logsumexp"),
+    *_each("nn", "x[:, None], y[:, None], z[:, None]", "dot_product_attention"),
+    *_each("nn", "x[:, None], y[:, None], z[:, None], is_causal=True", "dot_product_attention"),
+    *_each("scipy.special", "x, axis=1", "softmax log_softmax"),
+    *_each("scipy.special", "x, axis=1, b=y, return_sign=True", "logsumexp"),
+    *_each("lax", "x, 1", "cumsum cumprod cummax cummin cumlogsumexp"),
+    *_each("lax", "x, 1, reverse=True", "cumprod cumlogsumexp"),
+    *_each("lax", "x, 2", "top_k"),
+    *_each("lax", "x", "sort"),
+    *_each("lax", "x, y", "sort_key_val"),
+    *_each("lax", "x, 1.0, jax.lax.mul, (1,)", "reduce"),
+    *_each("lax", "jax.lax.mul, x", "associative_scan"),
+    *_each("lax", "x, -jax.numpy.inf, jax.lax.max, (2, 2), (1, 2), 'SAME'", "reduce_window"),
+    *_each("lax", "x, 0.0, jax.lax.add, (2, 2), (1, 2), 'SAME'", "reduce_window"),
+    # Moving entries
+    *_each("numpy", "x", "transpose ravel flip rot90 tril triu diag diagonal trace"),
+    *_each("numpy", "x, 2", "roll tile repeat"),
+    *_each("numpy", "[x, y]", "concatenate stack"),
+    *_each("numpy", "x, i", "take"),
+    *_each("numpy", "x, i[:, None], 1", "take_along_axis"),
+    *_each("numpy", "x, 1, 0.5 * u[0]", "insert"),
+    *_each("numpy", "x, 2", "pad"),
+    *_each("numpy", "x, 2, 'reflect'", "pad"),
+    *_each("numpy", "x, 2, 'linear_ramp'", "pad"),
+    *_each("numpy", "x, 1, 'maximum'", "pad"),
+    *_each("numpy", "u, v, 3", "linspace"),
+    *_each("numpy", "p, q, 3", "geomspace"),
+    *_each("numpy", "u", "vander"),
+    *_each("lax", "x, (1, 1), (2, 2)", "dynamic_slice"),
+    *_each("lax", "x, y[:2, :2], (1, 1)", "dynamic_update_slice"),
+    *_each("lax", "x, u[0], [(1, -1, 1), (0, 2, 0)]", "pad"),
+    *_each("lax", "x, (1,)", "rev"),
+    *_each(
+        "lax",
+        "x, i[:, None], y, jax.lax.ScatterDimensionNumbers((1,), (0,), (0,))",
+        "scatter_add scatter_sub scatter_max scatter_min",
+    ),
+    *_each(
+        "lax",
+        "x, i[:2, None], y[:2], jax.lax.ScatterDimensionNumbers((1,), (0,), (0,)), "
+        "unique_indices=True",
+        "scatter scatter_mul",
+    ),
+    *_each(
+        "lax", "x, i[:, None], jax.lax.GatherDimensionNumbers((1,), (0,), (0,)), (1, 4)", "gather"
+    ),
+    # Products, polynomials and signals
+    *_each("numpy", "x, T", "dot matmul"),
+    *_each("numpy", "u, v", "inner outer vdot kron convolve correlate polyval polymul"),
+    *_each("numpy", "A, B", "cross tensordot"),
+    *_each("numpy", "'ij,jk->ik', x, T", "einsum"),
+    *_each("numpy", "x, jax.numpy.arange(-1.5, 2), v", "interp"),
+    *_each("numpy", "u, v, 1", "polyfit"),
+    *_each("numpy", "u", "poly polyder polyint"),
+    *_each(
+        "numpy",
+        "x",
+        "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft fft.fft2 fft.rfft2 fft.irfft2",
+    ),
+    *_each("numpy", "x, 5", "fft.rfft fft.irfft"),
+    *_each("lax", "X, K, (2, 1), 'SAME'", "conv"),
+    *_each("lax", "X, K, (1, 1), [(1, 2), (0, 1)], (2, 1), (1, 2)", "conv_general_dilated"),
+    *_each(
+        "lax", "X, K, (2, 1), 'SAME', dimension_numbers=('NCHW', 'OIHW', 'NCHW')", "conv_transpose"
+    ),
+    *_each("lax", "x, y, (((1,), (1,)), ((0,), (0,)))", "dot_general"),
+    *_each("scipy", "x", "fft.dct fft.idct fft.dctn signal.detrend"),
+    *_each("scipy", "x, A", "signal.convolve2d signal.correlate2d signal.fftconvolve"),
+    *_each("scipy", "x, [p[0] / 2, q[0] / 2], 1", "ndimage.map_coordinates"),
+    *_each("scipy", "x, y", "integrate.trapezoid"),
+    # Linear algebra
+    *_each("numpy.linalg", "A", "det slogdet inv pinv qr svdvals cond"),
+    *_each("numpy.linalg", "x.T @ y[:3] + 9 * jax.numpy.eye(4)", "det"),
+    *_each("numpy.linalg", "T", "pinv qr"),
+    *_each("numpy.linalg", "S", "cholesky eigvalsh"),
+    *_each("numpy.linalg", "A, b", "solve"),
+    *_each("numpy.linalg", "T, u", "lstsq"),
+    *_each("numpy.linalg", "A, -2", "matrix_power"),
+    *_each("numpy.linalg", "A, ord='nuc'", "matrix_norm"),
+    *_each("numpy.linalg", "A, ord=2", "matrix_norm"),
+    *_each("lax.linalg", "A", "lu"),
+    *_each("lax.linalg", "A, B, left_side=True", "triangular_solve"),
+    *_each(
+        "lax.linalg",
+        "jax.numpy.append(0, b), w + 5, jax.numpy.append(b, 0), T",
+        "tridiagonal_solve",
+    ),
+    *_each("scipy.linalg", "A", "expm lu lu_factor det inv polar"),
+    *_each("scipy.linalg", "S", "cholesky"),
+    *_each("scipy.linalg", "A, b", "solve solve_triangular"),
+    *_each("scipy.linalg", "(A, True), b", "cho_solve"),
+    *_each("scipy.linalg", "A, B", "block_diag"),
+    *_each("scipy.linalg", "u, v", "toeplitz"),
+    # Distributions
+    *_each(
+        "scipy.stats",
+        "x, y, p",
+        "norm.logpdf norm.cdf norm.logcdf norm.logsf cauchy.logpdf cauchy.cdf "
+        "laplace.logpdf laplace.cdf logistic.logpdf logistic.cdf gumbel_r.logpdf",
+    ),
+    *_each("scipy.stats", "f, y, p", "norm.ppf cauchy.ppf logistic.ppf"),
+    *_each("scipy.stats", "p, q", "gamma.logpdf gamma.cdf chi2.logpdf"),
+    *_each("scipy.stats", "p", "expon.logpdf expon.cdf"),
+    *_each("scipy.stats", "x, p", "t.logpdf vonmises.logpdf gennorm.logpdf"),
+    *_each("scipy.stats", "f, p, q", "beta.logpdf"),
+    *_each("scipy.stats", "g, p", "pareto.logpdf"),
+    *_each("scipy.stats", "s, -g, g", "truncnorm.logpdf truncnorm.cdf"),
+    *_each("scipy.stats", "2, p", "poisson.logpmf"),
+    *_each("scipy.stats", "m * 1, f", "bernoulli.logpmf"),
+    *_each("scipy.stats", "2, f", "geom.logpmf"),
+    *_each("scipy.stats", "2, 5, f", "binom.logpmf nbinom.logpmf"),
+    *_each("scipy.stats", "b, u[:3], S", "multivariate_normal.logpdf"),
+    *_each("scipy.stats", "x, axis=1", "sem"),
+    # The signs of these vectors are free, and their squares are not.
+    "jax.numpy.linalg.eigh(S)[1] ** 2",
+    "jax.numpy.linalg.svd(T, full_matrices=False)[0] ** 2",
+    "jax.numpy.linalg.eigvals(A).real",
+]

@@ -1,0 +1,1 @@
+"""The calls of torch's own ops, from its OpInfo, for an audit."""

@@ -1,1 +1,0 @@
-"""PyTorch's own list of its ops, each checked as a function that is its own spec."""

@@ -1,0 +1,1 @@
+"""The calls of Warp's builtins, for an audit."""
