@@ -18,7 +18,7 @@ from gradharness.results.faults.baselines import lies_outside
 
 def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     """Where plain differences show no slope, a NaN is a hazard and a number cannot be judged."""
-    if flaw.outcome == "error":
+    if flaw.outcome not in ("wrong", "nonfinite"):
         return flaw
     flaw.locate()
     script = checked.script(draw, to_show(recipe, flaw), with_setup=not checked.call.scope)
