@@ -11,7 +11,7 @@ from typing import Any
 
 from gradharness.errors import UsageError, choose
 from gradharness.floats import FORMATS
-from gradharness.vocabulary import DEVICES, LEVELS, MODES, SIZES, VARIED
+from gradharness.vocabulary import DEVICES, LENGTHS, LEVELS, MODES, SIZES, VARIED
 
 DEFAULT_EXAMPLES = 128
 MAX_EXAMPLES = 1_000_000
@@ -52,6 +52,7 @@ class Options:
     params: Mapping[str, float] = field(default_factory=dict)  # replace the spec's values
     where: str | None = None
     sizes: str = "all"
+    lengths: str = "none"  # of vectors and matrices beyond the specs' own: a key of `LENGTHS`
     rtol: float = 0.0
     atol: float = 0.0
     timeout: float = DEFAULT_TIMEOUT  # seconds for one call of an implementation
@@ -87,6 +88,9 @@ class Options:
         values["specs"] = tuple(map(Path, _several(values.get("specs", ()))))
         return cls(**values)
 
+    def lengths_in(self, dtype: str) -> tuple[int, ...]:
+        return LENGTHS[self.lengths] if dtype == "float32" or self.lengths == "all" else ()
+
     def __post_init__(self) -> None:
         for what, names, choices in (
             ("dtype", self.dtypes, FORMATS),
@@ -95,6 +99,7 @@ class Options:
             ("name in fixed:", self.fixed, VARIED),
             ("truth to insist on:", [] if self.truth is None else [self.truth], ["exact"]),
             ("choice of sizes", [self.sizes], SIZES),
+            ("choice of lengths", [self.lengths], LENGTHS),
             ("level", [] if self.level is None else [self.level], LEVELS),
         ):
             for name in names:

@@ -9,6 +9,12 @@ KINDS = ("native", "safe", "idiom", "user")
 FACTORS = ("stacked", "product", "similarity")
 SIZES = ("ordinary", "all")
 VARIED = ("values", "sizes", "layouts", "integers")
+# Beside the widths of vector registers and the sizes of blocks.
+LENGTHS = {
+    "none": (),
+    "few": (33, 2049),
+    "all": (5, 8, 15, 16, 31, 32, 33, 63, 64, 65, 127, 129, 256, 257, 513, 1023, 1024, 2049, 4097),
+}
 LEVELS = ("strict", "safe", "correct", "failing")
 
 # How many times a mode differentiates.

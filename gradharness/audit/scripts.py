@@ -84,6 +84,7 @@ class Checked:
             f"from functools import partial\n\nimport numpy as np\n{auditor.imports}\n",
             self.call.setup if with_setup else "",
             auditor.definition(self.call),
+            f'DEVICE = "{self.subject.device}"',
             _listed("ARRAYS", [*draw.arrays.values()], names),
             "" if mode == "value" else f"MOVING = {moving}",
             "" if mode == "value" else self._seeds(draw, mode, results),

@@ -26,12 +26,21 @@ Examples = Annotated[int | None, Option(help="Hypothesis points a dtype: 128, or
 
 
 @o.taking(
-    "backend op impl dtype mode device compiled brief level seed examples specs param sizes "
+    "backend op impl dtype mode device compiled brief level seed examples specs param sizes lengths "
     "baseline update_baseline strict_baseline out junit as_json timeout jobs shard scheduler"
 )
-def run(as_json: o.AsJson = False, **given: Any) -> None:
+def run(
+    lengths: Annotated[
+        str | None,
+        Option(help="Long vectors and matrices: few (the default), all or none."),
+    ] = None,
+    as_json: o.AsJson = False,
+    **given: Any,
+) -> None:
     """Certify backends: their own ops, the safe ops and the idioms."""
-    _execute(o.options_of(**given), as_json)
+    # A compiler would take seconds for each length.
+    lengths = lengths or ("none" if given["compiled"] else "few")
+    _execute(o.options_of(lengths=lengths, **given), as_json)
 
 
 @o.taking(

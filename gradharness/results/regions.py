@@ -1,6 +1,7 @@
 """The named regions into which findings are grouped. Baselines store these names."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +44,22 @@ def region_name(program: Program, code: int, locations: Sequence[str | None]) ->
             is_unsigned = band == "0" and len(program.args.spaces) > 1
             parts.append(band if is_unsigned else space.region(band, marked))
         name = ",".join(reversed(parts))
-    params = [f"{key}={repr(float(x)).removesuffix('.0')}" for key, x in program.params.items()]
-    return ";".join([name, *params])
+    return _with_params(name, program.params)
+
+
+def _with_params(place: str, params: Mapping[str, float]) -> str:
+    settings = [f"{key}={repr(float(x)).removesuffix('.0')}" for key, x in params.items()]
+    return ";".join([place, *settings])
+
+
+def with_length(region: str, length: int, params: Mapping[str, float]) -> str:
+    """Such as `array:v@ties@n=33;eps=0`."""
+    return _with_params(f"{region.partition(';')[0]}@n={length}", params)
+
+
+def length_in(region: str) -> int | None:
+    found = re.search(r"@n=(\d{1,9})(;|$)", region)
+    return int(found[1]) if found else None
 
 
 def zone_of(region: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gradharness.exact.spec.model import Spec, StatedEdge
+from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.paths import published, without_home
 from gradharness.results.differences import differences
@@ -78,6 +79,7 @@ def results_of(
             "rtol": repr(float(options.rtol)),
             "atol": repr(float(options.atol)),
             "params": to_params(options.params),
+            "lengths": {x: list(options.lengths_in(x)) for x in FORMATS if options.lengths_in(x)},
         },
         ops={op: op_note(specs[op]) for op in dict.fromkeys(cell.op for cell in cells)},
         implementations=[note for note in notes if (note.op, note.backend, note.impl) in used],

@@ -9,19 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from gradharness.audit.auditor import auditor_of
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError
+from gradharness.exact.expr.library import MAX_LENGTH
 from gradharness.exact.program.model import Program
 from gradharness.exact.spaces.vector import Complex
 from gradharness.exact.spec.model import USUAL_LENGTH, Spec
 from gradharness.exact.spec.variants import programs
-from gradharness.floats import FORMATS
+from gradharness.floats import FORMATS, widen
 from gradharness.judge.grader import Grader
 from gradharness.options import Options
+from gradharness.realsize.cells import together
 from gradharness.results.baseline.model import Row
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
 from gradharness.results.not_run import OTHER_PARAMETERS, no_device
-from gradharness.results.numbers import to_array
+from gradharness.results.numbers import to_array, to_inputs
+from gradharness.run import lengths
 from gradharness.run.cell import fill_cell
 from gradharness.run.limits import refuse_large
 from gradharness.run.progress import Advance
@@ -164,12 +168,47 @@ class Runner:
 
         for _, group in itertools.groupby(sorted(keys, key=shared), shared):
             samples: dict[str, Sample] = {}
+            own, long = list(group), dict[CellKey, list[Cell]]()
             try:
-                for key in group:
-                    yield self._cell(key, samples, watch)
+                for key in own:
+                    cell = self._cell(key, samples, watch)
+                    if cell.level and key.mode in lengths.MODES and key not in long:
+                        modes = [x.mode for x in own if x._replace(mode=key.mode) == key]
+                        long |= {key._replace(mode=mode): [] for mode in modes}
+                        for part in self._at_long_lengths(key, modes, watch):
+                            long[part.key].append(part)
+                    yield together([cell, *long[key]]) if cell.level and long.get(key) else cell
             finally:
                 for sample in samples.values():
                     sample.grader.save()
+
+    def _at_long_lengths(self, key: CellKey, modes: list[str], watch: CellWatch) -> Iterator[Cell]:
+        spec, implementation = self.specs[key.op], self.implementations[key.op, key.impl]
+        long = lengths.lengths_for(spec, self._options.lengths_in(key.dtype))
+        if not long or implementation.kind not in ("native", "safe") or implementation.lengths:
+            return
+        if not (auditor := auditor_of(key.backend)) or not auditor.has_long_vectors:
+            return
+        modes = [mode for mode in modes if mode in lengths.MODES]
+        for params in dict.fromkeys(tuple(x.params.items()) for x in self._programs(key)):
+            for length in long:
+                setting = spec, implementation, dict(params), length, key
+                with watch(key):
+                    cells = list(lengths.long_cells(auditor, *setting, modes))
+                yield from cells
+                if "value" in modes:
+                    yield from self._exact_values(dict(params), length, key._replace(mode="value"))
+
+    def _exact_values(self, params: dict[str, float], length: int, key: CellKey) -> Iterator[Cell]:
+        """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
+        spec, fmt = self.specs[key.op], FORMATS[key.dtype]
+        rows = {name: x[0] for name, x in lengths.example_of(spec, length, key.dtype).items()}
+        if all(x.size <= MAX_LENGTH for x in rows.values()):
+            (program,) = programs(spec, params, [length])
+            point = Witness(to_inputs({k: widen(x) for k, x in rows.items()}), {})
+            sample = Sample(spec, program, fmt, self._options, point)
+            trial = Trial(self.backend, self.implementations[key.op, key.impl], key, sample.grader)
+            yield lengths.placed(fill_cell(Cell(*key), [(trial, sample)], ()), length, params)
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
         implementation = self.implementations[key.op, key.impl]

@@ -10,6 +10,7 @@ from gradharness.exact.spaces.space import HUGE, TINY
 from gradharness.results.baseline.model import Entry
 from gradharness.results.model import Cell, OpNote, Results, Witness, table
 from gradharness.results.numbers import to_array
+from gradharness.results.regions import length_in
 from gradharness.results.scope import flat_point, scope_at
 
 
@@ -36,6 +37,10 @@ def was_tried(entry: Entry, cell: Cell, results: Results) -> bool:
     errors = [f for f in cell.findings if f.outcome == "error" and f.found_by != "search"]
     if entry.outcome != "error" and any(f.region in {"all", *entry.regions} for f in errors):
         return False
+    if length := length_in(entry.region):
+        return cell.sweep is None and length in table(results.options.get("lengths")).get(
+            cell.dtype, ()
+        )
     if entry.footprint:
         # With no point of the grid and no witness, only the search could meet it.
         is_fixed = bool(entry.footprint.size.width or entry.witness.inputs)

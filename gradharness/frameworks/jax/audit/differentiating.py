@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
+DEVICE = "cpu"  # a script sets its own
+
 
 def native(array: Any, dtype: str) -> Any:
     return array if array.dtype.kind in "biuc" else array.astype(jax.numpy.dtype(dtype))
@@ -17,7 +19,7 @@ def floats(function: Any, *arrays: Any) -> Any:
 
 
 def values(function: Any, arrays: Any, dtype: str) -> Any:
-    with jax.enable_x64(dtype == "float64"):
+    with jax.enable_x64(dtype == "float64"), jax.default_device(jax.devices(DEVICE)[0]):
         return [np.array(y, float) for y in function(*(native(x, dtype) for x in arrays))]
 
 
@@ -26,7 +28,7 @@ def reverse_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any
         pairs = zip(function(*args), seeds, strict=True)
         return sum((y * native(seed, dtype)).sum() for y, seed in pairs if seed.any())
 
-    with jax.enable_x64(dtype == "float64"):
+    with jax.enable_x64(dtype == "float64"), jax.default_device(jax.devices(DEVICE)[0]):
         found = jax.grad(loss, moving)(*(native(x, dtype) for x in arrays))
     return {k: np.array(x, float) for k, x in zip(moving, found, strict=True)}
 
@@ -39,6 +41,6 @@ def forward_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any
         return function(*(given.get(k, x) for k, x in enumerate(args)))
 
     tangents = [native(seeds[k], dtype) for k in moving]
-    with jax.enable_x64(dtype == "float64"):
+    with jax.enable_x64(dtype == "float64"), jax.default_device(jax.devices(DEVICE)[0]):
         found = jax.jvp(of_moving, [args[k] for k in moving], tangents)[1]
     return [np.array(y, float) for y in found]

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
+DEVICE = "cpu"  # a script sets its own
+
 
 def native(array: Any, dtype: str) -> Any:
     if array.dtype.kind in "biuc":
-        return torch.tensor(array)
-    return torch.tensor(np.array(array, float)).to(getattr(torch, dtype))
+        return torch.tensor(array, device=DEVICE)
+    return torch.tensor(np.array(array, float)).to(DEVICE, getattr(torch, dtype))
 
 
 def floats(function: Any, *arrays: Any) -> Any:
@@ -20,14 +22,16 @@ def floats(function: Any, *arrays: Any) -> Any:
 
 
 def values(function: Any, arrays: Any, dtype: str) -> Any:
-    return [y.detach().double().numpy() for y in function(*(native(x, dtype) for x in arrays))]
+    return [
+        y.detach().cpu().double().numpy() for y in function(*(native(x, dtype) for x in arrays))
+    ]
 
 
 def reverse_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any) -> Any:
     args = [native(x, dtype).requires_grad_(k in moving) for k, x in enumerate(arrays)]
     pairs = zip(function(*(x.clone() for x in args)), seeds, strict=True)
     sum((y * native(seed, dtype)).sum() for y, seed in pairs if seed.any()).backward()
-    return [np.zeros(x.shape) if x.grad is None else x.grad.double().numpy() for x in args]
+    return [np.zeros(x.shape) if x.grad is None else x.grad.cpu().double().numpy() for x in args]
 
 
 def forward_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any) -> Any:
@@ -37,7 +41,7 @@ def forward_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any
         for k in moving:
             args[k] = duals.make_dual(args[k], native(seeds[k], dtype))
         found = [duals.unpack_dual(y) for y in function(*args)]
-        return [(0 * y if dy is None else dy).detach().double().numpy() for y, dy in found]
+        return [(0 * y if dy is None else dy).detach().cpu().double().numpy() for y, dy in found]
 
 
 def forward_over_forward(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any) -> Any:
@@ -50,4 +54,4 @@ def forward_over_forward(function: Any, arrays: Any, dtype: str, moving: Any, se
 
     tangents = tuple(native(seeds[k], dtype) for k in moving)
     found = torch.func.jvp(of_moving, tuple(args[k] for k in moving), tangents)[1]
-    return [y.detach().double().numpy() for y in found]
+    return [y.detach().cpu().double().numpy() for y in found]

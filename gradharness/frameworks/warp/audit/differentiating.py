@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+DEVICE = "cpu"  # a script sets its own
+
 
 def native(array: Any, dtype: str) -> Any:
-    return wp.array(np.array(array, dtype), getattr(wp, dtype), device="cpu", requires_grad=True)
+    return wp.array(np.array(array, dtype), getattr(wp, dtype), device=DEVICE, requires_grad=True)
 
 
 def floats(function: Any, *arrays: Any) -> Any:
