@@ -52,7 +52,7 @@ IDIOMS = {
     "sinc.guarded": Idiom(guarded_sinc, traps.SINC_GUARD),
     "hypot.sqrt_squares": Idiom(lambda x, y: np.sqrt(x * x + y * y), traps.ROOT_OF_SQUARES),
     "entr.where": Idiom(
-        lambda p: np.where(p > 0, -p * np.log(p), 0.0),
+        lambda x: np.where(x > 0, -x * np.log(x), 0.0),
         traps.SINGLE_WHERE,
         instead=traps.PAST_THE_END["entr"],
     ),

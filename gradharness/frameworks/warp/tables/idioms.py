@@ -73,7 +73,7 @@ IDIOMS = {
     "norm.sqrt_dot": Idiom(lambda v: wp.sqrt(wp.dot(v, v)), traps.ROOT_OF_SQUARES),
     "hypot.sqrt_squares": Idiom(lambda x, y: wp.sqrt(x * x + y * y), traps.ROOT_OF_SQUARES),
     "entr.where": Idiom(
-        lambda p: wp.where(p > real(0.0), -p * wp.log(p), real(0.0)),
+        lambda x: wp.where(x > real(0.0), -x * wp.log(x), real(0.0)),
         traps.SINGLE_WHERE,
         instead=traps.PAST_THE_END["entr"],
     ),
