@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from gradharness.exact.spec.catalogue import Catalogue
+from gradharness.results.model import table
+
 if TYPE_CHECKING:
     from gradharness.results.baseline.model import Baseline
 
@@ -15,11 +18,22 @@ _OLD_KEYS = (
 
 
 def migrate_results(document: dict[str, Any]) -> None:
-    """A cell once had no kind."""
+    """A cell once had no kind, and the note of a factorisation did not say what it measures."""
     cells = document.get("cells")
     for cell in cells if isinstance(cells, list) else ():
         if isinstance(cell, dict) and cell.get("impl") == "safe":
             cell.setdefault("kind", "safe")
+    for op, note in table(document.get("ops")).items():
+        if isinstance(note, dict) and note.get("matrices") and "measures" not in note:
+            note["measures"] = _measured_by(op, note.get("summary"))
+
+
+def _measured_by(op: str, summary: object) -> str:
+    """A user's spec may have the name of a built-in one, but hardly its summary."""
+    catalogue = Catalogue()
+    if op in catalogue.names() and (spec := catalogue.get(op)).summary == summary:
+        return spec.measures
+    return ""
 
 
 def is_obsolete(words: Sequence[str]) -> bool:

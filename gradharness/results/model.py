@@ -179,6 +179,7 @@ class OpNote:
     gradient: dict[str, str] = field(default_factory=dict)
     edges: list[EdgeNote] = field(default_factory=list)
     matrices: list[str] = field(default_factory=list)
+    measures: str = ""  # what is judged, if it is not the result as the op returns it
 
 
 @dataclass

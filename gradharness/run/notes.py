@@ -46,6 +46,7 @@ def op_note(spec: Spec) -> OpNote:
         args=list(spec.arg_names),
         value=spec.value,
         summary=spec.summary,
+        measures=spec.measures,
         family=spec.family,
         aliases=list(spec.aliases),
         vectors=[arg.name for arg in spec.args if len(arg.axes) == 1],

@@ -32,8 +32,9 @@ DEFAULT_LENGTHS = (2, 3, 4)
 _KEYS = (
     *("name", "args", "value", "domain", "summary", "family", "aliases", "params", "lengths"),
     *("negative_zero", "invariants", "unit", "either_sign", "define", "gradient", "scale", "edges"),
-    *("spaces", "factors"),
+    *("spaces", "factors", "measures"),
 )
+_MEASURED = {"product": "the product of the factors", "similarity": "V diag(w) Vᵀ"}
 _EDGE_KEYS = ("name", "at", "kind", "why", "args", "value", "derived")
 _KIND_KEYS = {
     "kink": ("hull", "admissible", "gradient"),
@@ -129,6 +130,7 @@ def _spec(document: dict[str, Any], origin: str) -> Spec:
         params=read("params", _parameter_sets, ({},)),
         lengths=read("lengths", _each(_length), DEFAULT_LENGTHS if any_length else (None,)),
         summary=read("summary", text, ""),
+        measures=read("measures", text, _MEASURED.get(str(document.get("factors")), "")),
         family=read("family", text, ""),
         aliases=read("aliases", _each(fields.label), ()),
         origin=origin,

@@ -58,6 +58,7 @@ class Spec:
     params: tuple[Mapping[str, float], ...] = ({},)
     lengths: tuple[int | None, ...] = (None,)
     summary: str = ""
+    measures: str = ""  # a name for the value, where it is made of the op's results
     family: str = ""
     aliases: tuple[str, ...] = ()
     origin: str = ""  # the file, for messages
