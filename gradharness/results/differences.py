@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from gradharness.exact.truth import OUTSIDE
 from gradharness.floats import FORMATS
 from gradharness.results.model import Answer, Cell, CellKey, Difference, Finding
 from gradharness.results.numbers import from_numbers
@@ -46,11 +47,16 @@ def _among(cells: list[Cell], axis: str) -> Iterator[Difference]:
         by_point.setdefault(point, answers)
     op, dtype = cells[0].op, cells[0].dtype
     for given in by_point.values():
-        answers = {name: a for name, a in given.items() if a.outcome in _ADMISSIBLE}
+        answers = {name: a for name, a in given.items() if _is_admissible(a)}
         if any(_differ(a, b, dtype) for a, b in itertools.combinations(answers.values(), 2)):
             first = next(iter(answers.values()))
             numbers = {name: answer.got for name, answer in answers.items()}
             yield Difference(op, dtype, first.edge, first.inputs, first.params, axis, numbers)
+
+
+def _is_admissible(answer: Answer) -> bool:
+    """Outside the domain only NaN is, though a number there fails no level but `strict`."""
+    return answer.outcome in _ADMISSIBLE and (answer.edge != OUTSIDE or answer.outcome == "pass")
 
 
 def _beyond_the_probes(cells: list[Cell]) -> Iterator[tuple[str, dict[str, Answer]]]:

@@ -1,20 +1,14 @@
 """Several results as one: from several backends, machines or kinds of run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gradharness.errors import UsageError
+from gradharness.results.conditions import merged_options
 from gradharness.results.differences import differences
 from gradharness.results.model import Cell, Results, table
 from gradharness.vocabulary import LEVELS
-
-_TERMS = {
-    "where": "--where",
-    "sizes": "--sizes",
-    "rtol": "--rtol",
-    "atol": "--atol",
-    "params": "--param",
-}
 
 
 def merge(runs: Sequence[Results]) -> Results:
@@ -24,6 +18,7 @@ def merge(runs: Sequence[Results]) -> Results:
     """
     if not runs:
         raise UsageError("there are no results to merge")
+    runs = _without_namesakes(runs)
     cells: dict[tuple[Any, ...], Cell] = {}
     for cell in (cell for run in runs for cell in run.cells):
         if cell.identity not in cells or _weight(cell) >= _weight(cells[cell.identity]):
@@ -32,13 +27,11 @@ def merge(runs: Sequence[Results]) -> Results:
     ordered = sorted(runs, key=_is_sampled)
     notes = {(n.op, n.backend, n.impl): n for run in ordered for n in run.implementations}
     lead = next(filter(_is_sampled, runs), runs[0])
-    for run in filter(_is_sampled, runs):
-        _refuse_other_terms(lead, run)
     return Results(
         seed=lead.seed,
         environment=lead.environment | {"backends": _backends(runs)},
         cells=list(cells.values()),
-        options=lead.options,
+        options=merged_options(runs),
         ops={name: note for run in ordered for name, note in run.ops.items()},
         implementations=list(notes.values()),
         differences=differences(cells.values()),
@@ -49,15 +42,22 @@ def _is_sampled(run: Results) -> bool:
     return any(not cell.sweep for cell in run.cells)
 
 
-def _refuse_other_terms(one: Results, other: Results) -> None:
-    """One report states one set of allowances, and would hide the other's."""
-    for name, flag in _TERMS.items():
-        terms = [run.options.get(name) for run in (one, other)]
-        first, second = (None if term in ("0.0", {}, 0, "all") else term for term in terms)
-        if first != second:
-            raise UsageError(
-                f"the results differ in {flag} ({first!r}, {second!r}); report them apart"
-            )
+def _without_namesakes(runs: Sequence[Results]) -> list[Results]:
+    """A function that was checked without a spec is not the op that happens to have its name."""
+    with_a_spec = {op for run in runs for op, note in run.ops.items() if note.value}
+
+    def renamed(run: Results) -> Results:
+        traced = {op for op, note in run.ops.items() if not note.value}
+        if not (names := {op: f"{op}.checked" for op in traced & with_a_spec}):
+            return run
+        return replace(
+            run,
+            cells=[replace(cell, op=names.get(cell.op, cell.op)) for cell in run.cells],
+            ops={names.get(op, op): note for op, note in run.ops.items()},
+            implementations=[replace(n, op=names.get(n.op, n.op)) for n in run.implementations],
+        )
+
+    return [renamed(run) for run in runs]
 
 
 def _weight(cell: Cell) -> int:

@@ -39,7 +39,7 @@ def faults(run):
     ("op", "causes"),
     [
         ("atan2", ["`x**2 + y**2` underflows", "`x**2 + y**2` overflows"]),
-        ("sinc", ["cancels", "`pi * x` overflows", "the edge `zero`"]),
+        ("sinc", ["cancels", "`pi * x` overflows", "where `x == 0`"]),
     ],
 )
 def test_a_handful_of_titles_tell_the_causes_apart(faults, op, causes):
@@ -116,4 +116,4 @@ def test_a_pole_on_an_edge_is_not_called_an_overflow():
     edge = EdgeNote("zero", "x == 0", "removable", "", ["x"], "")
     note = OpNote(["x"], "x * log(x)", edges=[edge])
     (fault,) = faults_of(results_of(("mine", [at(0.0, "edge:zero")]), note=note))
-    assert fault.title == "The gradient of `mine` is NaN at the edge `zero`, where `x == 0`"
+    assert fault.title == "The gradient of `mine` is NaN where `x == 0`"

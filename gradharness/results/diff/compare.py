@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gradharness.results.conditions import allowances_of
 from gradharness.results.diff.shifts import Shift, gravity, lapsed, shifts_of
 from gradharness.results.model import Cell, Results, grouped
 from gradharness.results.wording import allowances, version_of
@@ -79,6 +80,10 @@ def _warnings(old: Results, new: Results, compared: int) -> Iterator[str]:
     was, now = (run.environment.get("gradharness") for run in (old, new))
     if was != now:
         yield f"gradharness itself changed ({was} to {now}), so its samples or specs may differ."
-    was, now = (allowances(run) or "the defaults" for run in (old, new))
-    if was != now:
-        yield f"The old run was judged with {was}, and the new one with {now}."
+    earlier, later = ({cell.key[:3]: cell for cell in run.cells} for run in (old, new))
+    shared = [(earlier[row], later[row]) for row in earlier if row in later]
+    pairs = [(allowances_of(old, one), allowances_of(new, other)) for one, other in shared]
+    for pair in dict.fromkeys(pairs or [(allowances(old), allowances(new))]):
+        was, now = (words or "the defaults" for words in pair)
+        if was != now:
+            yield f"The old run was judged with {was}, and the new one with {now}."

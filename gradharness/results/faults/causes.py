@@ -12,9 +12,10 @@ import numpy as np
 from mpmath import mpf
 
 from gradharness.floats import FORMATS
+from gradharness.results.faults.phrases import code, in_arguments, is_of_whole_arrays, prose
 from gradharness.results.faults.terms import FormulaTerms, out_of_range
 from gradharness.results.harm import Found
-from gradharness.results.model import Cell, Finding, OpNote, Witness
+from gradharness.results.model import Cell, Finding, OpNote, Witness, table
 from gradharness.results.numbers import to_array
 from gradharness.results.regions import zone_of
 from gradharness.results.wording import point
@@ -28,18 +29,22 @@ _ZONES = {
     "outside": "outside its domain",
     "undecided": "where the truth is undecided",
 }
+_EDGE_KINDS = {
+    "removable": "at a removable singularity",
+    "kink": "at a kink",
+    "jump": "at a jump",
+    "infinite_slope": "at an infinite slope",
+    "pole": "at a pole",
+    "undefined": "where no derivative exists",
+    "masked": "where entries are masked by -inf",
+    "at_infinity": "at an infinite input",
+}
 _LONGEST_EXAMPLE = 60
 
 
 class Cause(NamedTuple):
     kind: str  # equal for the findings of one fault
     clause: str  # such as "where `x**2` underflows"
-
-
-def code(text: str, longest: int = 100) -> str:
-    """Somebody else's text, as a span of code that it cannot leave."""
-    text = " ".join(text.replace("`", "'").split()) or "?"
-    return f"`{text}`" if len(text) <= longest else f"`{text[:longest]}...`"
 
 
 class Causes:
@@ -62,10 +67,10 @@ class Causes:
     def _cause(self, cell: Cell, finding: Finding, reverse: Cell | None) -> Cause | None:
         if finding.outcome == "error":
             return Cause("error", f"with {code(finding.message)}")
-        if culprit := finding.culprit:
-            place = code(f"{culprit.file.rpartition('/')[2]}:{culprit.line}")
-            where = f"{culprit.op} at {culprit.file}:{culprit.line}"
-            return Cause(where, f"because of {code(culprit.op)} at {place}")
+        if is_of_whole_arrays(finding):
+            return _by_recipe(finding)
+        if blamed := _by_culprit(finding):
+            return blamed
         if cell.mode in ("masked", "scaled") and reverse and not _fails_in(reverse, finding.region):
             size = "of 0" if cell.mode == "masked" else "that is tiny or huge"
             return Cause(cell.mode, f"under a cotangent {size}")
@@ -77,17 +82,23 @@ class Causes:
             troubles = {"overflows": troubles["is infinite"]} | troubles
         for trouble in (*likely, "overflows", "underflows"):
             if trouble in troubles:
-                return Cause(trouble, f"where {code(troubles[trouble])} {trouble}")
+                if self._note and (term := in_arguments(troubles[trouble], self._note)):
+                    return Cause(trouble, f"where {code(term)} {trouble}")
+                return Cause(trouble, f"at inputs where a term {trouble}{_example(cell, finding)}")
         if is_located and (finding.ordinary or not _is_finite(finding)):
             return self._by_place(cell, finding)
         return _by_size(cell, finding) or (self._by_place(cell, finding) if is_located else None)
 
     def _by_place(self, cell: Cell, finding: Finding) -> Cause:
-        zone = zone_of(finding.region)
-        for edge in self._note.edges if self._note else ():
-            if zone == f"edge:{edge.name}" and edge.at:
-                return Cause(zone, f"at the edge {code(edge.name)}, where {code(edge.at)}")
-        place = _ZONES.get(zone) or f"at an edge of the kind {code(zone.removeprefix('edge:'))}"
+        """An edge's name means nothing outside its spec, so its condition or its kind stands."""
+        zone, note = zone_of(finding.region), self._note
+        kind = zone.removeprefix("edge:")
+        for edge in note.edges if note else ():
+            if note and zone == f"edge:{edge.name}":
+                if condition := in_arguments(edge.at, note):
+                    return Cause(zone, f"where {code(condition)}")
+                kind = edge.kind
+        place = _ZONES.get(zone) or _EDGE_KINDS.get(kind, "at special inputs")
         return Cause(zone, place + _example(cell, finding))
 
     def _in_terms(self, cell: Cell, finding: Finding) -> dict[str, str]:
@@ -101,6 +112,23 @@ class Causes:
                 self._terms[form] = FormulaTerms(self._note, witness)
             self._troubles[key] = self._terms[form].troubles(witness, fmt, order)
         return self._troubles[key]
+
+
+def _by_culprit(finding: Finding) -> Cause | None:
+    if not (culprit := finding.culprit) or not culprit.file:
+        return None
+    place = code(f"{culprit.file.rpartition('/')[2]}:{culprit.line}")
+    where = f"{culprit.op} at {culprit.file}:{culprit.line}"
+    return Cause(where, f"because of {code(culprit.title)} at {place}")
+
+
+def _by_recipe(finding: Finding) -> Cause:
+    """What was varied parts the causes: a fault at some sizes is not one in some layouts."""
+    kind = f"whole arrays, {table(finding.recipe).get('varied', 'example')}"
+    clause = prose(finding.way) or "on whole arrays"
+    if blamed := _by_culprit(finding):
+        return Cause(f"{kind}, {blamed.kind}", f"{clause}, {blamed.clause}")
+    return Cause(kind, clause)
 
 
 def _by_size(cell: Cell, finding: Finding) -> Cause | None:

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradharness.floats import FORMATS
-from gradharness.results.faults.causes import Cause, Causes, code
+from gradharness.results.conditions import options_of
+from gradharness.results.faults.causes import Cause, Causes
+from gradharness.results.faults.phrases import code, is_of_whole_arrays, prose
 from gradharness.results.harm import Found, harm
 from gradharness.results.model import Cell, Finding, OpNote, Results, grouped
 from gradharness.results.numbers import from_numbers
 from gradharness.results.ranges import hull_in_words, ranges_in_words
+from gradharness.results.wording import point
 from gradharness.vocabulary import (
     DEVICES,
     LEVELS,
@@ -55,24 +58,31 @@ class Fault:
         return sum(finding.count for _, finding in self.found)
 
     @property
+    def parameters(self) -> list[str]:
+        """Each set with which it shows, the witness's first."""
+        findings = (self.witness, *(finding for _, finding in self.found))
+        return [x for x in dict.fromkeys(point({}, f.params, "float64") for f in findings) if x]
+
+    @property
     def extent(self) -> str:
         """In the witness's cell, and with its parameters."""
         witness = self.witness
         own = [f for cell, f in self.found if cell is self.cell and f.params == witness.params]
         in_words = ranges_in_words if witness.runs else hull_in_words
-        return in_words(self.cell, [witness, *(f for f in own if f is not witness)])
+        ranges = in_words(self.cell, [witness, *(f for f in own if f is not witness)])
+        return f"{self.parameters[0]}: {ranges}" if ranges and witness.params else ranges
 
 
 def faults_of(results: Results, level: str | None = None) -> list[Fault]:
     """What the level forbids; by default the one that the run demanded. Idioms come last."""
-    stored = results.options.get("level")
-    level = level or (stored if stored in LEVELS else None)
     faults: list[Fault] = []
     for op, cells in grouped(results.cells, lambda cell: cell.op).items():
         note = results.ops.get(op)
         causes = Causes(note)
         for own in grouped(cells, lambda cell: (cell.backend, cell.impl)).values():
-            faults += _of_implementation(own, demanded_level(own[0].kind, level), note, causes)
+            stored = options_of(results, own[0]).get("level")
+            demanded = demanded_level(own[0].kind, level or (stored if stored in LEVELS else None))
+            faults += _of_implementation(own, demanded, note, causes)
     return sorted(faults, key=lambda f: (f.cell.kind == "idiom", -f.harm, f.cell.key, f.cause))
 
 
@@ -85,7 +95,7 @@ def _of_implementation(
     for kind, own in grouped(explained, lambda pair: pair[0].kind).items():
         cause, (cell, witness) = lead = max((pair for pair in own if pair[0].clause), key=weight)
         members = [each for _, each in own]
-        title = title_of(cell, witness, cause.clause, members)
+        title = _title(note, (cell, witness), cause.clause, members)
         yield Fault(title, kind, cell, witness, members, weight(lead))
 
 
@@ -99,13 +109,17 @@ _QUANTITIES = ("value", "gradient", "Hessian")
 _MILD = {"imprecise": "is imprecise", "lost": "is lost", "convention": "is not the canonical one"}
 
 
-def title_of(cell: Cell, witness: Finding, clause: str, found: list[Found]) -> str:
+def _title(note: OpNote | None, lead: Found, clause: str, found: list[Found]) -> str:
+    cell, witness = lead
     quantity = _QUANTITIES[ORDER[cell.mode]]
     if {each.mode for each, _ in found} <= {"forward", "second"} and cell.mode == "forward":
         quantity = "forward derivative"
     dtypes = {each.dtype for each, _ in found}
     only = " in half precision" if dtypes <= {"float16", "bfloat16"} else ""
-    return f"The {quantity} of {code(cell.op)} {_symptom(witness)}{only} {clause}"
+    if {each.device for each, _ in found} == {"cuda"}:
+        only += " on CUDA"
+    measured = f"{prose(note.measures)} from " if note and note.measures else ""
+    return f"The {quantity} of {measured}{code(cell.op)} {_symptom(witness)}{only} {clause}"
 
 
 def _symptom(finding: Finding) -> str:
@@ -115,5 +129,7 @@ def _symptom(finding: Finding) -> str:
         return _MILD[finding.outcome]
     got = from_numbers(finding.got or [])
     if finding.outcome != "wrong":
-        return "is NaN" if any(map(math.isnan, got)) else "is infinite"
+        return "is NaN" if any(map(math.isnan, got)) else "is infinite" if got else "is not finite"
+    if is_of_whole_arrays(finding):  # it holds one entry, which does not speak for the others
+        return "is wrong"
     return "is 0" if got and not any(got) and finding.expected else "is wrong"

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from gradharness.results.faults.causes import code
 from gradharness.results.faults.gather import Fault
+from gradharness.results.faults.phrases import code, is_of_whole_arrays, source_of_truth
 from gradharness.results.model import FORMAT, Results
 from gradharness.results.wording import describe, numbers, plain, plural, point, setting, version_of
 
@@ -32,13 +32,15 @@ def as_markdown(results: Results, faults: list[Fault]) -> str:
 
 def upstream_report(results: Results, fault: Fault) -> str:
     cell, witness = fault.cell, fault.witness
+    is_whole = is_of_whole_arrays(witness)
     facts = {
-        "Input": point(witness.inputs, witness.params, cell.dtype),
+        "Input": witness.way if is_whole else point(witness.inputs, witness.params, cell.dtype),
         "Quantity": witness.entry and f"{witness.entry}, in {setting(cell)}",
         "Got": numbers(witness.got, cell.dtype),
         "Expected": numbers(witness.expected, cell.dtype) or (witness.got and "no number"),
-        "Error": witness.message,
+        "Error" if witness.outcome == "error" else "Note": witness.message,
         f"Extent in {setting(cell)}": fault.extent,
+        "Parameters": "; ".join(fault.parameters),
         "Dtypes": ", ".join(fault.dtypes),
         "Modes": ", ".join(fault.modes),
         "Devices": ", ".join(fault.devices),
@@ -52,8 +54,9 @@ def upstream_report(results: Results, fault: Fault) -> str:
     if witness.mend:
         lines += ["", "This passed a trial in its place:", "", _fenced(witness.mend)]
     caveat = f" {_CAVEAT}" if fault.title.endswith(f"` {fault.cause}") else ""
-    seen = f"{plural(fault.points, 'point')} show this"
-    lines += ["", f"Found by gradharness, against mpmath; {seen}.{caveat}", ""]
+    truth = source_of_truth(witness) if is_whole else "mpmath"
+    seen = f"in {plural(fault.points, 'call')}" if is_whole else f"at {plural(fault.points, 'point')}"
+    lines += ["", f"Found by gradharness {seen}, against {truth}.{caveat}", ""]
     return plain("\n".join(lines))
 
 
@@ -65,7 +68,8 @@ def _source(results: Results, fault: Fault) -> str:
     if fault.cell.kind == "user":  # its source is a name that only the script defines
         return fault.cell.impl
     own = (n for n in results.implementations if (n.op, n.backend, n.impl) == fault.cell.key[:3])
-    return next((note.source for note in own if "\n" not in note.source), fault.cell.impl)
+    source = next((note.source for note in own if "\n" not in note.source), fault.cell.impl)
+    return re.sub(r"^adapted\((.*)\)$", r"\1", source)  # only the script defines that wrapper
 
 
 def _fenced(script: str) -> str:
@@ -81,7 +85,8 @@ def as_json(results: Results, faults: list[Fault]) -> str:
 def _fault_json(results: Results, fault: Fault) -> dict[str, Any]:
     cell, finding = fault.cell, fault.witness
     witness = {name: getattr(cell, name) for name in ("device", "dtype", "mode", "compiled")}
-    for name in ("outcome", "region", "inputs", "params", "got", "expected", "entry"):
+    of_a_point = ("outcome", "region", "inputs", "params", "got", "expected", "entry")
+    for name in (*of_a_point, "way", "truth", "recipe"):
         witness[name] = getattr(finding, name)
     return {
         **{name: getattr(cell, name) for name in ("op", "backend", "impl", "kind")},
