@@ -19,6 +19,8 @@ VERSION = 1
 # The letter at place k stands for an error of at most 2**(k - 1) ULP; the last, for any more.
 ULP_LETTERS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 EMPTY = "."
+# From best to worst: `unspecified` shows only where nothing was judged.
+_OUTCOME_LETTERS = EMPTY + str(int(Outcome.UNSPECIFIED)) + string.digits
 
 _CURVE_LIMIT = 7.0
 _CURVE_POINTS = 57
@@ -62,42 +64,74 @@ def plot_data(
     if not args or not len(outcomes):
         return None
     expected, got = expected.reshape(len(outcomes), -1), got.reshape(len(outcomes), -1)
-    # 0 is an empty bin, and `unspecified` shows only where nothing was judged.
-    severity = np.where(outcomes == Outcome.UNSPECIFIED, 1, outcomes.astype(np.int64) + 2)
     plot: dict[str, Any] = {
         "version": VERSION,
         "params": {name: repr(float(value)) for name, value in params.items()},
+        "profiles": [],
     }
     with np.errstate(all="ignore"):
         exponent = np.ceil(np.log2(np.fmax(ulps, 0.5)))
         error = np.where(np.isfinite(ulps), np.fmin(exponent + 2, len(ULP_LETTERS)), 0).astype(int)
         axes = _axes(args, unit)
-        plot["profiles"] = []
         for along, names, place in axes:
             bins, count = _bins(place, bin_edges(fmt), signed=along == "value")
+            letters = "".join((EMPTY + ULP_LETTERS)[k] for k in _worst(bins, count, error))
             plot["profiles"].append(
-                {
-                    "along": along,
-                    "of": names,
-                    "outcomes": _spell_outcomes(_worst(bins, count, severity)),
-                    "ulps": "".join((EMPTY + ULP_LETTERS)[k] for k in _worst(bins, count, error)),
-                }
+                {"along": along, "of": names, "outcomes": EMPTY * count, "ulps": letters}
             )
         along, _, place = axes[0]
-        badness = np.where(np.isnan(expected).all(axis=1), 0, severity * 64 + error)
+        badness = np.where(np.isnan(expected).all(axis=1), 0, _severity(outcomes) * 64 + error)
         chosen = _worst_points(place, fmt, along == "value", badness)
-        plot["samples"] = _spell_points(chosen, place, expected, got, outcomes)
+        plot["samples"] = " ".join(_spell_points(chosen, place, expected, got, outcomes))
         if along == "value" and expected.shape[1] == 1:
             chosen = _curve(place, expected[:, 0])
-            plot["curve"] = _spell_points(chosen, place, expected, got, outcomes)
-        if len(args) == 2 and all(values.ndim == 1 for values in args.values()):
-            (across, count), (up, _) = (_bins(x, map_edges(fmt), True) for x in args.values())
-            tiles = np.where((across < count) & (up < count), up * count + across, count**2)
-            plot["map"] = {
-                "of": list(args),
-                "outcomes": _spell_outcomes(_worst(tiles, count**2, severity)),
-            }
+            plot["curve"] = " ".join(_spell_points(chosen, place, expected, got, outcomes))
+    if len(args) == 2 and all(values.ndim == 1 for values in args.values()):
+        plot["map"] = {"of": list(args), "outcomes": EMPTY * (2 * len(map_edges(fmt)) + 1) ** 2}
+    add_outcomes(plot, args, fmt, outcomes)
     return plot
+
+
+def add_outcomes(
+    plot: dict[str, Any], args: dict[str, Floats], fmt: Format, outcomes: NDArray[np.uint8]
+) -> None:
+    """Make each bin as bad as the worst of these points in it. They may be of any length."""
+    severity, places = _severity(outcomes), _places(plot, args)
+    for profile in plot["profiles"]:
+        if (place := places.get(profile["along"])) is not None:
+            bins, _ = _bins(place, bin_edges(fmt), signed=profile["along"] == "value")
+            profile["outcomes"] = _worsened(profile["outcomes"], bins, severity)
+    tiles = plot.get("map")
+    if tiles and tiles["of"] == list(args) and all(x.ndim == 1 for x in args.values()):
+        (across, count), (up, _) = (_bins(x, map_edges(fmt), True) for x in args.values())
+        bins = np.where((across < count) & (up < count), up * count + across, count**2)
+        tiles["outcomes"] = _worsened(tiles["outcomes"], bins, severity)
+
+
+def add_points(
+    plot: dict[str, Any],
+    args: dict[str, Floats],
+    expected: Floats,
+    got: Floats,
+    outcomes: NDArray[np.uint8],
+) -> None:
+    """Draw every one of these, beside the points that were chosen."""
+    if (place := _places(plot, args).get(plot["profiles"][0]["along"])) is None:
+        return
+    limits = {"samples": np.inf} | ({"curve": _CURVE_LIMIT} if plot.get("curve") else {})
+    for name, limit in limits.items():
+        with np.errstate(all="ignore"):
+            chosen = np.flatnonzero(np.abs(place) <= limit)
+            added = _spell_points(chosen, place, expected, got, outcomes)
+        points = dict.fromkeys([*plot[name].split(), *added])
+        plot[name] = " ".join(sorted(points, key=lambda text: float(text.partition(",")[0])))
+
+
+def _places(plot: dict[str, Any], args: dict[str, Floats]) -> dict[str, Floats]:
+    first = plot["profiles"][0]
+    with np.errstate(all="ignore"):
+        axes = _axes(args, tuple(first["of"]) if first["along"] == "angle" else ())
+    return {along: place for along, _, place in axes}
 
 
 def _axes(args: dict[str, Floats], unit: tuple[str, ...]) -> list[tuple[str, list[str], Floats]]:
@@ -151,9 +185,15 @@ def _worst(bins: Indices, count: int, scores: Indices) -> Indices:
     return worst[:count]
 
 
-def _spell_outcomes(severities: Indices) -> str:
-    letters = EMPTY + str(int(Outcome.UNSPECIFIED)) + string.digits
-    return "".join(letters[severity] for severity in severities)
+def _severity(outcomes: NDArray[np.uint8]) -> Indices:
+    """The place of each one's letter in `_OUTCOME_LETTERS`."""
+    return np.where(outcomes == Outcome.UNSPECIFIED, 1, outcomes.astype(np.int64) + 2)
+
+
+def _worsened(letters: str, bins: Indices, severity: Indices) -> str:
+    before = [_OUTCOME_LETTERS.index(letter) for letter in letters]
+    worst = np.maximum(before, _worst(bins, len(letters), severity))
+    return "".join(_OUTCOME_LETTERS[place] for place in worst)
 
 
 def _worst_points(place: Floats, fmt: Format, signed: bool, badness: Indices) -> Indices:
@@ -186,7 +226,7 @@ def _curve(x: Floats, truth: Floats) -> Indices:
 
 def _spell_points(
     chosen: Indices, place: Floats, expected: Floats, got: Floats, outcomes: NDArray[np.uint8]
-) -> str:
+) -> list[str]:
     """`place,true,observed,outcome` of each point's worst entry; `place,true` for a clear pass."""
     truth, seen = expected[chosen], got[chosen]
     distance = np.where(truth == seen, 0, np.nan_to_num(np.abs(truth - seen), nan=np.inf))
@@ -198,7 +238,7 @@ def _spell_points(
         x, true, observed = map(_brief, (place[index], truth[row, entry], seen[row, entry]))
         clear = true == observed and outcomes[index] == Outcome.PASS
         points.append(f"{x},{true}" if clear else f"{x},{true},{observed},{outcomes[index]}")
-    return " ".join(points)
+    return points
 
 
 def _brief(x: float) -> str:

@@ -22,8 +22,8 @@ from gradharness.results.findings import (
 )
 from gradharness.results.model import Cell, Finding, Witness
 from gradharness.results.not_run import NO_SAMPLE
-from gradharness.results.numbers import to_inputs
-from gradharness.results.plots import plot_data
+from gradharness.results.numbers import to_inputs, to_params
+from gradharness.results.plots import add_outcomes, plot_data
 from gradharness.run.findings import answer_of, error_of, finding_of
 from gradharness.run.hunt import hunted_points
 from gradharness.run.judged import Judged
@@ -52,6 +52,7 @@ def fill_cell(
         refused |= trial.refused
         if judged and sample.program.length == shown_length:
             _show(cell, trial, sample, judged)
+    _complete_plots(cell, totals.batches)
     cell.left_out += [f"{what}: {why}" for what, why in refused.items()]
     cell.rejected, cell.without_value = totals.rejected, totals.without_value
     cell.counts, cell.other_sizes = _in_order(totals.counts), _in_order(totals.other_sizes)
@@ -215,3 +216,13 @@ def _show(cell: Cell, trial: Trial, sample: Sample, judged: Judged) -> None:
             cell.plot = plot
         elif plot:
             cell.more_plots.append(plot)
+
+
+def _complete_plots(cell: Cell, batches: list[Batch]) -> None:
+    """With what went wrong at the other lengths, in the search, or by raising."""
+    for plot in filter(None, (cell.plot, *cell.more_plots)):
+        for program, points, outcomes in batches:
+            others = outcomes != Outcome.PASS
+            if others.any() and to_params(program.params) == plot["params"]:
+                args = program.args.split(points[others])
+                add_outcomes(plot, args, FORMATS[cell.dtype], outcomes[others])

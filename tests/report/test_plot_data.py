@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 
+import gradharness
 from gradharness.floats import FORMATS
 from gradharness.results.plots import ULP_LETTERS, bin_edges, map_edges, plot_data
 from gradharness.vocabulary import Outcome
@@ -92,3 +93,16 @@ def test_any_numbers_give_a_small_strict_json_document(fmt, shapes):
     truth = anything(3000)
     found = plot(args, random.integers(0, 10, 3000), np.abs(anything(3000)), truth, truth, fmt=fmt)
     assert len(json.dumps(found, allow_nan=False)) < 3500
+
+
+def test_a_plot_holds_the_faults_of_the_lengths_that_it_does_not_draw():
+    pytest.importorskip("torch")
+
+    def doubled_at_four(v):
+        result = v.logsumexp(-1)
+        return 2 * result - result.detach() if v.shape[-1] == 4 else result
+
+    options = {"backend": "torch", "dtype": "float32", "mode": "reverse", "examples": 0}
+    (cell,) = gradharness.check(doubled_at_four, "logsumexp", device="cpu", **options).cells
+    (profile,) = cell.plot["profiles"]
+    assert profile["outcomes"][bin_edges(FLOAT32).index(0) + 1] == str(int(Outcome.WRONG))
