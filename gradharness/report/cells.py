@@ -6,10 +6,13 @@ from urllib.parse import quote, urlencode
 from gradharness import plugins
 from gradharness.floats import FORMATS
 from gradharness.report.folder import slug
+from gradharness.results.conditions import allowances_of
 from gradharness.results.diff.shifts import Shift
-from gradharness.results.model import Cell, Finding, table
+from gradharness.results.model import Cell, Finding, Results, grouped, table
 from gradharness.results.wording import numbers
 from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, ordered
+
+_MOST_NAMED = 4
 
 
 def backends_of(cells: Iterable[Cell]) -> list[str]:
@@ -37,13 +40,34 @@ def reason_not_run(cells: Iterable[Cell]) -> str:
     return next((cell.not_run for cell in cells if cell.not_run), "no point was judged")
 
 
+def conditions(results: Results, cells: list[Cell]) -> list[tuple[str, str]]:
+    """Who was judged with options that narrow or loosen the judging, and with which."""
+    rows = {cell.key[:3]: cell for cell in cells}.values()
+    by_options = grouped(rows, lambda cell: allowances_of(results, cell))
+    found = []
+    for options, own in by_options.items():
+        names = list(dict.fromkeys(c.impl if c.kind == "user" else "The built-in ops" for c in own))
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        who = ", ".join(names[:_MOST_NAMED]) + more
+        verb = "was" if len(names) == 1 and own[0].kind == "user" else "were"
+        found.append((f"{who} {verb}" if len(by_options) > 1 else "These results were", options))
+    return [(who, options) for who, options in found if options]
+
+
 def op_page(op: str) -> str:
     return f"ops/{slug(op)}.html"
 
 
 def link(cell: Cell, finding: Finding | None = None) -> str:
     """From the site's root to a cell or finding. assets/findings.js reads the fragment."""
-    return _link(cell, [finding.outcome, finding.region] if finding else [])
+    return _link(cell, path_to(cell, finding) if finding else [])
+
+
+def path_to(cell: Cell, finding: Finding) -> list[str]:
+    """Findings on whole arrays can share an outcome and a region, and are then numbered."""
+    path = [finding.outcome, finding.region]
+    alike = [id(f) for f in cell.findings if [f.outcome, f.region] == path]
+    return [*path, str(alike.index(id(finding)))] if id(finding) in alike[1:] else path
 
 
 def link_to_shift(cell: Cell, shift: Shift) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from gradharness.exact.spec.catalogue import BUILT_IN
 from gradharness.floats import FORMATS
-from gradharness.report.cells import backends_of, reason_not_run, worst_level
+from gradharness.report.cells import backends_of, conditions, reason_not_run, worst_level
 from gradharness.report.legend import NOT_RUN
 from gradharness.results.model import Cell, Results, grouped, table
-from gradharness.results.wording import allowances, backend_facts, plural, version_of
+from gradharness.results.wording import backend_facts, plural, version_of
 from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, demanded_level, ordered
 
 # All dark enough for white text.
@@ -73,7 +73,7 @@ def _headline(results: Results, backend: str, cells: list[Cell]) -> Headline:
             _score([c for c in by_kind[kind] if c.mode != "second"]),
             _score([c for c in by_kind[kind] if (c.dtype, c.mode) == ("float32", "reverse")]),
             _score([c for c in by_kind[kind] if c.mode == "second"]),
-            bool(allowances(results)) or _is_partial(kind, by_kind[kind]),
+            _is_partial(kind, by_kind[kind]) or bool(conditions(results, by_kind[kind])),
         )
         for kind in kinds
     ]

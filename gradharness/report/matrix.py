@@ -1,11 +1,10 @@
 """The front page's matrix: what its script needs to filter every cell."""
 
-import re
 from typing import Any
 
 from gradharness.report.cells import choices, op_page, reason_not_run, worst_level
 from gradharness.results.findings import is_fault
-from gradharness.results.model import Cell, ImplementationNote, OpNote, Results, grouped, table
+from gradharness.results.model import Cell, OpNote, Results, grouped, table
 from gradharness.vocabulary import OUTCOMES
 
 
@@ -25,8 +24,11 @@ def unjudged(results: Results) -> list[tuple[str, list[str]]]:
     return sorted(by_reason.items(), key=lambda pair: -len(pair[1]))
 
 
-def matrix_data(results: Results) -> dict[str, Any]:
-    """For each implementation of each op, a verdict (or None) for each setting."""
+def matrix_data(results: Results, words: dict[str, dict[str, str]]) -> dict[str, Any]:
+    """For each implementation of each op, a verdict (or None) for each setting.
+
+    `words` are those by which each op is found.
+    """
     settings = sorted({cell.key[3:] for cell in results.cells})
     disagreeing = {
         cell_id
@@ -35,7 +37,6 @@ def matrix_data(results: Results) -> dict[str, Any]:
         for cell_id in difference.answers
     }
     by_op = grouped(results.cells, lambda cell: cell.op)
-    notes = grouped(results.implementations, lambda note: note.op)
     rows = []
     for op in (op for ops in families(results).values() for op, _ in ops):
         series = []
@@ -49,8 +50,7 @@ def matrix_data(results: Results) -> dict[str, Any]:
                     "verdicts": [_verdict(by_setting.get(s), disagreeing) for s in settings],
                 }
             )
-        words = search_words(op, results.ops.get(op), notes.get(op, []))
-        rows.append({"op": op, "page": op_page(op), "series": series} | words)
+        rows.append({"op": op, "page": op_page(op), "series": series} | words[op])
     return {
         "choices": choices(results.cells),
         "settings": [
@@ -73,7 +73,7 @@ def _verdict(cells: list[Cell] | None, disagreeing: set[str]) -> dict[str, Any] 
             "disagrees": cells[0].key.id in disagreeing,
             "partial": all(_is_partial(cell) for cell in cells if cell.level),
         }
-    return {"level": None, "reason": reason_not_run(cells)[:120]}
+    return {"level": None, "reason": reason_not_run(cells)[:200]}
 
 
 def _worst_outcome(cells: list[Cell]) -> str | None:
@@ -86,34 +86,6 @@ def _is_partial(cell: Cell) -> bool:
     return bool(cell.left_out) or (
         cell.sweep is not None and table(cell.sweep).get("whole") is not True
     )
-
-
-_ALIAS = re.compile(r"^import ([\w.]+) as (\w+)$", re.MULTILINE)
-_DOTTED_NAME = re.compile(r"\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+")
-
-
-def search_words(op: str, note: OpNote | None, notes: list[ImplementationNote]) -> dict[str, str]:
-    """Any part of a name matches, and in prose the start of a word."""
-    names = [op, *([note.family, *note.aliases] if note else [])]
-    prose = [note.summary] if note else []
-    for each in notes:
-        if each.kind == "idiom":
-            prose += [each.impl, each.why, "trap"]
-        elif each.kind != "safe":
-            names += _names_in_code(each)
-    words = re.findall(r"\w+", " ".join(prose).lower())
-    return {
-        "names": " ".join(dict.fromkeys(name.lower() for name in names)),
-        "prose": " ".join(dict.fromkeys(words)),
-    }
-
-
-def _names_in_code(note: ImplementationNote) -> list[str]:
-    """As they are written, such as `jnp.sinc`, and in full, such as `jax.numpy.sinc`."""
-    modules = {alias: module for module, alias in _ALIAS.findall(note.preamble)}
-    written = _DOTTED_NAME.findall(note.source)
-    parts = (name.partition(".") for name in written)
-    return written + [f"{modules[head]}.{rest}" for head, _, rest in parts if head in modules]
 
 
 def outcome_words(cells: list[Cell]) -> str:

@@ -1,28 +1,32 @@
 """An op's page: what its script needs, then the parts that do not depend on its filters."""
 
-import re
+from collections.abc import Mapping
 from typing import Any
 
 from markupsafe import Markup
 
-from gradharness.floats import FORMATS, Format
-from gradharness.report.cells import choices, implementations_of, reason_not_run, swept_range
+from gradharness.floats import FORMATS
+from gradharness.report import whole_arrays
+from gradharness.report.cells import (
+    choices,
+    implementations_of,
+    path_to,
+    reason_not_run,
+    swept_range,
+)
 from gradharness.report.mathml import application, derivative, symbol, typeset
+from gradharness.report.plots import has_a_place, plots_of
 from gradharness.results import plots
 from gradharness.results.model import (
     Cell,
     Difference,
     EdgeNote,
     Finding,
-    ImplementationNote,
     OpNote,
-    table,
+    grouped,
 )
 from gradharness.results.wording import blamed, numbers, point, tidy, unsigned_zeros
 
-_AXES = ("value", "size", "length", "angle")
-_NUMBER = r"-?(inf|nan|\d+(\.\d+)?(e-?\d+)?)"
-_POINT = re.compile(rf"{_NUMBER},{_NUMBER}(,{_NUMBER},[0-9])?")
 _OUTSIDE = EdgeNote(
     name="outside",
     at="",
@@ -33,10 +37,14 @@ _OUTSIDE = EdgeNote(
 )
 
 
-def script_data(cells: list[Cell], differences: list[Difference]) -> dict[str, Any]:
+def script_data(
+    cells: list[Cell], differences: list[Difference], anchors: Mapping[int, str]
+) -> dict[str, Any]:
+    """`anchors` leads from a finding's `id` to its fault on the page of faults."""
     by_id = {cell.key.id: cell for cell in cells}
     formats = [fmt for name, fmt in FORMATS.items() if any(c.dtype == name for c in cells)]
-    packed = [_cell(cell) for cell in cells]
+    with_sweeps = grouped(cells, lambda cell: cell.key)
+    packed = [_cell(cell, with_sweeps[cell.key], anchors) for cell in cells]
     params = dict.fromkeys(plot["params"] for cell in packed for plot in cell.get("plots", ()))
     return {
         "choices": choices(cells) | {"impl": implementations_of(cells), "params": list(params)},
@@ -50,18 +58,22 @@ def script_data(cells: list[Cell], differences: list[Difference]) -> dict[str, A
     }
 
 
-def _cell(cell: Cell) -> dict[str, Any]:
-    names = cell.key._asdict() | {"compiled": "yes" if cell.compiled else "no", "kind": cell.kind}
-    del names["op"]
+def _cell(cell: Cell, with_sweeps: list[Cell], anchors: Mapping[int, str]) -> dict[str, Any]:
+    names = _setting(cell) | {"impl": cell.impl, "dtype": cell.dtype, "kind": cell.kind}
     if not cell.level and not cell.findings:
         return names | {"level": None, "reason": reason_not_run([cell])}
+    # One plot shows the findings of a sampled cell and of its sweeps.
+    first = min(with_sweeps, key=lambda each: (not each.level, each.sweep is not None))
+    is_plotted = cell.mode == "reverse" and cell is first
     return names | {
         "level": cell.level,
         "reason": "" if cell.level else reason_not_run([cell]),
         "sweep": "" if cell.sweep is None else swept_range(cell),
         "counts": cell.counts,
         "leftOut": cell.left_out,
-        "findings": [_finding(finding, cell.dtype) for finding in cell.findings],
+        "findings": [
+            _finding(cell, finding, anchors.get(id(finding), "")) for finding in cell.findings
+        ],
         "answers": [
             {
                 "edge": answer.edge,
@@ -72,12 +84,14 @@ def _cell(cell: Cell) -> dict[str, Any]:
             }
             for answer in cell.answers
         ],
-        "plots": _plots(cell),
+        "plots": plots_of(cell, [f for x in with_sweeps for f in x.findings]) if is_plotted else [],
     }
 
 
-def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
+def _finding(cell: Cell, finding: Finding, anchor: str) -> dict[str, Any]:
+    dtype, facts = cell.dtype, whole_arrays.facts(finding)
     return {
+        "path": path_to(cell, finding),
         "outcome": finding.outcome,
         "region": finding.region,
         "affects": tidy(finding.affects).replace("<=", "≤"),
@@ -87,6 +101,10 @@ def _finding(finding: Finding, dtype: str) -> dict[str, Any]:
         "got": numbers(finding.got, dtype),
         "expected": numbers(finding.expected, dtype),
         "about": {
+            "hasPlace": has_a_place(finding),
+            "arrays": facts,
+            "picture": whole_arrays.picture(finding),
+            "fault": anchor,
             "entry": finding.entry,
             "way": finding.way,
             "foundBy": finding.found_by,
@@ -110,13 +128,18 @@ def _differences(differences: list[Difference], cells: dict[str, Cell]) -> list[
             cell = cells.get(name)
             shown = numbers(got if cell and cell.mode == "value" else unsigned_zeros(got), dtype)
             answers.setdefault(shown, []).append(_who(cell, between) if cell else name)
-        modes = sorted({cell.mode for cell in known})
-        story: dict[str, Any] = {"dtype": dtype, "edge": edge, "between": between, "modes": modes}
+        among = [_setting(cell) for cell in known]
+        story: dict[str, Any] = {"dtype": dtype, "edge": edge, "between": between, "among": among}
         story = stories.setdefault(
             repr((story, answers)), story | {"answers": list(answers.items()), "points": []}
         )
         story["points"].append(point(difference.inputs, difference.params, dtype))
     return list(stories.values())
+
+
+def _setting(cell: Cell) -> dict[str, str]:
+    compiled = "yes" if cell.compiled else "no"
+    return {"backend": cell.backend, "mode": cell.mode, "device": cell.device, "compiled": compiled}
 
 
 def _who(cell: Cell, between: str) -> str:
@@ -125,49 +148,6 @@ def _who(cell: Cell, between: str) -> str:
     words += [cell.device] if between == "device" or cell.device != "cpu" else []
     words += ["compiled"] if cell.compiled else ["eager"] if between == "compiled" else []
     return " ".join(words)
-
-
-def _plots(cell: Cell) -> list[dict[str, Any]]:
-    """One for each parameter set."""
-    stored = (_plot(table(plot), FORMATS[cell.dtype]) for plot in (cell.plot, *cell.more_plots))
-    return [plot for plot in stored if plot]
-
-
-def _plot(plot: dict[str, Any], fmt: Format) -> dict[str, Any] | None:
-    """Only what is well formed, since a results file may hold anything there."""
-    if plot.get("version") != plots.VERSION:
-        return None
-    profiles = []
-    for profile in map(table, _listed(plot.get("profiles"))):
-        along, outcomes, ulps = (profile.get(key) for key in ("along", "outcomes", "ulps"))
-        bins = len(plots.bin_edges(fmt)) * (2 if along == "value" else 1) + 1
-        if along in _AXES and _spelt(outcomes, "0-9", bins) and _spelt(ulps, "0-9a-zA-Z", bins):
-            names = [str(name) for name in _listed(profile.get("of"))]
-            profiles.append({"along": along, "of": names, "outcomes": outcomes, "ulps": ulps})
-    if not profiles:
-        return None
-    tiles = table(plot.get("map"))
-    names = [str(name) for name in _listed(tiles.get("of"))]
-    whole = _spelt(tiles.get("outcomes"), "0-9", (2 * len(plots.map_edges(fmt)) + 1) ** 2)
-    return {
-        "params": point({}, {k: str(x) for k, x in table(plot.get("params")).items()}, fmt.name),
-        "profiles": profiles,
-        "samples": _points(plot.get("samples")),
-        "curve": _points(plot.get("curve")),
-        "map": {"of": names, "outcomes": tiles["outcomes"]} if whole and len(names) == 2 else None,
-    }
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _spelt(text: Any, letters: str, length: int) -> bool:
-    return isinstance(text, str) and bool(re.fullmatch(f"[.{letters}]{{{length}}}", text))
-
-
-def _points(text: Any) -> str:
-    return text if isinstance(text, str) and all(map(_POINT.fullmatch, text.split(" "))) else ""
 
 
 def formulas(note: OpNote) -> dict[str, list[Markup]]:
@@ -189,12 +169,6 @@ def edges(note: OpNote | None, cells: list[Cell]) -> list[EdgeNote]:
         _OUTSIDE if name == "outside" else EdgeNote(name, "", "", "", [], "")
         for name in sorted(others, key=lambda name: (name == "outside", name))
     ]
-
-
-def safe_import(note: ImplementationNote) -> str:
-    if "gradharness.safe" in note.preamble + note.source:
-        return f"from gradharness.safe.{note.backend} import {note.op}"
-    return f"{note.preamble.strip()}\n{note.source}".strip()
 
 
 def rough(text: str | None) -> str:

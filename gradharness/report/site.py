@@ -1,6 +1,7 @@
 """Every file of the site, by its path."""
 
 import json
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 from urllib.parse import quote
@@ -9,11 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gradharness.errors import UsageError
-from gradharness.report import cells, legend, matrix, op_data
+from gradharness.exact.truth import OUTSIDE
+from gradharness.report import cells, fault_list, legend, matrix, op_data, whole_arrays
 from gradharness.report.folder import slug
 from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.mathml import typeset
-from gradharness.report.traps import traps
+from gradharness.report.offers import offers
+from gradharness.report.search import search_words
+from gradharness.report.traps import related, traps
 from gradharness.results import wording
 from gradharness.results.diff import render
 from gradharness.results.diff.compare import HEADINGS, compare
@@ -26,13 +30,21 @@ from gradharness.vocabulary import LEVELS, OUTCOMES
 def build_site(results: Results, previous: Results | None = None) -> dict[str, str]:
     if not results.cells:
         raise UsageError("the results hold no cells, so there is nothing to report")
+    # Earlier releases stored these too, though only NaN is admissible there.
+    results = replace(results, differences=[d for d in results.differences if d.edge != OUTSIDE])
     backends, idioms = headlines(results), traps(results)
     comparison = compare(previous, results) if previous else None
-    templates = _templates(results=results, traps=idioms, comparison=comparison)
+    conditions = cells.conditions(results, results.cells)
+    templates = _templates(
+        results=results, traps=idioms, comparison=comparison, conditions=conditions
+    )
 
     def page(template: str, root: str = "", **values: Any) -> str:
         return templates.get_template(template).render(root=root, page=template, **values)
 
+    by_op = grouped(results.cells, lambda cell: cell.op)
+    notes = grouped(results.implementations, lambda note: note.op)
+    words = {op: search_words(op, results.ops.get(op), notes.get(op, [])) for op in by_op}
     certificates = [cell for cell in results.cells if cell.sweep and cell.level]
     sampled = [cell.counts for cell in results.cells if cell.sweep is None]
     # Idioms are there to fail, and have a page of their own.
@@ -42,14 +54,21 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         "index.html",
         headlines=backends,
         points=sum(n for counts in sampled for word, n in counts.items() if word != "unspecified"),
+        is_all_exact=all(cell.truth == "exact" for cell in results.cells if cell.level),
         certificates=certificates,
         faults=faults,
         families=matrix.families(results),
         unjudged=matrix.unjudged(results),
         choices=cells.choices(results.cells),
-        data=_pack(matrix.matrix_data(results)),
+        data=_pack(matrix.matrix_data(results, words)),
     )
-    site["faults.html"] = page("faults.html", faults=faults, upstream_report=upstream_report)
+    site["faults.html"] = page(
+        "faults.html",
+        faults=faults,
+        upstream_report=upstream_report,
+        choices=fault_list.choices(faults),
+        data=_pack(fault_list.script_data(faults, words)),
+    )
     site["traps.html"] = page("traps.html")
     if comparison:
         site["changes.html"] = page(
@@ -60,18 +79,18 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         site[name] = page("badge.svg", segments=badge_parts(headline))
 
     differences = grouped(results.differences, lambda difference: difference.op)
-    safe = grouped((n for n in results.implementations if n.kind == "safe"), lambda n: n.op)
-    for op, own in grouped(results.cells, lambda cell: cell.op).items():
-        note, data = results.ops.get(op), op_data.script_data(own, differences.get(op, []))
-        imports = {n.backend: op_data.safe_import(n) for n in safe.get(op, [])}
+    anchors = {id(f): fault_list.anchor(fault) for fault in faults for _, f in fault.found}
+    for op, own in by_op.items():
+        note, data = results.ops.get(op), op_data.script_data(own, differences.get(op, []), anchors)
         site[cells.op_page(op)] = page(
             "op.html",
             root="../",
             op=op,
             note=note,
+            conditions=cells.conditions(results, own),
             formulas=op_data.formulas(note) if note else {},
-            imports={name: imports[name] for name in cells.backends_of(own) if name in imports},
-            cautions=[n.mend for n in safe.get(op, [])[:1] if n.mend],
+            offers=offers(op, own, notes.get(op, [])),
+            related_traps=related(op, idioms, results.ops),
             edges=op_data.edges(note, own),
             certificates=[cell for cell in certificates if cell.op == op],
             choices=data["choices"],
@@ -91,6 +110,7 @@ def _templates(**shared: Any) -> Environment:
     templates.globals.update(shared, legend=legend, words=wording, typeset=typeset, slug=slug)
     templates.globals.update(link=cells.link, op_page=cells.op_page, quote=quote)
     templates.globals.update(table=table, swept_range=cells.swept_range, rough=op_data.rough)
+    templates.globals.update(anchor=fault_list.anchor, whole_arrays=whole_arrays)
     return templates
 
 

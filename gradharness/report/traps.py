@@ -5,9 +5,11 @@ from typing import Any
 
 from gradharness.floats import FORMATS
 from gradharness.report.cells import backends_of, worst_level
-from gradharness.report.op_data import safe_import
+from gradharness.report.folder import slug
+from gradharness.report.offers import safe_import
+from gradharness.report.search import calls_in, squashed, words_in
 from gradharness.results.harm import Found, harm
-from gradharness.results.model import Cell, ImplementationNote, Results, grouped
+from gradharness.results.model import Cell, ImplementationNote, OpNote, Results, grouped
 from gradharness.vocabulary import MODES, allows, ordered
 
 _BREAKS_SHOWN = 2
@@ -45,8 +47,29 @@ def traps(results: Results) -> list[dict[str, Any]]:
                 else "",
                 "safe_levels": _levels(mended, mode),
             }
-        found.append({"op": op, "name": name, "mode": mode, "why": why, "attempts": attempts})
+        found.append(
+            {
+                "op": op,
+                "name": name.removeprefix("idiom").lstrip("."),
+                "anchor": f"{slug(op)}.{slug(name)}",
+                "mode": mode,
+                "why": why,
+                "attempts": attempts,
+                "calls": sorted({call for note in own.values() if note for call in calls_in(note)}),
+            }
+        )
     return found
+
+
+def related(op: str, every: list[dict[str, Any]], ops: dict[str, OpNote]) -> list[dict[str, Any]]:
+    """The traps of other ops that call this one, or whose op's summary speaks of it."""
+    names = {squashed(name) for name in (op, *(ops[op].aliases if op in ops else ()))}
+
+    def mentions(trap: dict[str, Any]) -> list[str]:
+        summary = ops[trap["op"]].summary if trap["op"] in ops else ""
+        return [*trap["calls"], *squashed(words_in(summary)).split()]
+
+    return [trap for trap in every if trap["op"] != op and names.intersection(mentions(trap))]
 
 
 def _code(note: ImplementationNote | None) -> str:

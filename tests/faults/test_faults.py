@@ -3,13 +3,19 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
 
+from gradharness.errors import UsageError
+from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.results.faults.gather import faults_of
 from gradharness.results.faults.render import upstream_report
+from gradharness.results.io import dumps, read_results, write_results
+from gradharness.results.merge import merge
 from gradharness.results.model import Cell, EdgeNote, Finding, OpNote, Results
+from gradharness.run.notes import op_note
 
 pytestmark = pytest.mark.xdist_group("faults")
 
@@ -117,3 +123,71 @@ def test_a_pole_on_an_edge_is_not_called_an_overflow():
     note = OpNote(["x"], "x * log(x)", edges=[edge])
     (fault,) = faults_of(results_of(("mine", [at(0.0, "edge:zero")]), note=note))
     assert fault.title == "The gradient of `mine` is NaN where `x == 0`"
+
+
+@pytest.mark.parametrize(
+    ("region", "clause"),
+    [
+        ("edge:flat_top", "where `(x - 1)**2 == 0`"),
+        ("edge:masked", "where entries are masked by -inf, such as `x = 1`"),
+    ],
+)
+def test_a_title_holds_no_name_that_only_the_spec_knows(region, clause):
+    edge = EdgeNote("flat_top", "gap**2 == 0", "kink", "", ["x"], "")
+    note = OpNote(["x"], "abs(gap)", define={"gap": "x - 1"}, edges=[edge])
+    (fault,) = faults_of(results_of(("mine", [at(1.0, region)]), note=note))
+    assert fault.title == f"The gradient of `mine` is NaN {clause}"
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize(
+    ("op", "measured"), [("svd", "U diag(S) Vᵀ"), ("eigh", "V diag(w) Vᵀ"), ("qr", "Q R")]
+)
+def test_the_title_of_a_factorisation_says_what_was_measured(op, measured, is_old, tmp_path):
+    finding = Finding("nonfinite", {"A": [["1", "0"], ["0", "1"]]}, "nan", "1", "", "medium")
+    stored = json.loads(dumps(results_of((op, [finding]), note=op_note(Catalogue().get(op)))))
+    if is_old:
+        del stored["ops"][op]["measures"]
+    (tmp_path / "results.json").write_text(json.dumps(stored))
+    (fault,) = faults_of(read_results(tmp_path / "results.json"))
+    assert fault.title.startswith(f"The gradient of {measured} from `{op}` is NaN")
+
+
+def test_an_extent_names_its_parameters():
+    found = [at(1.0, f"+medium;n={n}", params={"n": n}, affects="x = 1") for n in ("-1", "140")]
+    results = results_of(("mine", found))
+    (fault,) = faults_of(results)
+    assert fault.extent == "n = -1: x = 1"
+    assert "- Parameters: `n = -1; n = 140`" in upstream_report(results, fault)
+
+
+def test_faults_on_whole_arrays_stand_apart_by_what_was_varied_and_name_their_truth():
+    def on_arrays(varied, way):
+        whole = {"way": way, "truth": "float64", "recipe": {"varied": varied}}
+        return Finding("wrong", {}, "0.0", "1.0", "", "array:v", **whole)
+
+    found = [at(1.0, "+medium"), on_arrays("sizes", "with v of shape (2, 33)")]
+    results = results_of(("mine", [*found, on_arrays("layouts", "with <_v_> sliced")]))
+    reports = {fault.title: upstream_report(results, fault) for fault in faults_of(results)}
+    assert len(reports) == 3 and "The gradient of `mine` is wrong with `<_v_>` sliced" in reports
+    text = reports["The gradient of `mine` is wrong with v of shape (2, 33)"]
+    assert "against the same function in float64" in text and "mpmath" not in text
+
+
+def checked(name, **options):
+    """As a function without a spec leaves them."""
+    results = results_of((name, [at(0.0, "+0", "hazard")]), note=OpNote(["x"], ""), kind="user")
+    return replace(results, options={"sizes": "ordinary"} | options)
+
+
+def test_a_run_and_checks_are_listed_together_each_at_its_own_level(run, tmp_path):
+    write_results(checked("sinc"), tmp_path / "namesake.json")
+    write_results(checked("lenient", level="correct", rtol="0.1"), tmp_path / "lenient.json")
+    listed = json.loads(command("faults", run, tmp_path, "--json").stdout)["faults"]
+    assert {fault["op"] for fault in listed} == {"atan2", "sinc", "sinc.checked"}
+    assert any("`pi * x` overflows" in fault["title"] for fault in listed)
+
+
+def test_one_function_under_two_tolerances_is_refused():
+    with pytest.raises(UsageError, match=r"of 'mine.*differ in --rtol"):
+        merge([checked("mine"), checked("mine", rtol="0.1")])

@@ -91,3 +91,14 @@ def page(browser):
     yield page
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def follow(page):
+    """Click a link to another page, and wait until that page's scripts have run."""
+
+    def click(link):
+        with page.expect_navigation():
+            link.click()
+
+    return click

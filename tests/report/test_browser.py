@@ -104,8 +104,11 @@ def test_the_grid_of_levels_selects_a_cell_and_back_undoes_it(site, page):
 def test_each_leading_fault_links_to_its_witness(site, page):
     page.goto(f"{site}/index.html")
     cards = [
-        (card.get_attribute("href"), card.locator("dd").first.inner_text())
-        for card in page.locator(".faults a").all()
+        (
+            card.get_by_text("Finding and").get_attribute("href"),
+            card.locator("dd").first.inner_text(),
+        )
+        for card in page.locator(".faults li").all()
     ]
     assert len(cards) >= 3
     assert page.locator("main h2").first.inner_text().startswith("Faults")
@@ -126,7 +129,7 @@ def test_the_keyboard_alone_reaches_a_finding(site, page):
 
 def test_an_ops_page_has_its_import_formula_edges_and_plots(site, page):
     page.goto(f"{site}/ops/abs.html")
-    assert "from gradharness.safe.jax import abs" in page.locator("#safe").inner_text()
+    assert "from gradharness.dropin.jax.numpy import abs" in page.locator("#safe").inner_text()
     assert page.locator(".formulas math").first.is_visible()
     table = page.locator(".answer-table").first
     assert table.locator("thead th").all_inner_texts() == ["torch", "jax"]

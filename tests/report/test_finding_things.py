@@ -74,6 +74,23 @@ def test_search_knows_names_summaries_traps_and_outcomes(site, page, typed, foun
     assert found in shown_ops(page) and absent not in shown_ops(page)
 
 
+def test_each_backends_reader_is_advised_in_their_own_framework(site, page):
+    page.goto(f"{site}/ops/acos.html")
+    for backend, other in [("torch", "jax"), ("jax", "torch")]:
+        advice = page.locator(f'.offer[data-backend="{backend}"]').inner_text()
+        assert f"from gradharness.safe import {backend} as safe" in advice
+        assert other not in advice
+
+
+def test_an_ops_name_carries_the_filters_to_its_page(site, page, follow):
+    page.goto(f"{site}/index.html?backend=jax&impl=safe&dtype=float32&mode=reverse")
+    follow(page.get_by_role("link", name="sinc", exact=True))
+    assert page.get_by_label("Implementation").input_value() == "safe"
+    assert {text.split()[0] for text in page.locator(".cell-group h3").all_inner_texts()} == {"jax"}
+    page.get_by_role("link", name="jax native float32 reverse").click()
+    assert page.get_by_label("Backend").input_value() == "jax"
+
+
 @pytest.mark.parametrize("link", ["Legend", "Ops"])
 def test_a_filter_survives_a_jump_within_the_page(site, page, link):
     page.goto(f"{site}/index.html")

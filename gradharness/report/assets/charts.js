@@ -31,16 +31,19 @@ const cross = (x, y, r) => `M${x - r} ${y - r}l${2 * r} ${2 * r}m0 ${-2 * r}l${-
 
 /** The observed number as a dot, or a cross if it is a fault, tied to a ring where the truth is apart. */
 function pointMark({ truth, seen, outcome }, place, left, height, top) {
-  const [from, to] = [height(truth), Number.isNaN(seen) ? top : height(seen)];
-  return svg("g", { class: "point", "data-tone": WORDS.tones[outcome] },
-    svg("title", {}, `at ${place}: true ${truth}, observed ${seen} (${outcome})`),
+  const to = Number.isNaN(seen) ? top : height(seen);
+  const from = Number.isNaN(truth) ? to : height(truth);
+  // The rule lets some of these be, as where the value itself overflows. They are not right answers.
+  const isExcused = !isFault({ outcome }) && !Number.isFinite(seen) && seen !== truth && !(seen * truth > 0);
+  return svg("g", { class: "point", "data-tone": isExcused ? NOT_RUN : WORDS.tones[outcome] },
+    svg("title", {}, `at ${place}: true ${truth}, observed ${seen} (${isExcused ? "excused by the rule" : outcome})`),
     Math.abs(from - to) > 4 && [
       svg("path", { class: "stem", d: `M${left} ${from}V${to}` }),
       svg("circle", { class: "true", cx: left, cy: from, r: 2.6 }),
     ],
-    isFault({ outcome })
-      ? svg("path", { class: "cross", d: cross(left, to, 3) })
-      : svg("circle", { class: "seen", cx: left, cy: to, r: 2 }));
+    isFault({ outcome }) ? svg("path", { class: "cross", d: cross(left, to, 3) })
+    : isExcused ? svg("path", { class: "excused", d: `M${left} ${to - 3.5}l3.5 3.5-3.5 3.5-3.5-3.5z` })
+    : svg("circle", { class: "seen", cx: left, cy: to, r: 2 }));
 }
 
 /** The truth as a line, broken wherever `joins` says that two neighbours do not belong together. */
@@ -51,14 +54,15 @@ function truthLine(points, x, height, joins) {
 }
 
 function curveChart(width, label, plot) {
-  const points = readPoints(plot.curve).filter(({ x, truth }) => Number.isFinite(x + truth));
+  const all = readPoints(plot.curve).filter(({ x }) => Number.isFinite(x));
+  const points = all.filter(({ truth }) => Number.isFinite(truth));
   const sizes = points.map(({ truth }) => Math.abs(truth)).sort((a, b) => a - b);
   // A pole must not flatten everything else.
   const reach = 3 * sizes[Math.floor(0.8 * sizes.length)] || Infinity;
   const inView = points.map(({ truth }) => truth).filter((truth) => Math.abs(truth) <= reach);
   const [low, high] = [Math.min(0, ...inView), Math.max(0, ...inView)];
   const margin = 0.1 * (high - low) || 1;
-  const [first, last] = [points[0]?.x ?? 0, points.at(-1)?.x ?? 0];
+  const [first, last] = [all[0]?.x ?? 0, all.at(-1)?.x ?? 0];
   return chart(width, 200, label, (box) => {
     const x = linearAxis(first, last > first ? last : first + 1, box.left + 4, box.right - 4);
     const y = linearAxis(low - margin, high + margin, box.bottom, box.top);
@@ -67,7 +71,7 @@ function curveChart(width, label, plot) {
     const isAPole = (a, b) => a.truth * b.truth < 0 && Math.max(Math.abs(a.truth), Math.abs(b.truth)) > reach;
     return { x, y, marks: [
       truthLine(points, x, height, (a, b) => !isAJump(a, b) && !isAPole(a, b)),
-      points.filter(({ truth }) => Math.abs(truth) <= reach)
+      all.filter((point) => isFault(point) || Math.abs(point.truth) <= reach)
         .map((point) => pointMark(point, point.x, x.at(point.x), height, box.top)),
     ] };
   });
@@ -78,7 +82,7 @@ const profileAxis = (edges, box, { along }) =>
 
 function rangeChart(width, label, plot, bins, all) {
   const [profile] = plot.profiles;
-  const points = readPoints(plot.samples).filter(({ truth }) => !Number.isNaN(truth));
+  const points = readPoints(plot.samples).filter((point) => isFault(point) || !Number.isNaN(point.truth));
   const values = all.flatMap((other) => readPoints(other.samples)).flatMap(({ truth, seen }) => [truth, seen]);
   const exponents = values.map((value) => Math.log2(Math.abs(value))).filter(Number.isFinite);
   const [least, greatest] = [Math.min(-4, ...exponents), Math.max(4, ...exponents)];
@@ -91,7 +95,7 @@ function rangeChart(width, label, plot, bins, all) {
       x,
       y: { ticks: [[box.top + 2, "NaN"], ...y.ticks] },
       marks: [
-        truthLine(points, x, y.at, joins),
+        truthLine(points.filter(({ truth }) => !Number.isNaN(truth)), x, y.at, joins),
         points.map((point) => pointMark(point, x.name(point.x), x.at(point.x), y.at, box.top + 2)),
       ],
     };

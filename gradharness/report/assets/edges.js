@@ -82,11 +82,13 @@ const BETWEEN = new Map([
   ["device", "between devices"],
 ]);
 
-function drawDifferences({ dtype, mode: chosen }) {
+function drawDifferences({ backend, dtype, mode: chosen, device, compiled }) {
   const section = document.getElementById("differences");
   const mode = answeredMode(chosen);
+  const isChosen = (cell) =>
+    cell.mode === mode && cell.device === device && cell.compiled === compiled && ["", cell.backend].includes(backend);
   const items = data.differences
-    .filter((found) => found.dtype === dtype && (found.modes.includes(mode) || !found.modes.length))
+    .filter((found) => found.dtype === dtype && found.among.some(isChosen))
     .map(({ edge, between, points, answers }) =>
       html("li", {},
         html("div", { class: "points" },
@@ -95,7 +97,7 @@ function drawDifferences({ dtype, mode: chosen }) {
         html("dl", {}, answers.map(([got, who]) =>
           [html("dt", {}, html("samp", {}, got)), html("dd", {}, who.join(", "))]))));
   section.hidden = !items.length;
-  section.querySelector(".setting").textContent = `${dtype} ${mode}`;
+  section.querySelector(".setting").textContent = settingWords({ dtype, mode, device, compiled });
   section.lastElementChild.replaceChildren(
     ...firstFew(items, DIFFERENCES_SHOWN, "difference", (some) => html("ul", { class: "differences" }, some)));
 }

@@ -7,25 +7,35 @@ const FOUND_BY = new Map([["grid", "the fixed grid"], ["search", "random search"
 const isFault = (finding) => outcomeRank(finding.outcome) >= outcomeRank("hazard");
 
 function findingBody(cell, finding) {
-  const { entry, way, foundBy, message, culprit, mend } = finding.about;
+  const { entry, way, foundBy, message, culprit, mend, arrays, picture, fault } = finding.about;
   const facts = [
-    ["witness", finding.at],
+    ...(arrays.length ? arrays : [["witness", finding.at]]),
     ["got", finding.got],
     ["expected", finding.expected || (finding.got && "no number")],
     ["cause", message],
     ["culprit", culprit],
-    ["mend", mend && html("pre", { tabindex: "0" }, mend)],
   ].filter(([, value]) => value);
-  const origin = [entry, way, `found by ${FOUND_BY.get(foundBy) ?? foundBy}`].filter(Boolean).join(" · ");
+  const origin = arrays.length ? [] : [entry, way, `found by ${FOUND_BY.get(foundBy) ?? foundBy}`].filter(Boolean);
+  const script = (title, text, label) => html("div", { class: "script" }, html("h4", { class: "small" }, title), codeBlock(text, label));
   return html("div", { class: "finding-body" },
     html("div", {},
       html("dl", { class: "witness" }, facts.map(([name, value]) => [
         html("dt", {}, name),
         html("dd", name === "got" ? { class: "got", "data-tone": WORDS.tones[finding.outcome] } : {}, value),
       ])),
-      html("p", { class: "muted small" }, origin, " · ",
-        html("a", { href: cellLink("", cell, finding.outcome, finding.region) }, "link"))),
-    finding.reproducer.length > 0 && codeBlock(`${finding.reproducer.join("\n")}\n`, "the reproducer"));
+      picture && errorPicture(picture),
+      html("p", { class: "muted small" }, origin.map((part) => `${part} · `),
+        html("a", { href: cellLink("", cell, ...finding.path) }, "link"),
+        fault && [" · ", html("a", { href: `../faults.html#${fault}` }, "report to file upstream")])),
+    html("div", {},
+      mend && script("Mend", mend, "the mend"),
+      finding.reproducer.length > 0 && script("Reproducer", `${finding.reproducer.join("\n")}\n`, "the reproducer")));
+}
+
+/** What a finding's line says of where it holds. */
+function findingWords({ affects, region, about: { arrays, entry, way, message } }) {
+  const inArrays = arrays.length > 0 && [entry || message, way].filter(Boolean).join(", ");
+  return inArrays || affects || message || region;
 }
 
 /** A band of sizes needs no name beside its extent, but an edge and its parameters do. */
@@ -39,8 +49,8 @@ function findingElement(cell, finding) {
   return html("details", { class: "finding", "data-outcome": finding.outcome, "data-region": finding.region, "data-params": finding.params },
     html("summary", {},
       outcomeTag(finding.outcome),
-      html("samp", {}, placeName(finding.region), finding.affects || finding.about.message || finding.region),
-      html("span", { class: "muted small" }, plural(finding.count, cell.sweep ? "input" : "point"))),
+      html("samp", {}, placeName(finding.region), findingWords(finding)),
+      html("span", { class: "muted small" }, plural(finding.count, cell.sweep ? "input" : finding.about.arrays.length ? "call" : "point"))),
     findingBody(cell, finding));
 }
 
@@ -76,7 +86,7 @@ function drawFindings({ dtype, mode, device, compiled }) {
     ...(groups.length ? groups : [html("p", { class: "muted" }, "Not run: not in these results.")]));
 }
 
-/** Opens what `#backend/impl` or `#backend/impl/outcome/region` names. */
+/** Opens what `#backend/impl` or `#backend/impl/outcome/region` names. A further number picks among equals. */
 function revealFinding() {
   let parts;
   try {
@@ -84,7 +94,7 @@ function revealFinding() {
   } catch {
     return;
   }
-  const [backend, impl, outcome, region] = parts;
+  const [backend, impl, outcome, region, place = 0] = parts;
   const groups = [...document.querySelectorAll(".cell-group")]
     .filter(({ dataset }) => dataset.backend === backend && dataset.impl === impl);
   if (!groups.length) return;
@@ -93,7 +103,7 @@ function revealFinding() {
   const there = findings.filter(({ dataset }) =>
     region === undefined || dataset.region === region || dataset.region.startsWith(`${region};`));
   const finding =
-    there.find(({ dataset }) => dataset.outcome === outcome) ??
+    there.filter(({ dataset }) => dataset.outcome === outcome).at(place) ??
     highest(there, ({ dataset }) => outcomeRank(dataset.outcome));
   for (let node = finding; node; node = node.parentElement.closest("details")) node.open = true;
   const group = finding?.closest(".cell-group") ?? groups[0];

@@ -5,11 +5,14 @@ const data = unpack();
 const grid = document.getElementById("grid");
 const resetGridStop = arrowKeys(grid);
 
-/** The cells with these values, in the order of backends and then of implementations. */
+let current;
+
+/** The chosen backend's cells with these values, in the order of backends and then of implementations. */
 function cellsWith(wanted) {
   const { backend, impl } = data.choices;
   const place = (cell) => backend.indexOf(cell.backend) * impl.length + impl.indexOf(cell.impl);
   return data.cells
+    .filter((cell) => !current.backend || cell.backend === current.backend)
     .filter((cell) => Object.entries(wanted).every(([name, value]) => cell[name] === value))
     .sort((a, b) => place(a) - place(b) || Boolean(a.sweep) - Boolean(b.sweep));
 }
@@ -52,10 +55,9 @@ function drawGrid(state) {
   resetGridStop();
 }
 
-let current;
-
 function drawPage(state) {
   current = state;
+  for (const offer of document.querySelectorAll(".offer")) offer.hidden = !["", offer.dataset.backend].includes(state.backend);
   drawGrid(state);
   drawEdges(state);
   drawDifferences(state);

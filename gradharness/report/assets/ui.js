@@ -54,6 +54,8 @@ const highest = (items, score) =>
 /** A link to a cell on its op's page, as cells.py writes it. */
 function cellLink(page, { backend, impl, dtype, mode, device, compiled }, ...finding) {
   const query = new URLSearchParams({ dtype, mode, device, impl, compiled });
+  // A filter for this backend goes along.
+  if (new URLSearchParams(location.search).get("backend") === backend) query.set("backend", backend);
   const fragment = [backend, impl, ...finding].map((part) => encodeURIComponent(wellFormed(part)));
   return `${page}?${query}#${fragment.join("/")}`;
 }

@@ -55,7 +55,9 @@ def upstream_report(results: Results, fault: Fault) -> str:
         lines += ["", "This passed a trial in its place:", "", _fenced(witness.mend)]
     caveat = f" {_CAVEAT}" if fault.title.endswith(f"` {fault.cause}") else ""
     truth = source_of_truth(witness) if is_whole else "mpmath"
-    seen = f"in {plural(fault.points, 'call')}" if is_whole else f"at {plural(fault.points, 'point')}"
+    seen = (
+        f"in {plural(fault.points, 'call')}" if is_whole else f"at {plural(fault.points, 'point')}"
+    )
     lines += ["", f"Found by gradharness {seen}, against {truth}.{caveat}", ""]
     return plain("\n".join(lines))
 
