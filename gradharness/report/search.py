@@ -14,7 +14,7 @@ _FEWEST_INITIALS = 3
 
 
 def search_words(op: str, note: OpNote | None, notes: list[ImplementationNote]) -> dict[str, str]:
-    """Its `names` in full, their last parts as `keys`, what its traps call, and its `prose`."""
+    """Its `names` in full, their last parts as `keys`, what its code `calls`, and its `prose`."""
     names = [op, *(note.aliases if note else [])]
     prose = [note.summary] if note else []
     if note is None or note.value:  # a function that was checked without a spec is only itself
@@ -31,9 +31,14 @@ def search_words(op: str, note: OpNote | None, notes: list[ImplementationNote]) 
     return {
         "names": _listed([*names, *keys, note.family if note else ""]),
         "keys": _listed(keys),
-        "calls": _listed(name for trap in traps for name in calls_in(trap)),
+        "calls": _listed(name for each in notes if _is_by_hand(each) for name in calls_in(each)),
         "prose": words_in(" ".join(prose)),
     }
+
+
+def _is_by_hand(note: ImplementationNote) -> bool:
+    """A trap, or a native op that a helper of its table calls."""
+    return note.kind == "idiom" or (note.kind == "native" and note.source.isidentifier())
 
 
 def calls_in(note: ImplementationNote) -> list[str]:
