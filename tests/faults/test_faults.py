@@ -33,6 +33,7 @@ def run(tmp_path_factory):
     cells += ("--mode=value", "--mode=reverse", "--mode=second")
     ran = command("run", *cells, "--dtype=float16", "--dtype=float32", "--examples=0", "--out", out)
     assert ran.returncode == 1, ran.stderr
+    (out / "printed.txt").write_text(ran.stdout, "utf-8")
     return out
 
 
@@ -53,6 +54,10 @@ def test_a_handful_of_titles_tell_the_causes_apart(faults, op, causes):
     assert len(titles) == len(set(titles)) <= 5
     for cause in causes:
         assert sum(cause in title for title in titles) == 1
+
+
+def test_the_run_advises_the_drop_in_for_a_native_op(run):
+    assert "use gradharness.dropin.torch.atan2, or" in (run / "printed.txt").read_text("utf-8")
 
 
 def test_every_forbidden_point_is_in_one_fault(run, faults):

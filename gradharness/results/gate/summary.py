@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gradharness import plugins
+from gradharness.dropin.table import paths_of
 from gradharness.exact.spec.catalogue import BUILT_IN
 from gradharness.results.baseline.verdict import Verdict
 from gradharness.results.findings import badness, in_order, is_fault
@@ -92,6 +93,9 @@ def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
         return
     has_safe_op = plugins.is_ours(cell.backend) and cell.kind != "safe"
     use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
+    # A safe op has its own defaults, so only a drop-in can take a native call's place.
+    if cell.kind == "native" and (paths := paths_of(cell.op, cell.backend)):
+        use = f"use gradharness.dropin.{paths[0]}, or "
     yield f"  {use}see: {explain_command(cell, first)}"
     for note in results.implementations if has_safe_op else ():
         if (note.op, note.backend, note.kind) == (cell.op, cell.backend, "safe") and note.mend:
