@@ -44,14 +44,18 @@ def conditions(results: Results, cells: list[Cell]) -> list[tuple[str, str]]:
     """Who was judged with options that narrow or loosen the judging, and with which."""
     rows = {cell.key[:3]: cell for cell in cells}.values()
     by_options = grouped(rows, lambda cell: allowances_of(results, cell))
-    found = []
-    for options, own in by_options.items():
-        names = list(dict.fromkeys(c.impl if c.kind == "user" else "The built-in ops" for c in own))
-        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-        who = ", ".join(names[:_MOST_NAMED]) + more
-        verb = "was" if len(names) == 1 and own[0].kind == "user" else "were"
-        found.append((f"{who} {verb}" if len(by_options) > 1 else "These results were", options))
-    return [(who, options) for who, options in found if options]
+    if len(by_options) == 1:
+        return [("These results were", options) for options in by_options if options]
+    return [(_who(own), options) for options, own in by_options.items() if options]
+
+
+def _who(cells: list[Cell]) -> str:
+    names = list(dict.fromkeys(cell.impl for cell in cells if cell.kind == "user"))
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    listed = ", ".join(names[:_MOST_NAMED]) + more
+    if any(cell.kind != "user" for cell in cells):
+        return f"The ops, and the checks of {listed}, were" if names else "The ops were"
+    return f"The checks of {listed} were" if names[1:] else f"The check of {listed} was"
 
 
 def op_page(op: str) -> str:

@@ -48,7 +48,7 @@ def _without_namesakes(runs: Sequence[Results]) -> list[Results]:
 
     def renamed(run: Results) -> Results:
         traced = {op for op, note in run.ops.items() if not note.value}
-        if not (names := {op: f"{op}.checked" for op in traced & with_a_spec}):
+        if not (names := {op: f"{op}_checked" for op in traced & with_a_spec}):
             return run
         return replace(
             run,

@@ -189,7 +189,7 @@ def test_a_run_and_checks_are_listed_together_each_at_its_own_level(run, tmp_pat
     write_results(checked("sinc"), tmp_path / "namesake.json")
     write_results(checked("lenient", level="correct", rtol="0.1"), tmp_path / "lenient.json")
     listed = json.loads(command("faults", run, tmp_path, "--json").stdout)["faults"]
-    assert {fault["op"] for fault in listed} == {"atan2", "sinc", "sinc.checked"}
+    assert {fault["op"] for fault in listed} == {"atan2", "sinc", "sinc_checked"}
     assert any("`pi * x` overflows" in fault["title"] for fault in listed)
 
 

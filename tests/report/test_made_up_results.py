@@ -210,6 +210,7 @@ def test_a_card_leads_to_its_text_for_upstream(site, page, follow):
     assert copied.replace("`", "").startswith(f"## {title}\n")
 
 
+@pytest.mark.slow
 def test_the_list_of_faults_is_short_and_any_one_can_be_reached(site, page, follow):
     page.goto(f"{site}/faults.html")
     assert len(shown_faults(page)) == 25
@@ -293,7 +294,8 @@ def test_a_checked_functions_mend_is_in_view_and_can_be_copied(site, page, width
 def test_the_options_of_a_check_are_stated_for_it_alone(site, page):
     page.goto(f"{site}/index.html")
     assert (
-        page.locator(".notice:visible").inner_text() == f"{LONG} was judged with --sizes ordinary."
+        page.locator(".notice:visible").inner_text()
+        == f"The check of {LONG} was judged with --sizes ordinary."
     )
     page.goto(f"{site}/ops/kinked.html")
     assert page.get_by_text("--sizes").count() == 0

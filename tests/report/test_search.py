@@ -78,6 +78,7 @@ def test_the_box_and_what_it_finds_are_on_the_first_screen(site, page):
     assert 0 < page.locator(".op-row:visible").bounding_box()["y"] < page.viewport_size["height"]
 
 
+@pytest.mark.slow
 def test_a_search_from_another_page_leads_to_a_trap(site, page, follow):
     page.goto(f"{site}/ops/sinc.html")
     page.get_by_label("Find an op").fill("torch.where")
