@@ -6,10 +6,13 @@ from urllib.parse import quote, urlencode
 from gradharness import plugins
 from gradharness.floats import FORMATS
 from gradharness.report.folder import slug
+from gradharness.results.conditions import allowances_of
 from gradharness.results.diff.shifts import Shift
-from gradharness.results.model import Cell, Finding, table
+from gradharness.results.model import Cell, Finding, Results, grouped, table
 from gradharness.results.wording import numbers
 from gradharness.vocabulary import DEVICES, KINDS, LEVELS, MODES, ordered
+
+_MOST_NAMED = 4
 
 
 def backends_of(cells: Iterable[Cell]) -> list[str]:
@@ -37,13 +40,38 @@ def reason_not_run(cells: Iterable[Cell]) -> str:
     return next((cell.not_run for cell in cells if cell.not_run), "no point was judged")
 
 
+def conditions(results: Results, cells: list[Cell]) -> list[tuple[str, str]]:
+    """Who was judged with options that narrow or loosen the judging, and with which."""
+    rows = {cell.key[:3]: cell for cell in cells}.values()
+    by_options = grouped(rows, lambda cell: allowances_of(results, cell))
+    if len(by_options) == 1:
+        return [("These results were", options) for options in by_options if options]
+    return [(_who(own), options) for options, own in by_options.items() if options]
+
+
+def _who(cells: list[Cell]) -> str:
+    names = list(dict.fromkeys(cell.impl for cell in cells if cell.kind == "user"))
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    listed = ", ".join(names[:_MOST_NAMED]) + more
+    if any(cell.kind != "user" for cell in cells):
+        return f"The ops, and the checks of {listed}, were" if names else "The ops were"
+    return f"The checks of {listed} were" if names[1:] else f"The check of {listed} was"
+
+
 def op_page(op: str) -> str:
     return f"ops/{slug(op)}.html"
 
 
 def link(cell: Cell, finding: Finding | None = None) -> str:
     """From the site's root to a cell or finding. assets/findings.js reads the fragment."""
-    return _link(cell, [finding.outcome, finding.region] if finding else [])
+    return _link(cell, path_to(cell, finding) if finding else [])
+
+
+def path_to(cell: Cell, finding: Finding) -> list[str]:
+    """Findings on whole arrays can share an outcome and a region, and are then numbered."""
+    path = [finding.outcome, finding.region]
+    alike = [id(f) for f in cell.findings if [f.outcome, f.region] == path]
+    return [*path, str(alike.index(id(finding)))] if id(finding) in alike[1:] else path
 
 
 def link_to_shift(cell: Cell, shift: Shift) -> str:
