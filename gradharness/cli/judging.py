@@ -26,8 +26,9 @@ Examples = Annotated[int | None, Option(help="Hypothesis points a dtype: 128, or
 
 
 @o.taking(
-    "backend op impl dtype mode device compiled brief level seed examples specs param sizes lengths "
-    "baseline update_baseline strict_baseline out junit as_json timeout jobs shard scheduler"
+    "backend op impl dtype mode device compiled brief level seed examples specs param sizes "
+    "lengths baseline update_baseline strict_baseline out junit as_json timeout jobs shard "
+    "scheduler"
 )
 def run(
     lengths: Annotated[

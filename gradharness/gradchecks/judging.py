@@ -11,6 +11,7 @@ from gradharness.backends.base import NotRun
 from gradharness.diagnosis.attaching import unwatched
 from gradharness.errors import UsageError, describe
 from gradharness.exact.spec.model import Spec
+from gradharness.gradchecks.reviewing import reviewed
 from gradharness.inputs.example import argument_names
 from gradharness.options import Options
 from gradharness.realsize.cells import as_second, surveyed, together
@@ -28,8 +29,6 @@ from gradharness.run.witnesses import Witnesses
 
 # A hazard, such as the slope of a root at 0, has no right answer to hold a library to.
 LEVEL = "correct"
-# A suite casts to float64 for the sake of differences, and its code is written for float32.
-_MANNER = Manner(written_for="float32")
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,9 @@ def _cells(call: Gradcheck, derivative: Derivative, op: str, options: Options) -
         user = adopt_function(derivative.function, op, call.backend)[1]
         return Witnesses(subject, request, user, call.backend, None)
 
-    manner, whole = _MANNER, whole_function(name_of(call.function), definition_of(call.function))
+    whole = whole_function(name_of(call.function), definition_of(call.function))
+    # A suite casts to float64 for the sake of differences, and its code is written for float32.
+    manner = Manner(written_for="float32", review=partial(reviewed, subject))
     if derivative.route or derivative.needs_differences:
         manner = replace(manner, replays=False)
     if derivative.route:  # its seeds have the shapes of the results

@@ -121,7 +121,7 @@ class ArrayEvidence:
         if not isinstance(self.draw, Planted):
             return None
         arrays, before, near = self.truth.arrays, self.draw.before, self.truth.fmt.eps**0.25
-        steps = [self._at(_towards(arrays, before, x)) for x in (near**0.5, near, near**1.5)]
+        steps = [self._at(towards(arrays, before, x)) for x in (near**0.5, near, near**1.5)]
         if not all(steps):
             return None
         for far, middle, close in zip(
@@ -138,12 +138,13 @@ class ArrayEvidence:
         if not (isinstance(self.draw, Planted) and self.limit):
             return False
         random, near = generator(self.draw.seed, "another way"), self.truth.fmt.eps**0.25
-        before = {k: wide(x) * np.abs(signed(random, x)) for k, x in self.draw.before.items()}
-        edge = self.draw.arrays
-        before = {
-            k: np.where(edge[k] == self.draw.before[k], edge[k], x) for k, x in before.items()
-        }
-        other = self._at(_towards(self.truth.arrays, before, near**1.5))
+        before = {}
+        for name, old in self.draw.before.items():
+            # Entries that were at the edge already leave it too, or (1, 0, 0) would have one way.
+            edge, noise = wide(self.draw.arrays[name]), np.abs(signed(random, old))
+            aside = edge + scale_of(old) * noise * (edge == 0)
+            before[name] = np.where(edge == old, aside, wide(old) * noise)
+        other = self._at(towards(self.truth.arrays, before, near**1.5))
         pairs = zip(other.values.values(), self.limit.values.values(), strict=True) if other else ()
         return bool(other) and all(is_close(x, y, near**0.5) for x, y in pairs)
 
@@ -156,7 +157,7 @@ def _shaken(array: Array, share: float, random: np.random.Generator, moves_zeros
     return like(numbers + share * sizes * signed(random, array), array)
 
 
-def _towards(arrays: Arrays, before: Mapping[str, Array], share: float) -> Arrays:
+def towards(arrays: Arrays, before: Mapping[str, Array], share: float) -> Arrays:
     """This share of the way back from the edge. A mask becomes a low number."""
     changed = {}
     for name, old in before.items():

@@ -120,7 +120,9 @@ def _flaw_along_ties(gradients: Arrays, evidence: ArrayEvidence, scale: float) -
     got = total(gradients)
     terms = [wide(gradients[name]) * own for name, own in draw.together.items()]
     allowed = 2 * rule.LARGEST_SHARE * np.sqrt(sum(dot(x, x) for x in terms))
-    allowed += rule.imprecise_share(evidence.fmt) * scale
+    # Equal entries round alike, so their errors add up.
+    count = sum(float(np.abs(x).sum()) for x in draw.together.values())
+    allowed += (rule.imprecise_share(evidence.fmt) + count * evidence.fmt.eps) * scale
     if not abs(got - total(beside.gradients)) > allowed:
         return None
     totals = [total(step.gradients) for step in (beside, *evidence.samples())]

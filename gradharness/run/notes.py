@@ -80,6 +80,7 @@ def results_of(
             "rtol": repr(float(options.rtol)),
             "atol": repr(float(options.atol)),
             "params": to_params(options.params),
+            "samples": options.samples,
             "lengths": {x: list(options.lengths_in(x)) for x in FORMATS if options.lengths_in(x)},
         },
         ops={op: op_note(specs[op]) for op in dict.fromkeys(cell.op for cell in cells)},

@@ -62,7 +62,10 @@ def deviations(v: SafeNode, least: Operand = 0, spare: int = 0) -> tuple[SafeNod
     """From the mean, as `scaled_difference` gives them."""
     # Differences from one entry are exact where those from the rounded mean are all error.
     offsets, scale = scaled_difference(v, xp.detach(xp.amax(v)), least, spare)
-    return offsets - xp.sum(offsets) / length_of(v), scale
+    count = length_of(v)
+    # Tangents are scaled up too, and a sum of many would overflow before it is divided.
+    mean = xp.with_slopes(xp.sum(offsets) / count, (xp.sum(offsets / count), 1))
+    return offsets - mean, scale
 
 
 @op(v=ANY)

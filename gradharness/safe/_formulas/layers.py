@@ -32,7 +32,10 @@ def rms_norm(v: SafeNode, *, eps: Operand = 1e-6) -> SafeNode:
 @op(v=ANY)
 def layer_norm(v: SafeNode, *, eps: Operand = 1e-5) -> SafeNode:
     """(v - mean(v)) / sqrt(var(v) + eps). It is exactly 0 for equal entries."""
-    return _over_root_mean_square(*deviations(v, xp.sqrt(eps), _SPARE_BITS), eps)
+    # Equal entries are scaled up as far as can be, so their tangents must not take part.
+    is_constant = (xp.amax(xp.indicator(v != xp.amax(v))) == 0) & (eps == 0)
+    moving = xp.where(is_constant, xp.detach(v), v)
+    return _over_root_mean_square(*deviations(moving, xp.sqrt(eps), _SPARE_BITS), eps)
 
 
 @op(scores=ANY, values=ANY)
