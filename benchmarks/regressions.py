@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from benchmarks.measuring import ROOT, Row
 from benchmarks.planted import CONTROLS, REGRESSIONS, Planted
 
-_LONG_VECTOR = "doubled from 32 entries up"
 # Python runs this in each process before anything else.
 _PLANTING = """\
 import os
@@ -52,6 +51,6 @@ def measure() -> Iterator[Row]:
     yield Row(
         "Regressions planted in torch, by the default `tox`",
         "; ".join([result, *(f"misjudged: {name}" for name in missed + alarms)]),
-        "all but the long vector, and none",
-        set(missed) <= {_LONG_VECTOR} and not alarms,
+        "all, and none",
+        not missed and not alarms,
     )

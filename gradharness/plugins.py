@@ -17,6 +17,16 @@ GROUP = "gradharness.backends"
 
 
 @dataclass(frozen=True)
+class TestStyle:
+    """How a framework's own tests are written."""
+
+    imports: str
+    heading: str  # of the class
+    main: str
+    widening: str = ""  # a context within which the name `dtype` may be float64
+
+
+@dataclass(frozen=True)
 class Plugin:
     name: str  # that of its framework's module, if it has one
     backend: str  # MODULE:CLASS
@@ -28,6 +38,7 @@ class Plugin:
     distribution: str = ""  # that registered it; empty for ours
     gradchecks: tuple[str, str] | None = None  # the module of its gradient checks, and ours
     auditor: str = ""  # MODULE:CLASS, with the calls of its own ops
+    tests: TestStyle | None = None
     before_a_check: Callable[[], None] = lambda: None  # the command's, before any import
 
     @property

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def uniform(low: float, high: float, *shape: int) -> Maker:
 
 class TabledAuditor(Auditor):
     table: Sequence[str]  # the first dotted name in each call is its op
-    arrays: Mapping[str, Maker]
+    arrays: ClassVar[Mapping[str, Maker]]
 
     def is_offered(self, op: str) -> bool:
         """Releases of a framework differ in their ops."""

@@ -53,12 +53,12 @@ def report(
 ) -> None:
     """Build the HTML report, a static site, from results files."""
     from gradharness.report.folder import write_folder
-    from gradharness.report.site import build_site
-    from gradharness.results.sources import read_sources
+    from gradharness.report.site import whole_site
+    from gradharness.results.sources import read_runs, read_sources
 
     earlier = read_sources([previous], notify, results) if previous else None
-    later = read_sources(results, notify, [previous] if previous else [])
-    write_folder(out, build_site(later, earlier))
+    later = read_runs(results, notify, [previous] if previous else [])
+    write_folder(out, whole_site(later, earlier))
     echo(f"wrote {format_filename(out / 'index.html')}")
 
 
@@ -75,10 +75,17 @@ def faults(
     top: Annotated[
         int | None, Option(metavar="N", min=1, help="Only the first N: 20, or in JSON all.")
     ] = None,
+    tests: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Confirm the faults, and write a regression test for each."),
+    ] = None,
     form: Form = None,
     as_json: JsonForm = False,
 ) -> None:
-    """Gather findings by cause, and list those that a training run is likeliest to meet first."""
+    """Gather findings by cause, and list those that a training run is likeliest to meet first.
+
+    With --tests this runs the Python code in the results files: give it only files that you trust.
+    """
     from gradharness.results.faults.gather import faults_of
     from gradharness.results.faults.render import RENDERERS
     from gradharness.results.sources import read_sources
@@ -91,12 +98,24 @@ def faults(
     if not any(cell.level for cell in run.cells):
         raise UsageError("no point was judged in these results, so they show no fault")
     every = faults_of(run, level)
+    if tests:
+        _need_arb("--tests")
+        from gradharness.verify.handing_over import write_tests
+
+        told = write_tests(run, every[:top], tests, DEFAULT_TIMEOUT)
     shown = every[: top or (None if form == "json" else _FAULTS_SHOWN)]
     if text := RENDERERS[form](run, shown):
         print(text)
     if form != "json":
         rest = f"; the first {len(shown)} are shown (see --top)" if every[len(shown) :] else ""
         print(plural(len(every), "fault") + rest, file=sys.stdout if form == "text" else sys.stderr)
+    if tests:
+        print(told, file=sys.stdout if form == "text" else sys.stderr)
+
+
+def _need_arb(what: str) -> None:
+    if not find_spec("flint"):
+        raise UsageError(f"{what} needs Arb: pip install 'gradharness[arb]'")
 
 
 def diff(
@@ -135,8 +154,7 @@ def confirm_witnesses(
 
     This runs the Python code in the results files: give it only files that you trust.
     """
-    if not find_spec("flint"):
-        raise UsageError("confirm needs Arb: pip install 'gradharness[arb]'")
+    _need_arb("confirm")
     if not timeout > 0:
         raise UsageError(f"--timeout must be a positive number of seconds, not {timeout:g}")
     from gradharness.exact.spec.catalogue import Catalogue
@@ -144,7 +162,8 @@ def confirm_witnesses(
     from gradharness.verify.confirm import as_document, as_lines, confirm
 
     catalogue, cells = Catalogue(specs or ()), read_sources(results, notify).cells
-    op_names = [catalogue.get(op).name for op in ops or ()]
+    present = {cell.op for cell in cells}
+    op_names = [op if op in present else catalogue.get(op).name for op in ops or ()]
     cells = _narrowed(cells, backend=backends, op=op_names)
     with progress_bar() as progress:
         entries = confirm(cells, catalogue, timeout, progress)

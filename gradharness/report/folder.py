@@ -9,7 +9,7 @@ from gradharness.errors import UsageError
 from gradharness.files import write_atomically
 from gradharness.results.wording import UNWRITABLE
 
-_SUBFOLDERS = ("ops", "badges", "assets")
+_PLACES = ("*", "ops/*", "badges/*", "assets/*", "audits/**/*")
 _PLAIN = re.compile(r"[a-z0-9_]{1,60}")
 _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 
@@ -35,8 +35,8 @@ def write_folder(out: Path, files: Mapping[str, str]) -> None:
                 )
         for name, text in files.items():
             write_atomically(out / name, _mark(name) + UNWRITABLE.sub("\ufffd", text))
-        for folder in (".", *_SUBFOLDERS):
-            for path in list((out / folder).glob("*")):
+        for pattern in _PLACES:
+            for path in list(out.glob(pattern)):
                 name = path.relative_to(out).as_posix()
                 if name not in files and _is_ours(out, name):
                     path.unlink()

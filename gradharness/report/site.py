@@ -1,6 +1,7 @@
 """Every file of the site, by its path."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
@@ -12,6 +13,7 @@ from markupsafe import Markup
 from gradharness.errors import UsageError
 from gradharness.exact.truth import OUTSIDE
 from gradharness.report import cells, fault_list, legend, matrix, op_data, whole_arrays
+from gradharness.report.audits import Audit, audits_in, is_audit
 from gradharness.report.folder import slug
 from gradharness.report.headline import badge_parts, headlines
 from gradharness.report.mathml import typeset
@@ -23,11 +25,27 @@ from gradharness.results.diff import render
 from gradharness.results.diff.compare import HEADINGS, compare
 from gradharness.results.faults.gather import faults_of
 from gradharness.results.faults.render import upstream_report
+from gradharness.results.merge import merge
 from gradharness.results.model import Results, grouped, table
 from gradharness.vocabulary import LEVELS, OUTCOMES
 
 
-def build_site(results: Results, previous: Results | None = None) -> dict[str, str]:
+def whole_site(runs: Sequence[Results], previous: Results | None = None) -> dict[str, str]:
+    """Beside other results, the audits get sites of their own."""
+    others = [run for run in runs if not is_audit(run)]
+    audits = audits_in([*filter(is_audit, runs)]) if others else []
+    main = others or runs
+    site = build_site(merge(main) if len(main) > 1 else main[0], previous, audits)
+    for audit in audits:
+        own = build_site(audit.results, outer="../../")
+        site |= {f"audits/{slug(audit.backend)}/{path}": text for path, text in own.items()}
+    return site
+
+
+def build_site(
+    results: Results, previous: Results | None = None, audits: Sequence[Audit] = (), outer: str = ""
+) -> dict[str, str]:
+    """`outer` leads from an audit's site to the one that holds it."""
     if not results.cells:
         raise UsageError("the results hold no cells, so there is nothing to report")
     # Earlier releases stored these too, though only NaN is admissible there.
@@ -38,6 +56,7 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
     templates = _templates(
         results=results, traps=idioms, comparison=comparison, conditions=conditions
     )
+    templates.globals.update(audits=audits, outer=outer)
 
     def page(template: str, root: str = "", **values: Any) -> str:
         return templates.get_template(template).render(root=root, page=template, **values)
@@ -70,6 +89,8 @@ def build_site(results: Results, previous: Results | None = None) -> dict[str, s
         data=_pack(fault_list.script_data(faults, words)),
     )
     site["traps.html"] = page("traps.html")
+    if audits:
+        site["audits.html"] = page("audits.html")
     if comparison:
         site["changes.html"] = page(
             "changes.html", headings=HEADINGS, diff=render, link_to_shift=cells.link_to_shift

@@ -23,7 +23,13 @@ _DEFAULTS: tuple[object, ...] = ("0.0", {}, 0, "all")
 _CATALOGUE = ""
 
 
+def is_audited(cell: Cell) -> bool:
+    return cell.kind == "native" and cell.impl in ("opinfo", "audit")
+
+
 def _subject(cell: Cell) -> str:
+    if is_audited(cell):
+        return f"the audit of {cell.backend}"
     return "-".join(cell.key[:3]) if cell.kind == "user" else _CATALOGUE
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,7 @@ def region_name(program: Program, code: int, locations: Sequence[str | None]) ->
     return _with_params(name, program.params)
 
 
-def _with_params(place: str, params: Mapping[str, float]) -> str:
+def _with_params(place: str, params: Mapping[str, SupportsFloat]) -> str:
     settings = [f"{key}={repr(float(x)).removesuffix('.0')}" for key, x in params.items()]
     return ";".join([place, *settings])
 

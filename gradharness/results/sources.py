@@ -16,6 +16,13 @@ _MAX_NOTICES = 10
 def read_sources(
     sources: Sequence[Path], notify: Callable[[str], None], others: Sequence[Path] = ()
 ) -> Results:
+    runs = read_runs(sources, notify, others)
+    return merge(runs) if len(runs) > 1 else runs[0]
+
+
+def read_runs(
+    sources: Sequence[Path], notify: Callable[[str], None], others: Sequence[Path] = ()
+) -> list[Results]:
     """`others` are the other side of a comparison, whose cells must not win the merge of this."""
     files = {file.resolve(): file for source in sources for file in _files(source, others)}
     runs = {file: read_results(file) for file in files.values()}
@@ -32,7 +39,7 @@ def read_sources(
         notify(notice)
     if len(notices) > _MAX_NOTICES:
         notify(f"and {len(notices) - _MAX_NOTICES} more pairs of files give the same cells")
-    return merge(list(runs.values())) if len(runs) > 1 else next(iter(runs.values()))
+    return list(runs.values())
 
 
 def _files(source: Path, others: Sequence[Path]) -> list[Path]:

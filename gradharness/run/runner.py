@@ -190,16 +190,20 @@ class Runner:
         if not (auditor := auditor_of(key.backend)) or not auditor.has_long_vectors:
             return
         modes = [mode for mode in modes if mode in lengths.MODES]
-        for params in dict.fromkeys(tuple(x.params.items()) for x in self._programs(key)):
-            for length in long:
-                setting = spec, implementation, dict(params), length, key
-                with watch(key):
-                    cells = list(lengths.long_cells(auditor, *setting, modes))
-                yield from cells
-                if "value" in modes:
-                    yield from self._exact_values(dict(params), length, key._replace(mode="value"))
+        sets = dict.fromkeys(tuple(program.params.items()) for program in self._programs(key))
+        for pairs, length in itertools.product(sets, long):
+            params = {name: float(x) for name, x in pairs}
+            with watch(key):
+                cells = [
+                    *lengths.long_cells(auditor, spec, implementation, params, length, key, modes)
+                ]
+            yield from cells
+            if "value" in modes:
+                yield from self._exact_values(params, length, key._replace(mode="value"), watch)
 
-    def _exact_values(self, params: dict[str, float], length: int, key: CellKey) -> Iterator[Cell]:
+    def _exact_values(
+        self, params: dict[str, float], length: int, key: CellKey, watch: CellWatch
+    ) -> Iterator[Cell]:
         """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
         spec, fmt = self.specs[key.op], FORMATS[key.dtype]
         rows = {name: x[0] for name, x in lengths.example_of(spec, length, key.dtype).items()}
@@ -207,7 +211,13 @@ class Runner:
             (program,) = programs(spec, params, [length])
             point = Witness(to_inputs({k: widen(x) for k, x in rows.items()}), {})
             sample = Sample(spec, program, fmt, self._options, point)
-            trial = Trial(self.backend, self.implementations[key.op, key.impl], key, sample.grader)
+            trial = Trial(
+                self.backend,
+                self.implementations[key.op, key.impl],
+                key,
+                sample.grader,
+                partial(watch, key),
+            )
             yield lengths.placed(fill_cell(Cell(*key), [(trial, sample)], ()), length, params)
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:

@@ -11,6 +11,7 @@ from gradharness.errors import UsageError
 from gradharness.exact.spec.catalogue import Catalogue
 from gradharness.floats import format_named
 from gradharness.options import Options
+from gradharness.results.faults.baselines import RTOL
 from gradharness.results.model import Cell, CellKey, Finding
 from gradharness.results.numbers import from_numbers
 from gradharness.results.wording import describe, heading
@@ -43,8 +44,10 @@ def confirm(
     groups: dict[tuple[str, str], list[Confirmation]] = defaultdict(list)
     for cell in cells:
         faults = [f for f in cell.findings if f.outcome in FAULTS and cell.kind == "native"]
-        for finding in (f for f in faults if not f.culprit):  # a traced op has no spec for Arb
-            catalogue.get(cell.op)  # an unknown op is refused before anything runs
+        # A traced op has no spec for Arb. On whole arrays, differences have taken its place.
+        for finding in (f for f in faults if f.confirmed or not (f.culprit or f.recipe)):
+            if not finding.confirmed:
+                catalogue.get(cell.op)  # an unknown op is refused before anything runs
             groups[cell.backend, cell.device].append(Confirmation(cell, finding))
     done: list[Confirmation] = []
     for (backend, device), group in groups.items():
@@ -53,14 +56,19 @@ def confirm(
         for entry, fault in zip(group, reruns, strict=True):
             cell, entry.skipped = entry.cell, absent
             try:
-                spec, fmt = catalogue.get(cell.op), format_named(cell.dtype)
-                entry.objection = fault or objection(spec, fmt, cell.mode, entry.finding)
+                entry.objection = fault or _objection(catalogue, cell, entry.finding)
             except CannotTell as reason:
                 entry.skipped = absent or str(reason)
             done.append(entry)
             if progress:
                 progress(len(done), sum(map(len, groups.values())), cell.key)
     return done
+
+
+def _objection(catalogue: Catalogue, cell: Cell, finding: Finding) -> str | None:
+    if finding.confirmed:
+        return None
+    return objection(catalogue.get(cell.op), format_named(cell.dtype), cell.mode, finding)
 
 
 def _why_absent(backend: str, device: str) -> str | None:
@@ -79,7 +87,9 @@ def _script(entry: Confirmation) -> Script:
     cell, finding = entry.cell, entry.finding
     kernel = (cell.key, finding.way, [len(x) for x in map(from_numbers, finding.inputs.values())])
     name = "reproducer_" + hashlib.sha256(repr(kernel).encode()).hexdigest()[:12]
-    return Script(finding.reproducer, from_numbers(finding.got or []), name)
+    return Script(
+        finding.reproducer, from_numbers(finding.got or []), name, RTOL * finding.confirmed
+    )
 
 
 def as_document(entries: list[Confirmation]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Script:
     text: str
     claimed: Sequence[float]  # what it should print
     module: str  # scripts of one kernel share a name, by which Warp finds it compiled
+    rtol: float = 0.0  # for a number that was found by another call than the script's
 
 
 def rerun(scripts: Sequence[Script], timeout: float) -> Iterator[str | None]:
@@ -72,7 +73,10 @@ def _mismatch(printed: str, script: Script) -> str | None:
     words = (printed.strip().splitlines() or [""])[-1].split()
     try:
         pairs = zip(map(float, words), script.claimed, strict=True)
-        if all(a == b or (math.isnan(a) and math.isnan(b)) for a, b in list(pairs)):
+        if all(
+            math.isclose(a, b, rel_tol=script.rtol) or (math.isnan(a) and math.isnan(b))
+            for a, b in list(pairs)
+        ):
             return None
     except ValueError:
         pass

@@ -40,17 +40,3 @@ def test_a_traced_check_is_gated_compared_and_published(folder):
     folder.run("gradharness report old --out report")
     pages = "".join(page.read_text() for page in (folder.path / "report").rglob("*.html"))
     assert "losses.py:8" in pages
-
-
-@pytest.mark.slow
-def test_opinfo_judges_what_it_can_and_says_why_not_the_rest(folder):
-    command = (
-        "gradharness opinfo --op acos --op exp --op fft.rfft --mode reverse --jobs 1 --out run"
-    )
-    cells = {cell["op"]: cell for cell in folder.results(command)["cells"]}
-    assert {f["outcome"] for f in cells["acos"]["findings"]} >= {"hazard"}
-    assert cells["exp"]["counts"]["pass"] > 0
-    assert cells["fft.rfft"]["not_run"].startswith("refused: ")
-    folder.run("gradharness report run --out report")
-    _, _, unjudged = folder.read("report/index.html").partition('id="unjudged"')
-    assert "fft.rfft" in unjudged

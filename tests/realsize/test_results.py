@@ -124,3 +124,21 @@ def test_a_large_witness_lies_in_a_file_beside_the_results(tmp_path, monkeypatch
     assert (
         printed_by(finding.reproducer, tmp_path) == "the backward pass wrote over its cotangent\n"
     )
+
+
+@pytest.mark.parametrize("is_opaque", [False, True], ids=["replayed", "differenced"])
+def test_the_map_of_errors_shows_a_dropped_last_block(is_opaque):
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return torch.from_numpy(2 * x.detach().numpy()) if is_opaque else 2 * x
+
+        @staticmethod
+        def backward(ctx, g):
+            return torch.cat([2 * g[:24], 0 * g[24:]])
+
+    x = torch.randn(32, 8, generator=torch.Generator().manual_seed(0))
+    found = faults(Double.apply, like=(x,), fixed=["sizes"])[0].error_map
+    assert found.shape == [32, 8]
+    right = len(found.rows) * 3 // 4
+    assert [set(row) for row in found.rows] == [{"0"}] * right + [{"9"}] * (right // 3)

@@ -201,3 +201,14 @@ def test_cdist_of_many_points_is_0_on_its_diagonal(way):
     exact = np.linalg.norm(points[:, None].astype(float) - points, axis=-1)
     np.testing.assert_allclose(way.value(lambda x: way.safe.cdist(x, x), points), exact, 1e-6)
     assert not way.gradient(lambda x: way.safe.cdist(x, x).diagonal().sum(), points).any()
+
+
+@pytest.mark.parametrize("length", [3, 5000])
+def test_equal_entries_have_no_tangent_in_a_layer_norm_without_eps(length):
+    from gradharness.safe import torch as safe
+
+    tangent = 9 * torch.randn(length, generator=torch.Generator().manual_seed(0))
+    _, found = torch.func.jvp(
+        lambda v: safe.layer_norm(v, eps=0.0), (torch.zeros(length),), (tangent,)
+    )
+    assert not found.any()

@@ -2,7 +2,7 @@
 
 import os
 
-from gradharness.plugins import Plugin
+from gradharness.plugins import Plugin, TestStyle
 
 
 def interpret_triton_without_a_gpu() -> None:
@@ -22,4 +22,9 @@ PLUGIN = Plugin(
     auditor=f"{__name__}.audit.auditor:TorchAuditor",
     gradchecks=("torch.autograd.gradcheck", f"{__name__}.gradcheck"),
     before_a_check=interpret_triton_without_a_gpu,
+    tests=TestStyle(
+        "from torch.testing._internal.common_utils import TestCase, run_tests",
+        "class TestDerivative(TestCase):",
+        "run_tests()",
+    ),
 )

@@ -62,7 +62,8 @@ class Causes:
         # With no cause of its own, a finding at an extreme size takes that of its neighbours.
         for neighbourhood in (_region_of, _extreme_zone_of):
             causes = _shared(causes, found, neighbourhood)
-        return [cause or self._by_place(*each) for cause, each in zip(causes, found, strict=True)]
+        own = [cause or self._by_place(*each) for cause, each in zip(causes, found, strict=True)]
+        return [_unless_an_echo(x, each, own, found) for x, each in zip(own, found, strict=True)]
 
     def _cause(self, cell: Cell, finding: Finding, reverse: Cell | None) -> Cause | None:
         if finding.outcome == "error":
@@ -124,11 +125,26 @@ def _by_culprit(finding: Finding) -> Cause | None:
 
 def _by_recipe(finding: Finding) -> Cause:
     """What was varied parts the causes: a fault at some sizes is not one in some layouts."""
-    kind = f"whole arrays, {table(finding.recipe).get('varied', 'example')}"
+    recipe = table(finding.recipe)
+    varied = recipe.get("varied", "example")
+    is_smooth = varied in ("cotangents", "values") and not recipe.get("edge")
+    kind = f"whole arrays, {'example' if is_smooth else varied}"
     clause = prose(finding.way) or "on whole arrays"
     if blamed := _by_culprit(finding):
         return Cause(f"{kind}, {blamed.kind}", f"{clause}, {blamed.clause}")
     return Cause(kind, clause)
+
+
+def _unless_an_echo(cause: Cause, echo: Found, causes: list[Cause], found: list[Found]) -> Cause:
+    """At a planted edge, a fault shows again that is there without it, or in short vectors."""
+    cell, finding = echo
+    if finding.culprit or not table(finding.recipe).get("edge"):
+        return cause
+    for other, (its_cell, known) in zip(causes, found, strict=True):
+        is_plainer = known.ordinary and not table(known.recipe).get("edge")
+        if its_cell is cell and is_plainer and known.outcome == finding.outcome:
+            return Cause(other.kind, "")
+    return cause
 
 
 def _by_size(cell: Cell, finding: Finding) -> Cause | None:

@@ -83,7 +83,13 @@ def faults_of(results: Results, level: str | None = None) -> list[Fault]:
             stored = options_of(results, own[0]).get("level")
             demanded = demanded_level(own[0].kind, level or (stored if stored in LEVELS else None))
             faults += _of_implementation(own, demanded, note, causes)
-    return sorted(faults, key=lambda f: (f.cell.kind == "idiom", -f.harm, f.cell.key, f.cause))
+    return sorted(faults, key=_rank)
+
+
+def _rank(fault: Fault) -> tuple[object, ...]:
+    """Maintainers act on a fault at ordinary inputs, and seldom on an overflow."""
+    is_remote = not any(finding.ordinary for _, finding in fault.found)
+    return fault.cell.kind == "idiom", is_remote, -fault.harm, fault.cell.key, fault.cause
 
 
 def _of_implementation(

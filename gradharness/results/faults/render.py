@@ -4,9 +4,10 @@ import json
 import re
 from typing import Any
 
+from gradharness.results.conditions import is_audited
 from gradharness.results.faults.gather import Fault
 from gradharness.results.faults.phrases import code, is_of_whole_arrays, source_of_truth
-from gradharness.results.model import FORMAT, Results
+from gradharness.results.model import FORMAT, Results, table
 from gradharness.results.wording import describe, numbers, plain, plural, point, setting, version_of
 
 _CAVEAT = "The term in the title is taken from the op's mathematics, not from the framework's code."
@@ -67,6 +68,8 @@ def _label(text: str) -> str:
 
 
 def _source(results: Results, fault: Fault) -> str:
+    if call := table(fault.witness.recipe).get("call") if is_audited(fault.cell) else None:
+        return str(call)
     if fault.cell.kind == "user":  # its source is a name that only the script defines
         return fault.cell.impl
     own = (n for n in results.implementations if (n.op, n.backend, n.impl) == fault.cell.key[:3])
@@ -88,7 +91,7 @@ def _fault_json(results: Results, fault: Fault) -> dict[str, Any]:
     cell, finding = fault.cell, fault.witness
     witness = {name: getattr(cell, name) for name in ("device", "dtype", "mode", "compiled")}
     of_a_point = ("outcome", "region", "inputs", "params", "got", "expected", "entry")
-    for name in (*of_a_point, "way", "truth", "recipe"):
+    for name in (*of_a_point, "way", "truth", "recipe", "confirmed"):
         witness[name] = getattr(finding, name)
     return {
         **{name: getattr(cell, name) for name in ("op", "backend", "impl", "kind")},

@@ -22,6 +22,7 @@ from gradharness.results.wording import (
     plural,
     undecided,
 )
+from gradharness.safe._formulas import ops_for
 from gradharness.vocabulary import LEVELS, OUTCOMES
 
 _MAX_CELLS = 12
@@ -96,6 +97,7 @@ def _advice(results: Results, verdict: Verdict) -> Iterator[str]:
     if not is_explicable or not (BUILT_IN / f"{cell.op}.toml").is_file():
         return
     has_safe_op = plugins.is_ours(cell.backend) and cell.kind != "safe"
+    has_safe_op = has_safe_op and cell.op in ops_for(cell.backend)
     use = f"use gradharness.safe.{cell.backend}.{cell.op}, or " if has_safe_op else ""
     # A safe op has its own defaults, so only a drop-in can take a native call's place.
     if cell.kind == "native" and (paths := paths_of(cell.op, cell.backend)):

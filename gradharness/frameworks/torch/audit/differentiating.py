@@ -30,7 +30,7 @@ def values(function: Any, arrays: Any, dtype: str) -> Any:
 def reverse_mode(function: Any, arrays: Any, dtype: str, moving: Any, seeds: Any) -> Any:
     args = [native(x, dtype).requires_grad_(k in moving) for k, x in enumerate(arrays)]
     pairs = zip(function(*(x.clone() for x in args)), seeds, strict=True)
-    sum((y * native(seed, dtype)).sum() for y, seed in pairs if seed.any()).backward()
+    torch.autograd.backward([(y * native(seed, dtype)).sum() for y, seed in pairs if seed.any()])
     return [np.zeros(x.shape) if x.grad is None else x.grad.cpu().double().numpy() for x in args]
 
 
