@@ -122,6 +122,11 @@ class Options:
             raise UsageError(f"{flag} needs --baseline FILE")
 
 
+def usual_lengths(is_compiled: object) -> str:
+    """For `run` and the shipped suite. A compiler would take seconds for each length."""
+    return "none" if is_compiled else "few"
+
+
 def _shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):

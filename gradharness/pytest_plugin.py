@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("seed", "The seed of the random search.", type=int, metavar="N")
     add("examples", "How many random points to try.", type=int, metavar="N")
     add("sizes", "Which inputs to judge: all, or ordinary.", metavar="SIZES")
+    add("lengths", "Long vectors and matrices: few, all or none.", metavar="LENGTHS")
     add("timeout", "The limit for one call of an op.", type=float, metavar="SECONDS")
     add("baseline", "Known findings, which become expected failures.", metavar="FILE")
     add("strict-baseline", "Fail where an entry no longer occurs.", action="store_true")

@@ -29,6 +29,7 @@ class OpCall:
     setup: str = ""  # the statements that it needs, beyond the auditor's imports
     # What the setup gives, where to run that for each call would be slow.
     scope: Mapping[str, Any] = field(default_factory=dict)
+    has_spec: bool = False  # then its derivative is that of its value, whatever it detaches
 
 
 class Auditor(ABC):

@@ -45,6 +45,7 @@ def _cells(
         manner = Manner(
             forward_at_edges=True,
             replays=not route,
+            honours_detach=not call.has_spec,
             plants_in=call.moving,
             review=partial(reviewed, checked),
         )

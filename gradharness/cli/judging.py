@@ -9,7 +9,7 @@ from gradharness import plugins
 from gradharness.cli import options as o
 from gradharness.errors import UsageError, within
 from gradharness.floats import FORMATS
-from gradharness.options import Options
+from gradharness.options import Options, usual_lengths
 from gradharness.results.model import Results
 from gradharness.results.numbers import parse_array
 from gradharness.run.progress import progress_bar
@@ -39,9 +39,7 @@ def run(
     **given: Any,
 ) -> None:
     """Certify backends: their own ops, the safe ops and the idioms."""
-    # A compiler would take seconds for each length.
-    lengths = lengths or ("none" if given["compiled"] else "few")
-    _execute(o.options_of(lengths=lengths, **given), as_json)
+    _execute(o.options_of(lengths=lengths or usual_lengths(given["compiled"]), **given), as_json)
 
 
 @o.taking(

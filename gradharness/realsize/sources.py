@@ -46,7 +46,7 @@ class Sources:
                 "its result differs from call to call under one seed: it keeps state, or draws "
                 "from a generator of its own; pass the noise in"
             )
-        self.is_recorded = self._is_replayed = replays and self._can_replay(example, values)
+        self.is_recorded = self.is_replayed = replays and self._can_replay(example, values)
 
     def _plain(self, draw: Draw) -> Draw:
         """Contiguous, unless the layout decides which entries a random mask drops."""
@@ -115,7 +115,7 @@ class Sources:
         if not self._reference and not got.error:  # the spec has no say in what is differentiable
             seeds, seeded = draw.cotangents, got.seeded
             plain = replace(plain, cotangents=lambda k, x: seeds(k, x) if k in seeded else None)
-        if self._is_replayed and (replay := self._source.replay(plain)):
+        if self.is_replayed and (replay := self._source.replay(plain)):
             # The frameworks' factorisations read one triangle, and give a gradient for both.
             symmetric = {k: x for k, x in self._drawer.surfaces.items() if x == "symmetric"}
             truth = Replayed(self._subject, plain, {**symmetric, **curved}, replay)
@@ -127,6 +127,6 @@ class Sources:
                 if truth.centre and (is_trusted or truth.has_sound_rules()):
                     return truth
                 # A custom rule may wrap a search, whose steps have other slopes than its end.
-                self._is_replayed = not got.rules
+                self.is_replayed = not got.rules
         widest = self.widest(dtype)
         return Differenced(self._subject, plain, curved, self._reference, widest, self._steps)

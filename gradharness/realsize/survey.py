@@ -50,6 +50,7 @@ class Manner:
     written_for: str = ""  # the dtype whose precision its constants have; else the example's
     forward_at_edges: bool = False
     replays: bool = True  # a derivative that is taken inside the function cannot be recorded
+    honours_detach: bool = True  # an op that has a spec owes its whole derivative
     plants_in: Collection[str] | None = None  # the only arguments that get edges
     review: Callable[[Recipe, Draw, Flaw], Flaw] | None = None  # a second opinion on a new fault
 
@@ -87,6 +88,7 @@ class ArraySurvey:
                 raise UsageError(f"the function raises at its example: {describe(error)}") from None
         else:
             raise UsageError(f"not run: {next(iter(self._unusable.values()))}")
+        self._sources.is_replayed &= self._manner.honours_detach
         tolerance = Tolerance(rtol=options.rtol, atol=options.atol)
         written_for = FORMATS[self._manner.written_for or drawer.own_dtype]
         standard = Standard(tolerance, written_for, drawer.declared)

@@ -67,9 +67,8 @@ def long_cells(
     ]
     words += [f"{name}={x!r}" for name, x in params.items()]
     setup = f"{implementation.preamble}\n\nop = {implementation.source}"
-    call = OpCall(
-        f"op({', '.join(words)})", arrays, tuple(arrays), setup, {"op": implementation.function}
-    )
+    scope = {"op": implementation.function}
+    call = OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, scope, has_spec=True)
     for cell in judge_call(auditor, call, key, modes, seed=0):
         if cell.mode == "reverse" and cell.not_run:  # and yet it ran on short ones
             cell = replace(cell, counts={"error": 1}, findings=[error_finding(cell.not_run)])

@@ -185,7 +185,12 @@ class Runner:
     def _at_long_lengths(self, key: CellKey, modes: list[str], watch: CellWatch) -> Iterator[Cell]:
         spec, implementation = self.specs[key.op], self.implementations[key.op, key.impl]
         long = lengths.lengths_for(spec, self._options.lengths_in(key.dtype))
-        if not long or implementation.kind not in ("native", "safe") or implementation.lengths:
+        if (
+            self._job.point
+            or not long
+            or implementation.kind not in ("native", "safe")
+            or implementation.lengths
+        ):
             return
         if not (auditor := auditor_of(key.backend)) or not auditor.has_long_vectors:
             return

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from gradharness.errors import UsageError, choose
-from gradharness.options import Options
+from gradharness.options import Options, usual_lengths
 from gradharness.results.gate.case import Case, case_of
 from gradharness.results.model import CellKey
 from gradharness.run.executor import Executor
@@ -14,14 +14,16 @@ from gradharness.vocabulary import ORDER
 # Each means what the option of that name means to `gradharness run`.
 OPTIONS = (
     *("backend", "op", "impl", "dtype", "mode", "device", "specs", "compiled", "level", "seed"),
-    *("examples", "sizes", "timeout", "baseline", "strict_baseline"),
+    *("examples", "sizes", "lengths", "timeout", "baseline", "strict_baseline"),
 )
 
 
 class Cases:
     def __init__(self, given: Mapping[str, Any], shares_work: bool = False) -> None:
         """`shares_work` says that other processes run some of the selected cells."""
-        options = Options.given(**{choose("option", name, OPTIONS): given[name] for name in given})
+        chosen = {choose("option", name, OPTIONS): given[name] for name in given}
+        chosen["lengths"] = given.get("lengths") or usual_lengths(given.get("compiled"))
+        options = Options.given(**chosen)
         # A test may change the working directory before the workers start.
         self._executor = Executor(replace(options, specs=tuple(p.resolve() for p in options.specs)))
         self._strict, self._shares_work = options.strict_baseline, shares_work

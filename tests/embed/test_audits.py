@@ -84,7 +84,7 @@ def test_an_op_that_is_wrong_from_32_entries_up_fails_a_run(folder, body, mode):
     folder.write("site/sitecustomize.py", PLANTED.format(name="log_softmax", body=body))
     command = (
         f"gradharness run --backend torch --impl native --op log_softmax --dtype float32 "
-        f"--mode {mode} --sizes ordinary --examples 0 --jobs 1"
+        f"--mode {mode} --sizes ordinary --examples 0 --jobs 1 --device cpu"
     )
     (cell,) = folder.results(command, 1)["cells"]
     assert any(re.search(r"@n=33$", x["region"]) for x in cell["findings"])
