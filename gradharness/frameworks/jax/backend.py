@@ -107,6 +107,11 @@ class JaxBackend(TabledBackend):
             self._derivatives[key] = derivatives, form, detached
         return self._derivatives[key]
 
+    def forget_programs(self) -> None:
+        """In a worker, once there are too many."""
+        if self._programs and self._programs.are_too_many:
+            self._programs.clear()
+
     def _limit_memory(self, call: Call) -> None:
         kind = (*running.identity_of(call), call.compiled, call.mode)
         if kind in self._kinds_of_call:

@@ -2,11 +2,12 @@
 
 import pkgutil
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gradharness.audit.tables import Maker, TabledAuditor, uniform
+from gradharness.backends import registry
 from gradharness.frameworks.jax import derivatives
 from gradharness.frameworks.jax.audit import differentiating, table
 from gradharness.realsize.numbers import Array
@@ -54,4 +55,6 @@ class JaxAuditor(TabledAuditor):
         return True
 
     def subject(self, request: Request) -> Subject:
+        backend: Any = registry.load(self.backend)
+        backend.forget_programs()
         return super().subject(replace(request, op_by_op=not request.compiled))
