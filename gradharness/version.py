@@ -1,3 +1,3 @@
 """The package's version, where any part may read it."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

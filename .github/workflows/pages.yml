@@ -1,4 +1,4 @@
-# Certifies the backends and publishes the report. docs/report.md explains the settings it needs.
+# Certifies the backends and publishes the report. docs/framework-ci.md explains the settings it needs.
 name: Report
 
 on:

@@ -3,42 +3,92 @@
 import contextlib
 import io
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gradharness.audit.auditor import executed
 from gradharness.audit.scripts import Checked
+from gradharness.floats import FORMATS, Format
+from gradharness.realsize.drawing import generator
 from gradharness.realsize.findings import to_show
 from gradharness.realsize.flaws import Flaw
+from gradharness.realsize.numbers import is_floating, largest, signed
 from gradharness.realsize.recipe import Recipe
+from gradharness.realsize.rule import LARGEST_SHARE, SPREADS, are_alike
 from gradharness.realsize.subject import Draw
 from gradharness.results.faults.baselines import lies_outside
 
+_PAIRS = 3
+Script = dict[str, Any]  # what one defines
+
 
 def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
-    """Where plain differences show no slope, a NaN is a hazard and a number cannot be judged."""
+    """Where no one answer is shown to be owed, a NaN is a hazard and a number is not judged."""
     if flaw.outcome not in ("wrong", "nonfinite"):
         return flaw
     flaw.locate()
-    script = checked.script(draw, to_show(recipe, flaw), with_setup=not checked.call.scope)
-    if not script:
+    if not (text := checked.script(draw, to_show(recipe, flaw), not checked.call.scope)):
         return flaw
     try:
-        is_shown = shows_a_fault(script, checked.call.scope)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            script = executed(text, checked.call.scope)
+        got = float(printed.getvalue().split()[-1])
+        doubt = _doubt(script, got, FORMATS[checked.dtype])
     except Exception:  # as where the op has no float64, and so no baseline
         return flaw
-    if is_shown:
-        return replace(flaw, is_confirmed=True)
+    if not doubt:
+        return replace(flaw, got=got, is_confirmed=True)
     if flaw.outcome == "nonfinite":
-        return replace(flaw, outcome="hazard", expected=None)
-    return replace(flaw, outcome="unspecified", message="plain differences do not bear it out")
+        return replace(flaw, outcome="hazard", expected=None, message=doubt)
+    return replace(flaw, outcome="unspecified", message=doubt)
 
 
-def shows_a_fault(script: str, given: Mapping[str, Any]) -> bool:
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        scope = executed(script, given)
-    bounds = [x for x in scope["baseline"]() if math.isfinite(x)]
-    got = float(printed.getvalue().split()[-1])
+def _doubt(script: Script, got: float, fmt: Format) -> str:
+    bounds = [x for x in script["baseline"]() if math.isfinite(x)]
     # At the domain's end one side shows that a slope exists, but not which ones are allowed.
-    return len(bounds) >= (2 if math.isfinite(got) else 1) and lies_outside(got, bounds)
+    if len(bounds) < (2 if math.isfinite(got) else 1) or not lies_outside(got, bounds):
+        return "plain differences do not bear it out"
+    if _is_reordered(script, fmt):
+        return "its results come in another order or sign in float64"
+    if math.isfinite(got):
+        error = min(abs(got - x) for x in bounds)
+    elif math.isfinite(script["answer"]("float64")):
+        error = max(map(abs, bounds))
+    else:  # a NaN in float64 too is wrong however the slopes around it differ
+        return ""
+    is_unsteady = SPREADS * _spread(script, fmt) > error > 0
+    return "the point is ill-conditioned, or lies on a kink" if is_unsteady else ""
+
+
+def _spread(script: Script, fmt: Format) -> float:
+    """Of the answers in float64, with each entry moved by the rounding of its array's largest."""
+    arrays, answers = script["ARRAYS"], []
+    for pair in range(_PAIRS):
+        random = generator(0, "spread", pair)
+        noise = [
+            4 * fmt.eps * (largest(x) or 1) * signed(random, x) if is_floating(x) else None
+            for x in arrays
+        ]
+        for sign in (1, -1):
+            pairs = zip(arrays, noise, strict=True)
+            script["ARRAYS"] = [x if d is None else np.asarray(x + sign * d) for x, d in pairs]
+            with contextlib.suppress(Exception):
+                answers.append(script["answer"]("float64"))
+    script["ARRAYS"] = arrays
+    finite = [x for x in answers if math.isfinite(x)]
+    return float(np.ptp(finite)) if finite else 0.0
+
+
+def _is_reordered(script: Script, fmt: Format) -> bool:
+    """As eigenvalues may be, and then no entry can be held against its namesake."""
+    own, wide = (
+        {
+            str(k): x
+            for k, x in enumerate(script["values"](script["plain"], script["ARRAYS"], dtype))
+        }
+        for dtype in (fmt.name, "float64")
+    )
+    first, second = ({k: np.sort(np.abs(x), None) for k, x in each.items()} for each in (own, wide))
+    return not are_alike(own, wide, LARGEST_SHARE) and are_alike(first, second, LARGEST_SHARE / 10)

@@ -1,6 +1,7 @@
 """One call of a framework's op: in each mode, at its sample and with edges planted in it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -21,26 +22,35 @@ from gradharness.results.model import Cell, CellKey, Finding
 _FIXED = ("sizes", "layouts", "integers")
 ROUTES = ("reverse", "forward")
 
+Timing = Callable[[], AbstractContextManager[object]]  # around the calls for one input
+
 
 def judge_call(
-    auditor: Auditor, call: OpCall, key: CellKey, modes: Collection[str], seed: int
+    auditor: Auditor, call: OpCall, key: CellKey, modes: Collection[str], seed: int, watch: Timing
 ) -> Iterator[Cell]:
     """The key's cell in each mode."""
     if first := [mode for mode in modes if mode != "second"]:
-        yield from _cells(auditor, call, key, first, seed, "")
+        yield from _cells(auditor, call, key, first, seed, "", watch)
     if "second" in modes:
         yield together(
             as_second(cell, route)
             for route in ROUTES
-            for cell in _cells(auditor, call, key, ROUTES, seed, route)
+            for cell in _cells(auditor, call, key, ROUTES, seed, route, watch)
         )
 
 
 def _cells(
-    auditor: Auditor, call: OpCall, key: CellKey, modes: Collection[str], seed: int, route: str
+    auditor: Auditor,
+    call: OpCall,
+    key: CellKey,
+    modes: Collection[str],
+    seed: int,
+    route: str,
+    watch: Timing,
 ) -> list[Cell]:
     try:
-        subject = _subject(auditor, call, key, route)
+        with watch():
+            subject = _subject(auditor, call, key, route)
         checked = Checked(auditor, call, subject, key.dtype, key.compiled, route)
         manner = Manner(
             forward_at_edges=True,
@@ -50,7 +60,7 @@ def _cells(
             review=partial(reviewed, checked),
         )
         survey = ArraySurvey(subject, None, Options(seed=seed, fixed=_FIXED), {}, manner)
-        cells = list(surveyed(survey, key, modes, checked.script))
+        cells = list(surveyed(survey, key, modes, checked.script, watch=watch))
     except Exception as error:
         why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
         return [Cell(*key._replace(mode=mode), not_run=why) for mode in modes]

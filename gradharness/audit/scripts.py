@@ -17,6 +17,7 @@ import numpy as np
 
 from gradharness.audit import slopes
 from gradharness.audit.auditor import Auditor, OpCall
+from gradharness.realsize.drawing import Planted
 from gradharness.realsize.forward import tangents_for
 from gradharness.realsize.numbers import Array, is_floating, wide
 from gradharness.realsize.subject import Draw, Subject
@@ -41,6 +42,15 @@ def baseline():
     directions[{place}] = np.zeros(ARRAYS[{place}].shape)
     directions[{place}].flat[{index}] = 1
     return one_sided(lambda arrays: values(plain, arrays, "float64"), ARRAYS, directions, SEEDS)
+""",
+    "ties": """
+def answer(dtype):
+    gradients = {taking}(checked, ARRAYS, dtype, MOVING, SEEDS)
+    return float(sum((gradients[k] * d).sum() for k, d in enumerate(TIED) if d is not None))
+
+
+def baseline():
+    return one_sided(lambda arrays: values(plain, arrays, "float64"), ARRAYS, TIED, SEEDS)
 """,
     "forward": """
 def answer(dtype):
@@ -69,7 +79,8 @@ class Checked:
     def script(self, draw: Draw, shown: dict[str, Any], with_setup: bool = True) -> str:
         """Empty for a flaw that has no one number."""
         mode, array, index = shown["mode"], shown["array"], shown["index"]
-        if index is None or shown["again"]:
+        tied = draw.together if isinstance(draw, Planted) and index is None else {}
+        if (index is None and not tied) or shown["again"]:
             return ""
         auditor, names = self.auditor, list(draw.arrays)
         results = self.subject.values(draw)
@@ -88,9 +99,12 @@ class Checked:
             _listed("ARRAYS", [*draw.arrays.values()], names),
             "" if mode == "value" else f"MOVING = {moving}",
             "" if mode == "value" else self._seeds(draw, mode, results),
+            _listed("TIED", [tied.get(name) for name in names], names) if tied else "",
             *map(_quoted, helpers),
             self._binding(),
-            _ENDINGS[mode].format(taking=taking.__name__, place=place, index=index),
+            _ENDINGS["ties" if tied else mode].format(
+                taking=taking.__name__, place=place, index=index
+            ),
             f'print(answer("{self.dtype}"))',
         ]
         return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"

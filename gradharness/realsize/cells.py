@@ -1,7 +1,8 @@
 """From a survey of whole arrays to cells."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from gradharness.realsize.findings import Scripter, findings_of
@@ -20,10 +21,11 @@ def surveyed(
     modes: Collection[str],
     script: Scripter,
     whole: Culprit | None = None,
+    watch: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Iterator[Cell]:
     """The key's cell in each mode. Without `whole`, no line is blamed."""
     tally = ArrayTally()
-    for _ in survey.run(key.dtype, modes, True, tally):
+    for _ in survey.run(key.dtype, modes, True, tally, watch):
         pass
     for mode in modes:
         yield cell_of(survey, tally, key._replace(mode=mode), script, whole)

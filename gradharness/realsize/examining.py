@@ -57,6 +57,10 @@ class Examiner:
             if recipe.is_example:
                 raise
             return Examined(is_rejected=True)
+        if mismatch and not (recipe.is_example or self._reference or self._subject.is_compiled):
+            return Examined(
+                is_rejected=True
+            )  # its shapes turn on its numbers, and the truth's differ
         if mismatch:
             return _with_error(replace(found, truth=truth.name), mismatch)
         found.truth, found.outcomes = truth.name, {"value": "pass", "reverse": "pass"}

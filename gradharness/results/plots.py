@@ -1,7 +1,23 @@
-"""What a results file keeps of a cell's points for the report's plots.
+"""What a results file keeps of a `reverse` cell's points for the report's plots: about 2 kB.
 
-This is a stored format, described in docs/contributing/plot-data.md:
-change `VERSION` with its meaning.
+This is a stored format: change `VERSION` with its meaning. The report leaves out a plot that is
+malformed or of another version. `plot` is of the first parameter set, and `more_plots` of the rest.
+
+    params    the parameter set
+    profiles  for each axis: `along`, the arguments that it is `of`, and a letter for each bin in
+              `outcomes` (of all lengths) and in `ulps` (of one length)
+    samples   the worst point in each of up to 40 stretches of the first axis
+    curve     for one number: even points with |x| <= 7, and both sides of the largest steps
+    map       for two numbers `of`: `outcomes` row by row, the first across and the second up
+
+A point's place `along` an axis is its signed `value`, for one number; the largest `size`, for
+several; the `length` furthest from 1, for vectors; or for two vectors or a unit quaternion the
+`angle`, as tan(θ/2), where only pairs with lengths from 1/64 to 64 count.
+
+Bins are 0, the sizes between the powers of two in `bin_edges` or `map_edges`, and infinity. A
+signed axis has their mirror image first. `.` is an empty bin, and a digit is the worst `Outcome`.
+A point is `place,true,observed,outcome`, to three digits, of the Jacobian's entry that is furthest
+off. A pass that reads like the truth is `place,true`.
 """
 
 import string

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from gradharness.audit.auditor import Auditor, OpCall, auditor_of
@@ -183,9 +184,8 @@ def _audit_here(watch: CellWatch, task: AuditTask, start: int) -> Iterator[Any]:
         if isinstance(call, str):
             yield place, _part([Cell(*key, not_run=call) for key in task.keys])
             continue
-        with watch(first):
-            cells = list(judge_call(auditor, call, first, modes, options.seed))
-        yield place, _part(cells)
+        cells = judge_call(auditor, call, first, modes, options.seed, partial(watch, first))
+        yield place, _part(list(cells))
 
 
 def _spread(calls: Sequence[OpCall | str], most: int | None) -> list[tuple[int, OpCall | str]]:
@@ -194,7 +194,12 @@ def _spread(calls: Sequence[OpCall | str], most: int | None) -> list[tuple[int, 
     if most is None or len(every) <= most:
         return every
     sound = [(k, x) for k, x in every if isinstance(x, OpCall)]
-    roomy = [(k, x) for k, x in sound if max(x.arrays[name].size for name in x.moving) > 2]
+    roomy = [(k, x) for k, x in sound if _has_room(x)]
     pool = roomy or sound or every
     places = {(2 * k + 1) * len(pool) // (2 * most) for k in range(most)}
     return [pool[k] for k in sorted(places)]
+
+
+def _has_room(call: OpCall) -> bool:
+    sizes = {name: array.size for name, array in call.arrays.items()}
+    return all(sizes.values()) and any(sizes[name] > 2 for name in call.moving)

@@ -2,23 +2,30 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradharness.audit.auditor import Auditor, OpCall
+from gradharness.audit.auditor import OpCall, auditor_of
 from gradharness.audit.judging import judge_call
-from gradharness.backends.base import Implementation
+from gradharness.backends.base import Backend, Implementation
+from gradharness.exact.expr.library import MAX_LENGTH
 from gradharness.exact.spaces.matrix import Matrix
 from gradharness.exact.spec.model import Argument, Spec
-from gradharness.floats import FORMATS
+from gradharness.exact.spec.variants import programs
+from gradharness.floats import FORMATS, widen
+from gradharness.options import Options
 from gradharness.realsize.drawing import generator
-from gradharness.realsize.numbers import Array
+from gradharness.realsize.numbers import Array, Arrays
 from gradharness.results.findings import error_finding, is_fault
-from gradharness.results.model import Cell, CellKey
+from gradharness.results.model import Cell, CellKey, Witness
+from gradharness.results.numbers import to_inputs
 from gradharness.results.regions import with_length
+from gradharness.run.cell import fill_cell
+from gradharness.run.sample import Sample
+from gradharness.run.trial import Trial, Watch
 
-MODES = ("value", "reverse", "forward")
+_MODES = ("value", "reverse", "forward")
 _MOST_ENTRIES = 65 * 65
 _ROWS = 2  # the edges go into the last
 
@@ -50,33 +57,54 @@ def _rows(arg: Argument, length: int) -> Array:
     return np.round(numbers * 4096) / 4096  # which keeps a script short
 
 
-def long_cells(
-    auditor: Auditor,
-    spec: Spec,
-    implementation: Implementation,
-    params: Mapping[str, float],
-    length: int,
-    key: CellKey,
-    modes: Collection[str],
-) -> Iterator[Cell]:
-    arrays = example_of(spec, length, key.dtype)
-    # A symmetric argument is read from one triangle, and its gradient is given for both.
-    words = [
-        x.name if x.kind is Matrix or len(x.axes) < 2 else f"({x.name} + {x.name}.mT) / 2"
-        for x in spec.args
-    ]
-    words += [f"{name}={x!r}" for name, x in params.items()]
-    setup = f"{implementation.preamble}\n\nop = {implementation.source}"
-    scope = {"op": implementation.function}
-    call = OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, scope, has_spec=True)
-    for cell in judge_call(auditor, call, key, modes, seed=0):
-        if cell.mode == "reverse" and cell.not_run:  # and yet it ran on short ones
-            cell = replace(cell, counts={"error": 1}, findings=[error_finding(cell.not_run)])
-        yield placed(cell, length, params)
+@dataclass
+class LongArrays:
+    """Of one implementation, at one set of parameters."""
+
+    backend: Backend
+    options: Options
+    spec: Spec
+    implementation: Implementation
+    params: dict[str, float]
+    watch: Watch
+
+    def cells(self, keys: list[CellKey]) -> Iterator[Cell]:
+        """A part for each length, of cells that differ in their modes."""
+        key, modes = keys[0], [key.mode for key in keys if key.mode in _MODES]
+        lengths = lengths_for(self.spec, self.options.lengths_in(key.dtype)) if modes else []
+        auditor = auditor_of(key.backend) if lengths else None
+        for length in lengths if auditor and auditor.has_long_vectors else ():
+            assert auditor
+            arrays = example_of(self.spec, length, key.dtype)
+            cells = list(judge_call(auditor, self._call(arrays), key, modes, 0, self.watch))
+            if "value" in modes and all(x[0].size <= MAX_LENGTH for x in arrays.values()):
+                cells.append(self._by_the_spec(arrays, length, key._replace(mode="value")))
+            yield from (_placed(cell, length, self.params) for cell in cells)
+
+    def _call(self, arrays: Arrays) -> OpCall:
+        """A symmetric argument is read from one triangle, and its gradient is given for both."""
+        own = self.implementation
+        words = [
+            x.name if x.kind is Matrix or len(x.axes) < 2 else f"({x.name} + {x.name}.mT) / 2"
+            for x in self.spec.args
+        ]
+        words += [f"{name}={x!r}" for name, x in self.params.items()]
+        setup, scope = f"{own.preamble}\n\nop = {own.source}", {"op": own.function}
+        return OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, scope, has_spec=True)
+
+    def _by_the_spec(self, arrays: Arrays, length: int, key: CellKey) -> Cell:
+        """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
+        (program,) = programs(self.spec, self.params, [length])
+        point = Witness(to_inputs({name: widen(x[0]) for name, x in arrays.items()}), {})
+        sample = Sample(self.spec, program, FORMATS[key.dtype], self.options, point)
+        trial = Trial(self.backend, self.implementation, key, sample.grader, self.watch)
+        return fill_cell(Cell(*key), [(trial, sample)], ())
 
 
-def placed(cell: Cell, length: int, params: Mapping[str, float]) -> Cell:
+def _placed(cell: Cell, length: int, params: Mapping[str, float]) -> Cell:
     """Its rounding is not listed, since the exact truth says more of that."""
+    if cell.mode == "reverse" and cell.not_run:  # and yet it ran on short ones
+        cell = replace(cell, counts={"error": 1}, findings=[error_finding(cell.not_run)])
     findings = [
         replace(x, region=with_length(x.region, length, params), width=None)
         for x in cell.findings

@@ -9,29 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from gradharness.audit.auditor import auditor_of
 from gradharness.backends.base import Backend, Implementation
 from gradharness.errors import UsageError
-from gradharness.exact.expr.library import MAX_LENGTH
 from gradharness.exact.program.model import Program
 from gradharness.exact.spaces.vector import Complex
 from gradharness.exact.spec.model import USUAL_LENGTH, Spec
 from gradharness.exact.spec.variants import programs
-from gradharness.floats import FORMATS, widen
+from gradharness.floats import FORMATS
 from gradharness.judge.grader import Grader
 from gradharness.options import Options
 from gradharness.realsize.cells import together
 from gradharness.results.baseline.model import Row
 from gradharness.results.model import Cell, CellKey, ImplementationNote, Witness
 from gradharness.results.not_run import OTHER_PARAMETERS, no_device
-from gradharness.results.numbers import to_array, to_inputs
-from gradharness.run import lengths
+from gradharness.results.numbers import to_array
+from gradharness.run.batches import mixed_cotangents
 from gradharness.run.cell import fill_cell
+from gradharness.run.lengths import LongArrays
 from gradharness.run.limits import refuse_large
 from gradharness.run.progress import Advance
 from gradharness.run.sample import Sample
 from gradharness.run.selection import chosen_specs, is_in_brief, own_params
-from gradharness.run.trial import Trial
+from gradharness.run.trial import Trial, Watch
 from gradharness.vocabulary import DEVICES, MODES, ORDER
 
 CellWatch = Callable[[CellKey | None], AbstractContextManager[object]]
@@ -172,58 +171,31 @@ class Runner:
             try:
                 for key in own:
                     cell = self._cell(key, samples, watch)
-                    if cell.level and key.mode in lengths.MODES and key not in long:
-                        modes = [x.mode for x in own if x._replace(mode=key.mode) == key]
-                        long |= {key._replace(mode=mode): [] for mode in modes}
-                        for part in self._at_long_lengths(key, modes, watch):
-                            long[part.key].append(part)
+                    if cell.level and key not in long and not self._job.point:
+                        alike = [x for x in own if x._replace(mode=key.mode) == key]
+                        parts = list(self._on_whole_arrays(alike, samples, partial(watch, key)))
+                        long |= {x: [part for part in parts if part.key == x] for x in alike}
                     yield together([cell, *long[key]]) if cell.level and long.get(key) else cell
             finally:
                 for sample in samples.values():
                     sample.grader.save()
 
-    def _at_long_lengths(self, key: CellKey, modes: list[str], watch: CellWatch) -> Iterator[Cell]:
-        spec, implementation = self.specs[key.op], self.implementations[key.op, key.impl]
-        long = lengths.lengths_for(spec, self._options.lengths_in(key.dtype))
-        if (
-            self._job.point
-            or not long
-            or implementation.kind not in ("native", "safe")
-            or implementation.lengths
-        ):
-            return
-        if not (auditor := auditor_of(key.backend)) or not auditor.has_long_vectors:
-            return
-        modes = [mode for mode in modes if mode in lengths.MODES]
-        sets = dict.fromkeys(tuple(program.params.items()) for program in self._programs(key))
-        for pairs, length in itertools.product(sets, long):
-            params = {name: float(x) for name, x in pairs}
-            with watch(key):
-                cells = [
-                    *lengths.long_cells(auditor, spec, implementation, params, length, key, modes)
-                ]
-            yield from cells
-            if "value" in modes:
-                yield from self._exact_values(params, length, key._replace(mode="value"), watch)
-
-    def _exact_values(
-        self, params: dict[str, float], length: int, key: CellKey, watch: CellWatch
+    def _on_whole_arrays(
+        self, keys: list[CellKey], samples: dict[str, Sample], watch: Watch
     ) -> Iterator[Cell]:
-        """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
-        spec, fmt = self.specs[key.op], FORMATS[key.dtype]
-        rows = {name: x[0] for name, x in lengths.example_of(spec, length, key.dtype).items()}
-        if all(x.size <= MAX_LENGTH for x in rows.values()):
-            (program,) = programs(spec, params, [length])
-            point = Witness(to_inputs({k: widen(x) for k, x in rows.items()}), {})
-            sample = Sample(spec, program, fmt, self._options, point)
-            trial = Trial(
-                self.backend,
-                self.implementations[key.op, key.impl],
-                key,
-                sample.grader,
-                partial(watch, key),
-            )
-            yield lengths.placed(fill_cell(Cell(*key), [(trial, sample)], ()), length, params)
+        """Further parts of the cells of one implementation, which differ in their modes."""
+        key = keys[0]._replace(mode="reverse")
+        spec, own = self.specs[key.op], self.implementations[key.op, key.impl]
+        if own.kind == "user":
+            if key in keys and not (own.one_sample or key.compiled):
+                yield from mixed_cotangents(own, next(iter(samples.values())), key, watch)
+        elif own.kind != "idiom" and not own.lengths:
+            sets = dict.fromkeys(tuple(program.params.items()) for program in self._programs(key))
+            for pairs in sets:
+                params = {name: float(x) for name, x in pairs}
+                yield from LongArrays(self.backend, self._options, spec, own, params, watch).cells(
+                    keys
+                )
 
     def _cell(self, key: CellKey, samples: dict[str, Sample], watch: CellWatch) -> Cell:
         implementation = self.implementations[key.op, key.impl]

@@ -124,3 +124,19 @@ def test_a_result_of_the_wrong_kind_is_an_error_with_its_cause(function, cause):
 def test_a_wrong_call_is_refused_with_its_cause(spec, options, message):
     with pytest.raises(UsageError, match=message):
         gradharness.check(torch.abs, spec, **options)
+
+
+@pytest.mark.parametrize("mix", [lambda g: g[:1], lambda g: g.flip(0)], ids=["first", "reversed"])
+def test_a_rule_that_mixes_the_cotangents_of_a_batch_is_wrong(mix):
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, g):
+            return (mix(g) if g.ndim else g) * ctx.saved_tensors[0].cos()
+
+    with pytest.raises(AssertionError, match="mixes the cotangents of a batch"):
+        gradharness.assert_conforms(Sine, "sin", **QUICK)

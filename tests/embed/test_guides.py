@@ -80,6 +80,13 @@ def test_the_guide_to_a_frameworks_ci(folder):
 
 
 @pytest.mark.slow
+def test_the_guide_to_replacing_gradcheck(folder):
+    failing, adopted = follow("gradcheck.md", folder)
+    assert "sqrt at test_lengths.py:8" in failing
+    assert "1 added" in adopted
+
+
+@pytest.mark.slow
 def test_the_guide_to_faults(folder):
     assert "```python" in follow("faults.md", folder)[-1]
 

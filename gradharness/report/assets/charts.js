@@ -1,4 +1,4 @@
-// The four kinds of chart, as SVG. docs/contributing/plot-data.md describes the data that they draw.
+// The four kinds of chart, as SVG. results/plots.py describes the data that they draw.
 "use strict";
 
 const readNumber = (text) => Number(text.replace("inf", "Infinity"));

@@ -98,7 +98,8 @@ class Shaped:
             except Exception as error:
                 # This raises in its turn if the fault is in the forward pass.
                 step, self._has_vjp = self.as_step(self._own.forward(arrays), [], reading), False
-                step.error = NotRun(describe(error)) if _NO_RULE.search(str(error)) else error
+                is_missing = isinstance(error, NotImplementedError) or _NO_RULE.search(str(error))
+                step.error = NotRun(describe(error)) if is_missing else error
                 return step
             if (
                 twice and step.rules
