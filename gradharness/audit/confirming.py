@@ -29,17 +29,18 @@ def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     if flaw.outcome not in ("wrong", "nonfinite"):
         return flaw
     flaw.locate()
-    if not (text := checked.script(draw, to_show(recipe, flaw), not checked.call.scope)):
+    text, arrays = checked.written(draw, to_show(recipe, flaw), not checked.call.scope)
+    if not text:
         return flaw
     try:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
-            script = executed(text, checked.call.scope)
+            script = executed(text, {**checked.call.scope, **arrays})
         got = float(printed.getvalue().split()[-1])
         doubt = _doubt(script, got, FORMATS[checked.dtype])
     except Exception:  # as where the op has no float64, and so no baseline
         return flaw
     if not doubt:
-        return replace(flaw, got=got, is_confirmed=True)
+        return replace(flaw, got=got, is_confirmed=not arrays)  # or nobody could run it again
     if flaw.outcome == "nonfinite":
         return replace(flaw, outcome="hazard", expected=None, message=doubt)
     return replace(flaw, outcome="unspecified", message=doubt)

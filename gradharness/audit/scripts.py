@@ -19,10 +19,11 @@ from gradharness.audit import slopes
 from gradharness.audit.auditor import Auditor, OpCall
 from gradharness.realsize.drawing import Planted
 from gradharness.realsize.forward import tangents_for
-from gradharness.realsize.numbers import Array, is_floating, wide
+from gradharness.realsize.numbers import Array, Arrays, is_floating, wide
 from gradharness.realsize.subject import Draw, Subject
 from gradharness.realsize.surfaces import surface_of
 
+_MOST_NUMBERS = 50_000  # that are written out
 _ENDINGS = {
     "value": """
 def answer(dtype):
@@ -76,12 +77,18 @@ class Checked:
     compiled: bool
     route: str = ""
 
-    def script(self, draw: Draw, shown: dict[str, Any], with_setup: bool = True) -> str:
-        """Empty for a flaw that has no one number."""
+    def script(self, draw: Draw, shown: dict[str, Any]) -> str:
+        text, lacking = self.written(draw, shown, with_setup=True)
+        return f"# Its arrays are too large to keep: {self.call.expression}\n" if lacking else text
+
+    def written(
+        self, draw: Draw, shown: dict[str, Any], with_setup: bool
+    ) -> tuple[str, dict[str, Any]]:
+        """The text, which is empty for a flaw that has no one number, and the arrays that it lacks."""
         mode, array, index = shown["mode"], shown["array"], shown["index"]
         tied = draw.together if isinstance(draw, Planted) and index is None else {}
         if (index is None and not tied) or shown["again"]:
-            return ""
+            return "", {}
         auditor, names = self.auditor, list(draw.arrays)
         results = self.subject.values(draw)
         place = (names if mode == "reverse" else list(results)).index(array)
@@ -91,15 +98,17 @@ class Checked:
         taking = getattr(own, f"{mode}_over_{self.route}", getattr(own, f"{mode}_mode", own.values))
         helpers += [] if mode == "value" else [taking, slopes.one_sided]
         helpers += [getattr(auditor.derivatives, self.route)] if self.route else []
+        data = {"ARRAYS": {k: wide(x) if is_floating(x) else x for k, x in draw.arrays.items()}}
+        data |= {} if mode == "value" else {"SEEDS": self._seeds(draw, mode, results)}
+        data |= {"TIED": {name: tied.get(name) for name in names}} if tied else {}
+        is_large = sum(x.size for x in (*draw.arrays.values(), *results.values())) > _MOST_NUMBERS
         parts = [
             f"from functools import partial\n\nimport numpy as np\n{auditor.imports}\n",
             self.call.setup if with_setup else "",
             auditor.definition(self.call),
             f'DEVICE = "{self.subject.device}"',
-            _listed("ARRAYS", [*draw.arrays.values()], names),
             "" if mode == "value" else f"MOVING = {moving}",
-            "" if mode == "value" else self._seeds(draw, mode, results),
-            _listed("TIED", [tied.get(name) for name in names], names) if tied else "",
+            *(_listed(name, arrays) for name, arrays in data.items() if not is_large),
             *map(_quoted, helpers),
             self._binding(),
             _ENDINGS["ties" if tied else mode].format(
@@ -107,7 +116,8 @@ class Checked:
             ),
             f'print(answer("{self.dtype}"))',
         ]
-        return "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+        text = "\n\n\n".join(part.strip("\n") for part in parts if part) + "\n"
+        return text, {name: list(arrays.values()) for name, arrays in data.items() if is_large}
 
     def _binding(self) -> str:
         plain, call = "partial(floats, function)", self.call
@@ -117,18 +127,16 @@ class Checked:
         checked = f"{self.auditor.compiler}(plain)" if self.compiled else "plain"
         return f"plain = {plain}\nchecked = {checked}"
 
-    def _seeds(self, draw: Draw, mode: str, results: dict[str, Array]) -> str:
+    def _seeds(self, draw: Draw, mode: str, results: Arrays) -> Arrays:
         if mode == "forward":
             tangents = tangents_for(self.subject, draw, self.curved)
-            return _listed("SEEDS", [tangents.get(x) for x in draw.arrays], list(draw.arrays))
+            return {name: tangents.get(name) for name in draw.arrays}
         seeded = self.subject.step(draw).seeded
-        seeds = [
-            seed
-            if k in seeded and (seed := draw.cotangents(k, x)) is not None
-            else np.zeros(x.shape)
-            for k, x in enumerate(results.values())
-        ]
-        return _listed("SEEDS", seeds, list(results))
+        seeds = {}
+        for place, (name, result) in enumerate(results.items()):
+            seed = draw.cotangents(place, result) if place in seeded else None
+            seeds[name] = np.zeros(result.shape) if seed is None else seed
+        return seeds
 
     @property
     def curved(self) -> dict[str, str | None]:
@@ -136,9 +144,9 @@ class Checked:
         return {name: kind for name, kind in found.items() if kind == "symmetric"}
 
 
-def _listed(name: str, arrays: list[Array | None], labels: list[str]) -> str:
-    pairs = zip(labels, map(_literal, arrays), strict=True)
-    return f"{name} = [\n" + "".join(f"    # {k}\n    {x},\n" for k, x in pairs) + "]"
+def _listed(name: str, arrays: Arrays) -> str:
+    lines = (f"    # {label}\n    {_literal(x)},\n" for label, x in arrays.items())
+    return f"{name} = [\n{''.join(lines)}]"
 
 
 def _literal(array: Array | None) -> str:
