@@ -14,7 +14,7 @@ from gradharness.floats import FORMATS, Format
 from gradharness.realsize.drawing import generator
 from gradharness.realsize.findings import to_show
 from gradharness.realsize.flaws import Flaw
-from gradharness.realsize.numbers import is_floating, largest, signed
+from gradharness.realsize.numbers import Array, is_floating, largest, signed
 from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.rule import LARGEST_SHARE, SPREADS, are_alike
 from gradharness.realsize.subject import Draw
@@ -31,7 +31,8 @@ def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     flaw.locate()
     text, arrays = checked.written(draw, to_show(recipe, flaw), not checked.call.scope)
     if not text:
-        return flaw
+        is_vague = flaw.got is not None and flaw.index is None  # as where differences met kinks
+        return replace(flaw, outcome="unspecified") if is_vague else flaw
     try:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             script = executed(text, {**checked.call.scope, **arrays})
@@ -53,18 +54,25 @@ def _doubt(script: Script, got: float, fmt: Format) -> str:
         return "plain differences do not bear it out"
     if _is_reordered(script, fmt):
         return "its results come in another order or sign in float64"
-    if math.isfinite(got):
-        error = min(abs(got - x) for x in bounds)
-    elif math.isfinite(script["answer"]("float64")):
-        error = max(map(abs, bounds))
-    else:  # a NaN in float64 too is wrong however the slopes around it differ
-        return ""
-    is_unsteady = SPREADS * _spread(script, fmt) > error > 0
-    return "the point is ill-conditioned, or lies on a kink" if is_unsteady else ""
+    wide, size = script["answer"]("float64"), max(map(abs, bounds))
+    error = min(abs(got - x) for x in bounds)
+    if lies_outside(wide, bounds):  # so it is no matter of precision
+        is_at_a_kink = SPREADS * _spread(_answers_nearby(script, fmt)) > error
+        return "other answers are right at this kink" if is_at_a_kink else ""
+    if error <= LARGEST_SHARE * max(size, 1):
+        return "it is right in float64, and rounding explains it"
+    spread = _spread([wide, *_answers_nearby(script, fmt)])
+    is_unsteady = SPREADS * spread > (min(error, size) if math.isfinite(error) else size) > 0
+    return "the point is ill-conditioned" if is_unsteady else ""
 
 
-def _spread(script: Script, fmt: Format) -> float:
-    """Of the answers in float64, with each entry moved by the rounding of its array's largest."""
+def _spread(answers: list[float]) -> float:
+    finite = [x for x in answers if math.isfinite(x)]
+    return float(np.ptp(finite)) if finite else 0.0
+
+
+def _answers_nearby(script: Script, fmt: Format) -> list[float]:
+    """In float64, with each entry moved by the rounding of its array's largest."""
     arrays, answers = script["ARRAYS"], []
     for pair in range(_PAIRS):
         random = generator(0, "spread", pair)
@@ -78,18 +86,20 @@ def _spread(script: Script, fmt: Format) -> float:
             with contextlib.suppress(Exception):
                 answers.append(script["answer"]("float64"))
     script["ARRAYS"] = arrays
-    finite = [x for x in answers if math.isfinite(x)]
-    return float(np.ptp(finite)) if finite else 0.0
+    return answers
 
 
 def _is_reordered(script: Script, fmt: Format) -> bool:
     """As eigenvalues may be, and then no entry can be held against its namesake."""
     own, wide = (
-        {
-            str(k): x
-            for k, x in enumerate(script["values"](script["plain"], script["ARRAYS"], dtype))
-        }
-        for dtype in (fmt.name, "float64")
+        script["values"](script["plain"], script["ARRAYS"], x) for x in (fmt.name, "float64")
     )
-    first, second = ({k: np.sort(np.abs(x), None) for k, x in each.items()} for each in (own, wide))
-    return not are_alike(own, wide, LARGEST_SHARE) and are_alike(first, second, LARGEST_SHARE / 10)
+
+    def is_alike(first: Array, second: Array, share: float) -> bool:
+        return are_alike({"": first}, {"": second}, share)
+
+    return any(
+        not is_alike(x, y, LARGEST_SHARE)
+        and is_alike(np.sort(np.abs(x), None), np.sort(np.abs(y), None), LARGEST_SHARE / 10)
+        for x, y in zip(own, wide, strict=True)
+    )

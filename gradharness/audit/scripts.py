@@ -84,7 +84,7 @@ class Checked:
     def written(
         self, draw: Draw, shown: dict[str, Any], with_setup: bool
     ) -> tuple[str, dict[str, Any]]:
-        """The text, which is empty for a flaw that has no one number, and the arrays that it lacks."""
+        """The text, empty for a flaw without one number, and the arrays that it lacks."""
         mode, array, index = shown["mode"], shown["array"], shown["index"]
         tied = draw.together if isinstance(draw, Planted) and index is None else {}
         if (index is None and not tied) or shown["again"]:
