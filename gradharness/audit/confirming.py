@@ -38,6 +38,7 @@ def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
             script = executed(text, {**checked.call.scope, **arrays})
         got = float(printed.getvalue().split()[-1])
         doubt = _doubt(script, got, FORMATS[checked.dtype])
+        script.clear()  # whose functions would keep its arrays until the next collection
     except Exception:  # as where the op has no float64, and so no baseline
         return flaw
     if not doubt:

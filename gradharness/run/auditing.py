@@ -28,6 +28,7 @@ from gradharness.run.selection import chosen_backends, shard_of
 from gradharness.run.worker import Lost
 
 _EXACT = -1  # the place, among an op's samples, of its run by the exact truth
+_MOST_IN_A_CHOSEN_ARRAY = 100_000  # one larger sample takes as long as hundreds
 _SUMMARY = "Called at its sample inputs with edges planted in them, and held against float64."
 
 
@@ -202,4 +203,5 @@ def _spread(calls: Sequence[OpCall | str], most: int | None) -> list[tuple[int, 
 
 def _has_room(call: OpCall) -> bool:
     sizes = {name: array.size for name, array in call.arrays.items()}
-    return all(sizes.values()) and any(sizes[name] > 2 for name in call.moving)
+    is_fit = all(0 < size <= _MOST_IN_A_CHOSEN_ARRAY for size in sizes.values())
+    return is_fit and any(sizes[name] > 2 for name in call.moving)
