@@ -1,5 +1,6 @@
 """An audit of a framework's own ops, spread over workers. A crash or a hang costs one sample."""
 
+import gc
 import itertools
 import warnings
 from collections import Counter
@@ -28,7 +29,7 @@ from gradharness.run.selection import chosen_backends, shard_of
 from gradharness.run.worker import Lost
 
 _EXACT = -1  # the place, among an op's samples, of its run by the exact truth
-_MOST_IN_A_CHOSEN_ARRAY = 100_000  # one larger sample takes as long as hundreds
+_LARGE = 100_000  # numbers; one such sample takes as long as hundreds
 _SUMMARY = "Called at its sample inputs with edges planted in them, and held against float64."
 
 
@@ -187,6 +188,8 @@ def _audit_here(watch: CellWatch, task: AuditTask, start: int) -> Iterator[Any]:
             continue
         cells = judge_call(auditor, call, first, modes, options.seed, partial(watch, first))
         yield place, _part(list(cells))
+        if any(x.size > _LARGE for x in call.arrays.values()):
+            gc.collect()  # which counts objects, and so is blind to a few huge arrays
 
 
 def _spread(calls: Sequence[OpCall | str], most: int | None) -> list[tuple[int, OpCall | str]]:
@@ -203,5 +206,5 @@ def _spread(calls: Sequence[OpCall | str], most: int | None) -> list[tuple[int, 
 
 def _has_room(call: OpCall) -> bool:
     sizes = {name: array.size for name, array in call.arrays.items()}
-    is_fit = all(0 < size <= _MOST_IN_A_CHOSEN_ARRAY for size in sizes.values())
+    is_fit = all(0 < size <= _LARGE for size in sizes.values())
     return is_fit and any(sizes[name] > 2 for name in call.moving)
