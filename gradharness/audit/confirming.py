@@ -13,7 +13,7 @@ from gradharness.audit.scripts import Checked
 from gradharness.floats import FORMATS, Format
 from gradharness.realsize.drawing import generator
 from gradharness.realsize.findings import to_show
-from gradharness.realsize.flaws import Flaw
+from gradharness.realsize.flaws import WRITE, Flaw
 from gradharness.realsize.numbers import Array, is_floating, largest, signed
 from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.rule import LARGEST_SHARE, SPREADS, are_alike
@@ -28,6 +28,8 @@ def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     """Where no one answer is shown to be owed, a NaN is a hazard and a number is not judged."""
     if flaw.outcome not in ("wrong", "nonfinite"):
         return flaw
+    if checked.route and flaw.array.startswith(WRITE):  # only a record knows if it is meant
+        return replace(flaw, outcome="unspecified", message="the first order judges its writes")
     flaw.locate()
     text, arrays = checked.written(draw, to_show(recipe, flaw), not checked.call.scope)
     if not text:

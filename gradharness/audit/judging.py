@@ -10,10 +10,11 @@ from gradharness.audit.confirming import reviewed
 from gradharness.audit.scripts import Checked
 from gradharness.backends.base import NotRun
 from gradharness.errors import UsageError, describe
+from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.realsize.cells import as_second, surveyed, together
 from gradharness.realsize.drawing import generator
-from gradharness.realsize.numbers import Arrays, like, signed
+from gradharness.realsize.numbers import Arrays, coarsest, like, signed
 from gradharness.realsize.subject import Draw, Request, Subject
 from gradharness.realsize.survey import ArraySurvey, Manner
 from gradharness.results.model import Cell, CellKey, Finding
@@ -83,13 +84,14 @@ def _subject(auditor: Auditor, call: OpCall, key: CellKey, route: str) -> Subjec
 
 
 def _seeds(auditor: Auditor, call: OpCall, key: CellKey, route: str) -> Arrays:
+    subject = _subject(auditor, call, key, "")
+    step = subject.step(Draw.of_example(subject.leaves))
+    if step.values and coarsest(step.values.values()).eps > FORMATS[key.dtype].eps:
+        raise NotRun("its results are rounded to a coarser dtype, which a second order cannot tell")
     shaped = [call.arrays[name] for name in call.moving]
     if route == "reverse":
-        subject = _subject(auditor, call, key, "")
-        step = subject.step(Draw.of_example(subject.leaves))
-        shaped = [
-            x for k, x in enumerate(step.values.values()) if k in step.seeded or auditor.seeds_all
-        ]
+        results = enumerate(step.values.values())
+        shaped = [x for place, x in results if place in step.seeded or auditor.seeds_all]
     word = "cotangent" if route == "reverse" else "tangent"
     return {f"{word}{k}": like(signed(generator(0, word, k), x), x) for k, x in enumerate(shaped)}
 

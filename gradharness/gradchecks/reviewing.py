@@ -19,6 +19,7 @@ from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.subject import Draw, Subject
 from gradharness.record.model import Record, Value
 
+_RTOL, _ATOL = 1e-3, 1e-5  # as torch's own differences allow
 _NEAR, _JUMP = 1e-5, 0.03
 _DIVISIONS = ("div", "divide", "reciprocal", "rsqrt")
 _GUARDS = ("where", "select_n", "masked_fill", "index_put", "nan_to_num", "clamp", "max", "min")
@@ -29,16 +30,26 @@ def reviewed(subject: Subject, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
         if flaw.outcome == "nonfinite" and not recipe.is_example:
             if isinstance(draw, Planted) and _jumps(subject, draw):
                 return replace(flaw, outcome="hazard", message="its value jumps there")
-            record = subject.record(draw)
-            if record and _divides_by_zero_unawares(record):
+            if (record := subject.record(draw)) and _divides_by_zero_unawares(record):
                 return replace(flaw, outcome="hazard", message="its forward pass divides by 0")
-        elif (
-            flaw.outcome == "wrong"
-            and flaw.mode == "reverse"
-            and _is_borne_out(subject, draw, flaw)
-        ):
-            return replace(flaw, outcome="unspecified", message="plain differences agree with it")
+        elif flaw.outcome == "wrong":
+            flaw.locate()
+            if _may_not_have_converged(recipe, flaw):
+                return replace(flaw, outcome="unspecified", message="it may not have converged")
+            if flaw.mode == "reverse" and _is_borne_out(subject, draw, flaw):
+                return replace(flaw, outcome="unspecified", message="plain differences agree")
     return flaw
+
+
+def _may_not_have_converged(recipe: Recipe, flaw: Flaw) -> bool:
+    """What cannot be replayed may be an iteration, whose rule is that of its limit.
+
+    It stops at a tolerance, and far from the example it need not get there.
+    """
+    if flaw.truth != "differences" or flaw.got is None or flaw.expected is None:
+        return False
+    is_slight = abs(flaw.got - flaw.expected) <= _ATOL + _RTOL * abs(flaw.expected)
+    return is_slight or recipe.edge == "gap"
 
 
 def _jumps(subject: Subject, draw: Planted) -> bool:
@@ -58,7 +69,7 @@ def _divides_by_zero_unawares(record: Record) -> bool:
     poles: set[Value] = set()
     for op in record.ops:
         is_downstream = not poles.isdisjoint(op.inputs)
-        if is_downstream and op.name.startswith(_GUARDS):
+        if is_downstream and op.name.startswith(_GUARDS) and not any(map(is_broken, op.outputs)):
             return False
         if is_downstream or (op.name in _DIVISIONS and not any(map(is_broken, op.inputs))):
             poles.update(filter(is_broken, op.outputs))
@@ -67,7 +78,6 @@ def _divides_by_zero_unawares(record: Record) -> bool:
 
 def _is_borne_out(subject: Subject, draw: Draw, flaw: Flaw) -> bool:
     """Whether it is right after all: over a long step, many small jumps look like a slope."""
-    flaw.locate()
     if flaw.index is None or flaw.is_second or flaw.kind is not FlawKind.LOGIC or flaw.got is None:
         return False
     if any(draw.arrays[leaf.name].dtype != np.float64 for leaf in subject.moving):

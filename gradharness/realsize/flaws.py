@@ -35,6 +35,7 @@ class Flaw:
     slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
     error_map: ErrorMap | None = None
     is_confirmed: bool = False  # by a review that uses nothing of ours
+    truth: str = ""  # that it was held against
     is_second: bool = False  # only a second backward pass shows it
     is_in_forward: bool = False  # a write or an exception of the forward pass
 
@@ -73,6 +74,7 @@ class Examined:
 
     def add(self, flaw: Flaw | None) -> None:
         if flaw:
+            flaw.truth = self.truth
             self.flaws.append(flaw)
             worst = self.outcomes.get(flaw.mode, "pass")
             self.outcomes[flaw.mode] = max(flaw.outcome, worst, key=badness)
