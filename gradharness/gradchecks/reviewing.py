@@ -30,6 +30,8 @@ def reviewed(subject: Subject, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
         if flaw.outcome == "nonfinite" and not recipe.is_example:
             if isinstance(draw, Planted) and _jumps(subject, draw):
                 return replace(flaw, outcome="hazard", message="its value jumps there")
+            if _has_no_value_at_a_parameter(subject, recipe, draw):
+                return replace(flaw, outcome="hazard", message="it has no value there")
             if (record := subject.record(draw)) and _divides_by_zero_unawares(record):
                 return replace(flaw, outcome="hazard", message="its forward pass divides by 0")
         elif flaw.outcome == "wrong":
@@ -50,6 +52,12 @@ def _may_not_have_converged(recipe: Recipe, flaw: Flaw) -> bool:
         return False
     is_slight = abs(flaw.got - flaw.expected) <= _ATOL + _RTOL * abs(flaw.expected)
     return is_slight or recipe.edge == "gap"
+
+
+def _has_no_value_at_a_parameter(subject: Subject, recipe: Recipe, draw: Draw) -> bool:
+    """The first argument is the data, which may hold anything. A width or a weight may not."""
+    is_in_the_data = next(iter(subject.leaves)) in recipe.targets or not recipe.edge
+    return not is_in_the_data and not all(map(is_finite, subject.values(draw).values()))
 
 
 def _jumps(subject: Subject, draw: Planted) -> bool:

@@ -116,6 +116,15 @@ def test_a_zero_that_the_forward_pass_divides_by_is_outside_the_domain():
     assert gradharness.gradcheck(lambda x, width: torch.exp(-((x / width) ** 2)), (x, width))
 
 
+def test_a_value_that_is_nan_fails_at_an_edge_of_the_data_but_not_of_a_parameter():
+    def smoothed(x, width):
+        return (x * width).sin() / width
+
+    x, width = numbers(3), torch.tensor(0.7, dtype=torch.float64, requires_grad=True)
+    assert gradharness.gradcheck(smoothed, (x, width))
+    assert not gradharness.gradcheck(lambda x: x.sin() / x, x, raise_exception=False)
+
+
 def test_a_guarded_division_is_inside_it():
     def sinc(x):
         return torch.where(x == 0, 1.0, x.sin() / x)
