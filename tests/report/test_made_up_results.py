@@ -10,7 +10,7 @@ import pytest
 
 from gradharness.floats import FORMATS
 from gradharness.report.folder import write_folder
-from gradharness.report.site import build_site
+from gradharness.report.site import build_site, whole_site
 from gradharness.results.differences import differences
 from gradharness.results.merge import merge
 from gradharness.results.model import (
@@ -299,3 +299,26 @@ def test_the_options_of_a_check_are_stated_for_it_alone(site, page):
     )
     page.goto(f"{site}/ops/kinked.html")
     assert page.get_by_text("--sizes").count() == 0
+
+
+def test_an_audit_has_pages_of_its_own_beside_a_run(page, follow, tmp_path):
+    def audit(*cells, **options):
+        facts = {"one": {"version": "0+made.up", "devices": {"cpu": "CPU"}}}
+        own = [replace(x, impl="audit", kind="native", truth="float64") for x in cells]
+        return Results(0, {"backends": facts}, own, {"sizes": "ordinary", **options})
+
+    confirmed = replace(LAST_BLOCK, confirmed=True)
+    first = audit(cell("tiled", confirmed), cell("doubted", UNMAPPED), cell("odd", not_run="no"))
+    second = audit(cell("tiled", mode="second"), samples=2)
+    write_folder(tmp_path, whole_site([made_up(), first, second]))
+    page.goto(f"{tmp_path.as_uri()}/index.html")
+    assert "tiled" not in shown_ops(page)
+    follow(page.get_by_role("link", name="Audits"))
+    told = page.locator("#one").inner_text()
+    assert "judged for 2 of 3 ops: 1 confirmed fault in 1 op" in told
+    assert "reverse: every sample of 3 ops" in told and "second: up to 2 samples of 1 op" in told
+    follow(page.locator("#one").get_by_role("link", name="Faults"))
+    assert len(shown_faults(page)) == 2
+    follow(page.get_by_role("link", name="Audits"))
+    follow(page.get_by_role("link", name="Every op"))
+    assert shown_ops(page) == ["doubted", "odd", "tiled"]
