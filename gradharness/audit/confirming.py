@@ -60,8 +60,10 @@ def _doubt(script: Script, got: float, fmt: Format) -> str:
     wide, size = script["answer"]("float64"), max(map(abs, bounds))
     error = min(abs(got - x) for x in bounds)
     if lies_outside(wide, bounds):  # so it is no matter of precision
-        is_at_a_kink = SPREADS * _spread(_answers_nearby(script, fmt)) > error
-        return "other answers are right at this kink" if is_at_a_kink else ""
+        nearby = _answers_nearby(script, fmt)
+        if _spread(nearby) > LARGEST_SHARE * size:  # then the differences are one answer of many
+            nearby += bounds
+        return "other answers are right at this kink" if SPREADS * _spread(nearby) > error else ""
     if error <= LARGEST_SHARE * max(size, 1):
         return "it is right in float64, and rounding explains it"
     spread = _spread([wide, *_answers_nearby(script, fmt)])

@@ -33,6 +33,11 @@ def test_opinfo_finds_a_wrong_tangent_and_writes_its_test(folder):
     run_alone(folder, "tests/torch/test_001_scatter_reduce_prod.py")
 
 
+def test_a_repeated_eigenvalue_owes_no_one_tangent(folder):
+    """A row of equal numbers is planted as a whole matrix, whose eigenvalue 0 is fourfold."""
+    folder.run("gradharness opinfo --op linalg.eig --mode forward --samples 16 --jobs 1")
+
+
 def test_opinfo_adds_the_exact_truth_to_every_sample(folder):
     cells = by_cell(folder.results("gradharness opinfo --op acos --mode reverse --jobs 1"))
     hazards = [x for x in cells["acos", "reverse"]["findings"] if x["outcome"] == "hazard"]
