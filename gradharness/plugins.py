@@ -38,6 +38,7 @@ class Plugin:
     distribution: str = ""  # that registered it; empty for ours
     gradchecks: tuple[str, str] | None = None  # the module of its gradient checks, and ours
     auditor: str = ""  # MODULE:CLASS, with the calls of its own ops
+    audit_command: str = ""  # which is short for `audit` of this backend
     tests: TestStyle | None = None
     before_a_check: Callable[[], None] = lambda: None  # the command's, before any import
 

@@ -6,6 +6,7 @@ from typer import Option
 
 from gradharness.cli import options as o
 from gradharness.cli.judging import Examples, Sizes, finish
+from gradharness.plugins import plugins
 from gradharness.run.progress import progress_bar
 
 _OPTIONS = (
@@ -44,7 +45,8 @@ def opinfo(
     **given: Any,
 ) -> None:
     """Audit PyTorch, whose calls are the sample inputs of its OpInfo."""
-    audit(op, samples, sizes, examples, as_json, backend=["torch"], **given)
+    own = [x.name for x in plugins().values() if x.audit_command == "opinfo"]
+    audit(op, samples, sizes, examples, as_json, backend=own, **given)
 
 
 def _audit(as_json: bool, given: dict[str, Any]) -> NoReturn:

@@ -20,6 +20,7 @@ PLUGIN = Plugin(
     oldest="2.11",
     array_maker="torch.tensor",
     auditor=f"{__name__}.audit.auditor:TorchAuditor",
+    audit_command="opinfo",
     gradchecks=("torch.autograd.gradcheck", f"{__name__}.gradcheck"),
     before_a_check=interpret_triton_without_a_gpu,
     tests=TestStyle(
