@@ -5,6 +5,7 @@ their domains. So what was planted in one may lie outside it.
 """
 
 import math
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from gradharness.realsize.subject import Draw, Subject
 from gradharness.record.model import Record, Value
 
 _RTOL, _ATOL = 1e-3, 1e-5  # as torch's own differences allow
+_ROUNDS = 5
 _NEAR, _JUMP = 1e-5, 0.03
 _DIVISIONS = ("div", "divide", "reciprocal", "rsqrt")
 _GUARDS = ("where", "select_n", "masked_fill", "index_put", "nan_to_num", "clamp", "max", "min")
@@ -36,22 +38,29 @@ def reviewed(subject: Subject, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
                 return replace(flaw, outcome="hazard", message="its forward pass divides by 0")
         elif flaw.outcome == "wrong":
             flaw.locate()
-            if _may_not_have_converged(recipe, flaw):
+            if _is_as_a_solver_errs(recipe, flaw) and _iterates(subject.record(draw)):
                 return replace(flaw, outcome="unspecified", message="it may not have converged")
             if flaw.mode == "reverse" and _is_borne_out(subject, draw, flaw):
                 return replace(flaw, outcome="unspecified", message="plain differences agree")
     return flaw
 
 
-def _may_not_have_converged(recipe: Recipe, flaw: Flaw) -> bool:
-    """What cannot be replayed may be an iteration, whose rule is that of its limit.
-
-    It stops at a tolerance, and far from the example it need not get there.
-    """
+def _is_as_a_solver_errs(recipe: Recipe, flaw: Flaw) -> bool:
+    """Its rule is that of its limit. It stops at a tolerance, and far from the example before."""
     if flaw.truth != "differences" or flaw.got is None or flaw.expected is None:
         return False
     is_slight = abs(flaw.got - flaw.expected) <= _ATOL + _RTOL * abs(flaw.expected)
     return is_slight or recipe.edge == "gap"
+
+
+def _iterates(record: Record | None) -> bool:
+    """Whether one op runs again and again inside a function that has a rule of its own."""
+    if not record:
+        return False
+    ruled = [(op, op.custom.inside) for op in record.ops if op.custom and op.custom.inside]
+    insides = (inside(record.arrays(op.inputs), ()) for op, inside in ruled)
+    rounds = (Counter((op.name, op.site) for op in inside.ops).values() for inside in insides)
+    return any(max(own, default=0) >= _ROUNDS for own in rounds)
 
 
 def _has_no_value_at_a_parameter(subject: Subject, recipe: Recipe, draw: Draw) -> bool:

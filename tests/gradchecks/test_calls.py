@@ -159,6 +159,38 @@ def test_a_rule_around_a_search_is_not_held_to_the_slopes_of_its_steps():
     assert gradharness.gradcheck(Root.apply, numbers(2, 2))
 
 
+def test_a_rule_that_cannot_be_replayed_is_judged_far_from_the_example_too():
+    class Clipped(torch.autograd.Function):
+        """The slope of x² is 2x beyond ±5 as well."""
+
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return torch.from_numpy(x.detach().numpy() ** 2)
+
+        @staticmethod
+        def backward(ctx, g):
+            return g * 2 * ctx.saved_tensors[0].clamp(min=-5, max=5)
+
+    assert not gradharness.gradcheck(Clipped.apply, numbers(3), raise_exception=False)
+
+
+@pytest.mark.slow
+def test_a_solver_that_runs_out_of_rounds_far_from_the_example_is_not_blamed():
+    @jax.custom_jvp
+    def root(x):
+        """Of y + y³ = x. From y = x, eight of Newton's steps get there only if x is small."""
+
+        def newton(state):
+            rounds, y = state
+            return rounds + 1, y - (y + y**3 - x) / (1 + 3 * y**2)
+
+        return jax.lax.while_loop(lambda state: state[0] < 8, newton, (0, x))[1]
+
+    root.defjvp(lambda xs, ts: (root(*xs), ts[0] / (1 + 3 * root(*xs) ** 2)))
+    gradharness.check_grads(root, (jnp.array([0.5, -1.0, 2.0]),), order=1)
+
+
 def test_a_position_that_turns_nan_does_not_end_the_process():
     def sample(grid):
         image = torch.arange(16.0, dtype=grid.dtype).reshape(1, 1, 4, 4)
