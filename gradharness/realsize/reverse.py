@@ -123,6 +123,8 @@ def _flaw_along_ties(gradients: Arrays, evidence: ArrayEvidence, scale: float) -
     # Equal entries round alike, so their errors add up.
     count = sum(float(np.abs(x).sum()) for x in draw.together.values())
     allowed += (rule.imprecise_share(evidence.fmt) + count * evidence.fmt.eps) * scale
+    if scale <= (rounding := rule.rounding_of(evidence.fmt)):  # it is constant
+        allowed += count * rounding
     if not abs(got - total(beside.gradients)) > allowed:
         return None
     totals = [total(step.gradients) for step in (beside, *evidence.samples())]
