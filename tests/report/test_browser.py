@@ -138,11 +138,11 @@ def test_an_ops_page_has_its_import_formula_edges_and_plots(site, page):
     for op, figures in {
         "sinc": ["curve", "range", "ulp-value"],
         "atan2": ["map", "range", "ulp-size"],
-        "norm": ["range", "ulp-length"],
+        "norm": ["arrays", "range", "ulp-length"],  # the first is of its long vectors
     }.items():
         page.goto(f"{site}/ops/{op}.html")
         assert [f.get_attribute("data-figure") for f in page.locator("figure").all()] == figures
-        assert page.locator("svg.chart").count() == 2 * len(figures)
+        assert page.locator("svg.chart").count() == 2 * len({*figures} - {"arrays"})
 
 
 def test_the_plot_marks_sincs_failing_region_near_zero_and_none_for_the_safe_op(site, page):
