@@ -6,8 +6,10 @@ their domains. So what was planted in one may lie outside it.
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -34,11 +36,12 @@ def reviewed(subject: Subject, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
                 return replace(flaw, outcome="hazard", message="its value jumps there")
             if _has_no_value_at_a_parameter(subject, recipe, draw):
                 return replace(flaw, outcome="hazard", message="it has no value there")
-            if (record := subject.record(draw)) and _divides_by_zero_unawares(record):
+            if any(map(_divides_by_zero_unawares, _records(subject, draw))):
                 return replace(flaw, outcome="hazard", message="its forward pass divides by 0")
         elif flaw.outcome == "wrong":
             flaw.locate()
-            if _is_as_a_solver_errs(recipe, flaw) and _iterates(subject.record(draw)):
+            ruled = islice(_records(subject, draw), 1, None)
+            if _is_as_a_solver_errs(recipe, flaw) and any(map(_iterates, ruled)):
                 return replace(flaw, outcome="unspecified", message="it may not have converged")
             if flaw.mode == "reverse" and _is_borne_out(subject, draw, flaw):
                 return replace(flaw, outcome="unspecified", message="plain differences agree")
@@ -53,14 +56,17 @@ def _is_as_a_solver_errs(recipe: Recipe, flaw: Flaw) -> bool:
     return is_slight or recipe.edge == "gap"
 
 
-def _iterates(record: Record | None) -> bool:
-    """Whether one op runs again and again inside a function that has a rule of its own."""
-    if not record:
-        return False
-    ruled = [(op, op.custom.inside) for op in record.ops if op.custom and op.custom.inside]
-    insides = (inside(record.arrays(op.inputs), ()) for op, inside in ruled)
-    rounds = (Counter((op.name, op.site) for op in inside.ops).values() for inside in insides)
-    return any(max(own, default=0) >= _ROUNDS for own in rounds)
+def _records(subject: Subject, draw: Draw) -> Iterator[Record]:
+    """The function's, and then that of each forward pass in it that has a rule of its own."""
+    if record := subject.record(draw):
+        yield record
+        for op in record.ops:
+            if op.custom and op.custom.inside:
+                yield op.custom.inside(record.arrays(op.inputs), ())
+
+
+def _iterates(record: Record) -> bool:
+    return any(n >= _ROUNDS for n in Counter((op.name, op.site) for op in record.ops).values())
 
 
 def _has_no_value_at_a_parameter(subject: Subject, recipe: Recipe, draw: Draw) -> bool:
