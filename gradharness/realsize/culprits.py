@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradharness.blame.culprit import blame_origin
+from gradharness.blame.culprit import blame_origin, quietly
 from gradharness.blame.model import Position
 from gradharness.blame.nonfinite import find_origin
 from gradharness.blame.rules import TRUSTED
@@ -23,6 +23,7 @@ _MOST_OPS = 400  # that are tried alone
 _MOST_MENDED = 1 << 16  # numbers in the record's arguments
 
 
+@quietly()
 def blame(
     subject: Subject, draw: Draw, flaw: Flaw, examined: Examined, whole: Culprit, has_spec: bool
 ) -> tuple[Culprit, str | None]:

@@ -116,6 +116,32 @@ def test_a_zero_that_the_forward_pass_divides_by_is_outside_the_domain():
     assert gradharness.gradcheck(lambda x, width: torch.exp(-((x / width) ** 2)), (x, width))
 
 
+def test_so_is_one_inside_a_function_with_a_rule_of_its_own():
+    class Bell(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, width):
+            ctx.save_for_backward(x, width, y := torch.exp(-((x / width) ** 2)))
+            return y
+
+        @staticmethod
+        def backward(ctx, g):
+            x, width, y = ctx.saved_tensors
+            return -2 * g * y * x / width**2, (2 * g * y * x**2 / width**3).sum()
+
+    width = torch.tensor(0.7, dtype=torch.float64, requires_grad=True)
+    assert gradharness.gradcheck(Bell.apply, (numbers(3), width))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_suite_that_makes_errors_of_warnings_gets_the_same_culprit():
+    def angle(u, v):
+        return ((u * v).sum() / (u.norm() * v.norm())).clamp(-1, 1).acos()
+
+    u, v = (torch.tensor(x, dtype=torch.float64).requires_grad_() for x in ([1, 0], [0.5, 2]))
+    with pytest.raises(GradcheckError, match="acos at"):
+        gradharness.gradcheck(angle, (u, v))
+
+
 def test_a_value_that_is_nan_fails_at_an_edge_of_the_data_but_not_of_a_parameter():
     def smoothed(x, width):
         return (x * width).sin() / width
