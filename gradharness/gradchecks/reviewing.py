@@ -17,7 +17,7 @@ from gradharness.audit.slopes import one_sided
 from gradharness.realsize.drawing import Planted
 from gradharness.realsize.evidence import towards
 from gradharness.realsize.flaws import Flaw, FlawKind
-from gradharness.realsize.numbers import Array, is_finite, is_floating, largest, wide
+from gradharness.realsize.numbers import Array, format_of, is_finite, is_floating, largest, wide
 from gradharness.realsize.recipe import Recipe
 from gradharness.realsize.subject import Draw, Subject
 from gradharness.record.model import Record, Value
@@ -34,6 +34,8 @@ def reviewed(subject: Subject, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
         if flaw.outcome == "nonfinite" and not recipe.is_example:
             if isinstance(draw, Planted) and _jumps(subject, draw):
                 return replace(flaw, outcome="hazard", message="its value jumps there")
+            if _is_chaotic(subject, draw, flaw):
+                return replace(flaw, outcome="hazard", message="its value has no sure digit there")
             if _has_no_value_at_a_parameter(subject, recipe, draw):
                 return replace(flaw, outcome="hazard", message="it has no value there")
             if any(map(_divides_by_zero_unawares, _records(subject, draw))):
@@ -73,6 +75,15 @@ def _has_no_value_at_a_parameter(subject: Subject, recipe: Recipe, draw: Draw) -
     """The first argument is the data, which may hold anything. A width or a weight may not."""
     is_in_the_data = next(iter(subject.leaves)) in recipe.targets or not recipe.edge
     return not is_in_the_data and not all(map(is_finite, subject.values(draw).values()))
+
+
+def _is_chaotic(subject: Subject, draw: Draw, flaw: Flaw) -> bool:
+    """The true slope is so steep that rounding one input moves the value by more than its size."""
+    if flaw.mode != "reverse" or flaw.expected is None or flaw.index is None:
+        return False
+    array, values = draw.arrays[flaw.array], subject.values(draw).values()
+    move = abs(flaw.expected) * format_of(array).eps * largest(array)
+    return all(map(is_finite, values)) and move > sum(np.abs(wide(x)).sum() for x in values) > 0
 
 
 def _jumps(subject: Subject, draw: Planted) -> bool:

@@ -158,6 +158,23 @@ def test_a_guarded_division_is_inside_it():
     assert not gradharness.gradcheck(sinc, numbers(3), raise_exception=False)
 
 
+@pytest.mark.parametrize(("rate", "passes"), [(1.0, False), (1e18, True)])
+def test_no_gradient_is_owed_where_rounding_decides_the_value(rate, passes):
+    class Wave(torch.autograd.Function):
+        """x up to 9, and then a sine, whose slope the rule gives as NaN."""
+
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return torch.where(x.abs() > 9, (rate * x).sin(), x)
+
+        @staticmethod
+        def backward(ctx, g):
+            return torch.where(ctx.saved_tensors[0].abs() > 9, torch.nan, g)
+
+    assert gradharness.gradcheck(Wave.apply, numbers(1), raise_exception=False) is passes
+
+
 def test_a_direction_has_no_limit_at_zero_even_if_the_example_lies_on_an_axis():
     axis = torch.tensor([2.0, 0, 0], dtype=torch.float64, requires_grad=True)
     assert gradharness.gradcheck(lambda v: v / v.norm(), axis)
