@@ -75,7 +75,7 @@ def counts_nothing(record: Record, op: Op, index: Index) -> str | None:
     if op.formula and op.formula.name == "divide" and not any(operands_at(record, op, index)):
         divisor = op.formula.operands[1]
         if isinstance(divisor, Value) and _is_a_count(record, divisor):
-            return "it divides 0 by a count of 0, so this is a mean over no tokens"
+            return "it divides 0 by what may be a count of 0, as in a mean over no tokens"
     return None
 
 
