@@ -21,11 +21,22 @@ from gradharness.realsize.subject import Draw
 from gradharness.results.faults.baselines import lies_outside
 
 _PAIRS = 3
+_UNSETTLED = "plain differences do not bear it out"
 Script = dict[str, Any]  # what one defines
 
 
 def reviewed(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     """Where no one answer is shown to be owed, a NaN is a hazard and a number is not judged."""
+    found = _at_its_entry(checked, recipe, draw, flaw)
+    if found.message != _UNSETTLED or not flaw.usual:
+        return found
+    # The worst entry may lie beside a pole, and must not excuse the others.
+    index, got, expected = flaw.usual
+    usual = replace(flaw, index=index, got=got, expected=expected)
+    return _at_its_entry(checked, recipe, draw, usual)
+
+
+def _at_its_entry(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> Flaw:
     if flaw.outcome not in ("wrong", "nonfinite"):
         return flaw
     if checked.route and flaw.array.startswith(WRITE):  # only a record knows if it is meant
@@ -54,7 +65,7 @@ def _doubt(script: Script, got: float, fmt: Format) -> str:
     bounds = [x for x in script["baseline"]() if math.isfinite(x)]
     # At the domain's end one side shows that a slope exists, but not which ones are allowed.
     if len(bounds) < (2 if math.isfinite(got) else 1) or not lies_outside(got, bounds):
-        return "plain differences do not bear it out"
+        return _UNSETTLED
     if _is_reordered(script, fmt):
         return "its results come in another order or sign in float64"
     wide, size = script["answer"]("float64"), max(map(abs, bounds))

@@ -71,6 +71,10 @@ class Comparer:
         found = Flaw(self.mode, outcome, self.name, cause, "", self.got.shape, index, got)
         found.expected = expected if np.isfinite(expected) else None
         found.error_map = map_of(badness) if is_fault(outcome) else None
+        if outcome == "wrong" and (wrong := np.flatnonzero(badness)).size > 1:
+            middle = wrong.size // 2
+            index = int(wrong[np.argpartition(badness.flat[wrong], middle - 1)[middle - 1]])
+            found.usual = index, wide(self.got.flat[index]).item(), wide(truth.flat[index]).item()
         return found
 
     def _nonfinite(self, got: Array, truth: Array, is_value_finite: bool) -> Flaw | None:

@@ -32,6 +32,7 @@ class Flaw:
     index: int | None = None  # flat
     got: complex | None = None
     expected: complex | None = None
+    usual: tuple[int, complex, complex] | None = None  # those three, of a middling wrong entry
     slip: Slip | None = None  # from which the entry is still to be found, which takes many calls
     error_map: ErrorMap | None = None
     is_confirmed: bool = False  # by a review that uses nothing of ours
