@@ -80,7 +80,8 @@ class Gate:
             if not options.shard:
                 _refuse_if_idle(results.cells)
             elif not any(cell.level for cell in results.cells):
-                return Conclusion(True, "no cell that can run fell to this shard")
+                words = "no cell that can run fell to this shard", _why_idle(results.cells)
+                return Conclusion(True, ": ".join(filter(None, words)))
         notes += self.notes(verdicts)
         # An entry that an update gave a new witness has not occurred on the grid yet.
         strict = options.strict_baseline and not options.update_baseline
@@ -145,9 +146,12 @@ def _refuse_if_idle(cells: list[Cell]) -> None:
         what, idle = "gradient", asked
     else:
         return
-    reasons = list(dict.fromkeys(map(why_not_judged, idle)))
-    why = "; ".join(reasons[:3]) or "no cell matches the filters"
-    raise UsageError(f"no {what} was judged: {' '.join(why.split())}")
+    raise UsageError(f"no {what} was judged: {_why_idle(idle) or 'no cell matches the filters'}")
+
+
+def _why_idle(cells: list[Cell]) -> str:
+    reasons = list(dict.fromkeys(map(why_not_judged, cells)))
+    return " ".join("; ".join(reasons[:3]).split())
 
 
 def _check_writable(path: Path) -> None:
