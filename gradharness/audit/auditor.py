@@ -78,10 +78,10 @@ class Auditor(ABC):
 
 
 def executed(text: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """As a module whose source can be read, which a compiler of kernels needs."""
-    name = f"audited_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    linecache.cache[f"<{name}>"] = len(text), None, text.splitlines(keepends=True), f"<{name}>"
-    exec(compile(text, f"<{name}>", "exec"), scope := {**given, "__name__": name})
+    """Compilers read its source. It gets no `__name__`, which one of them would import."""
+    file = f"<audited_{hashlib.sha256(text.encode()).hexdigest()[:16]}>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    exec(compile(text, file, "exec"), scope := dict(given))
     return scope
 
 

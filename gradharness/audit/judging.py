@@ -1,7 +1,7 @@
 """One call of a framework's op: in each mode, at its sample and with edges planted in it."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from gradharness.realsize.drawing import generator
 from gradharness.realsize.numbers import Arrays, coarsest, like, signed
 from gradharness.realsize.subject import Draw, Request, Subject
 from gradharness.realsize.survey import ArraySurvey, Manner
+from gradharness.results.findings import error_finding
 from gradharness.results.model import Cell, CellKey, Finding
 
 # A call's other arguments state its sizes, and its indices may have to differ.
@@ -64,11 +65,22 @@ def _cells(
         cells = list(surveyed(survey, key, modes, checked.script, watch=watch))
     except Exception as error:
         why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
-        return [Cell(*key._replace(mode=mode), not_run=why) for mode in modes]
+        keys = [key._replace(mode=mode) for mode in modes]
+        if key.compiled and not isinstance(error, NotRun) and _runs_eagerly(auditor, call, key):
+            return [Cell(*own, "failing", None, {"error": 1}, [error_finding(why)]) for own in keys]
+        return [Cell(*own, not_run=why) for own in keys]
     return [
         replace(x, kind="native", left_out=[], findings=[_placed(f, call) for f in x.findings])
         for x in cells
     ]
+
+
+def _runs_eagerly(auditor: Auditor, call: OpCall, key: CellKey) -> bool:
+    """Then it is the compiler that fails, and not the sample."""
+    with suppress(Exception):
+        subject = _subject(auditor, call, key._replace(compiled=False), "")
+        return bool(subject.values(Draw.of_example(subject.leaves)))
+    return False
 
 
 def _subject(auditor: Auditor, call: OpCall, key: CellKey, route: str) -> Subject:

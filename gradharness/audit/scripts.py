@@ -124,7 +124,9 @@ class Checked:
         if self.route:
             moving = [list(call.arrays).index(name) for name in call.moving]
             plain = f"partial({self.route}, {plain}, {moving}, {len(call.arrays)})"
-        checked = f"{self.auditor.compiler}(plain)" if self.compiled else "plain"
+        # torch keeps all partials in one cache, and runs them eagerly once that is full.
+        compiled = f"{self.auditor.compiler}(lambda *arrays: plain(*arrays))"
+        checked = compiled if self.compiled else "plain"
         return f"plain = {plain}\nchecked = {checked}"
 
     def _seeds(self, draw: Draw, mode: str, results: Arrays) -> Arrays:

@@ -66,6 +66,16 @@ if os.environ.get("GRADHARNESS_WORKER"):
     own = torch.{name}
     torch.{name} = lambda x, *rest, **options: {body}
 """
+TWICE = """\
+    class Twice(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: ctx.save_for_backward(x) or own(x))
+        backward = staticmethod(lambda ctx, g: 2 * g / ctx.saved_tensors[0].cos() ** 2)
+"""
+NO_LOWERING = """\
+    from torch._inductor import config, lowering
+    config.fx_graph_cache = False
+    lowering.lowerings[torch.ops.aten.sinh.default] = lambda x: 1 / 0
+"""
 
 
 def test_a_crash_costs_one_sample(folder):
@@ -75,6 +85,26 @@ def test_a_crash_costs_one_sample(folder):
     (cell,) = folder.results(command, 1)["cells"]
     assert cell["counts"]["pass"] > 0
     assert "it crashed" in cell["findings"][0]["message"]
+
+
+def test_an_entry_at_a_pole_does_not_excuse_the_others(folder):
+    """OpInfo's sample of tan holds an entry at which the slope is 6e7."""
+    folder.write("site/sitecustomize.py", PLANTED.format(name="tan", body="Twice.apply(x)") + TWICE)
+    command = "gradharness opinfo --op tan --mode reverse --samples 1 --jobs 1"
+    (cell,) = folder.results(command, 1)["cells"]
+    (finding,) = (x for x in cell["findings"] if x["recipe"]["varied"] == "example")
+    assert finding["confirmed"]
+    assert float(finding["got"]) == pytest.approx(2 * float(finding["expected"]), rel=1e-4)
+
+
+def test_what_goes_wrong_only_when_compiled_is_found(folder):
+    twice = "own(2 * x - x.detach() if torch.compiler.is_compiling() else x)"
+    folder.write("site/sitecustomize.py", PLANTED.format(name="sin", body=twice) + NO_LOWERING)
+    command = "gradharness opinfo --op sin --op sinh --compiled --samples 1 --jobs 1"
+    cells = by_cell(folder.results(command, 1))
+    assert cells["sin", "value"]["level"] == "strict"
+    assert cells["sin", "reverse"]["findings"][0]["confirmed"]
+    assert "ZeroDivisionError" in cells["sinh", "reverse"]["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(

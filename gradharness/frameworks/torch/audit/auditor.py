@@ -18,6 +18,7 @@ from gradharness.frameworks.torch.audit import differentiating, samples
 from gradharness.frameworks.torch.recorder.kernels import is_plain, to_array
 from gradharness.inputs.example import Example
 from gradharness.realsize.numbers import Arrays
+from gradharness.realsize.subject import Request, Subject
 
 _FAMILIES = ("nn.functional", "linalg", "special", "masked", "fft")
 _SPELT_OUT = (int, bool, str, type(None), type(...), slice)
@@ -50,6 +51,11 @@ class TorchAuditor(Auditor):
             torch.manual_seed(0)
             given = list(info.sample_inputs("cpu", kind, requires_grad=True))
         return [_Writer(info, sample).call(place, dtype) for place, sample in enumerate(given)]
+
+    def subject(self, request: Request) -> Subject:
+        if request.compiled:  # or code that all calls share would reach its limit, and run eagerly
+            torch.compiler.reset()
+        return super().subject(request)
 
     def exact_examples(self, op: str) -> Iterator[tuple[Any, Example]]:
         function = samples.differentiable_ops()[op].op
