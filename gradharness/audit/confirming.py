@@ -51,7 +51,8 @@ def _at_its_entry(checked: Checked, recipe: Recipe, draw: Draw, flaw: Flaw) -> F
             script = executed(text, {**checked.call.scope, **arrays})
         got = float(printed.getvalue().split()[-1])
         doubt = _doubt(script, got, FORMATS[checked.dtype])
-        script.clear()  # whose functions would keep its arrays until the next collection
+        for name in arrays:  # which its functions would keep until the next collection
+            del script[name]
     except Exception:  # as where the op has no float64, and so no baseline
         return flaw
     if not doubt:
