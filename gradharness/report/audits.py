@@ -28,7 +28,8 @@ class Audit:
 
     @property
     def judged(self) -> int:
-        return len({cell.op for cell in self.results.cells if judged_a_gradient(cell)})
+        answered = (cell for cell in self.results.cells if cell.counts.keys() != {"error"})
+        return len({cell.op for cell in answered if judged_a_gradient(cell)})
 
     @property
     def confirmed(self) -> list[str]:

@@ -307,8 +307,8 @@ def test_an_audit_has_pages_of_its_own_beside_a_run(page, follow, tmp_path):
         own = [replace(x, impl="audit", kind="native", truth="float64") for x in cells]
         return Results(0, {"backends": facts}, own, {"sizes": "ordinary", **options})
 
-    confirmed = replace(LAST_BLOCK, confirmed=True)
-    first = audit(cell("tiled", confirmed), cell("doubted", UNMAPPED), cell("odd", not_run="no"))
+    confirmed, hang = replace(LAST_BLOCK, confirmed=True), Finding("error", {}, None, None, "")
+    first = audit(cell("tiled", confirmed), cell("doubted", UNMAPPED), cell("odd", hang))
     second = audit(cell("tiled", mode="second"), samples=2)
     write_folder(tmp_path, whole_site([made_up(), first, second]))
     page.goto(f"{tmp_path.as_uri()}/index.html")
@@ -318,7 +318,7 @@ def test_an_audit_has_pages_of_its_own_beside_a_run(page, follow, tmp_path):
     assert "judged for 2 of 3 ops: 1 confirmed fault in 1 op" in told
     assert "reverse: every sample of 3 ops" in told and "second: up to 2 samples of 1 op" in told
     follow(page.locator("#one").get_by_role("link", name="Faults"))
-    assert len(shown_faults(page)) == 2
+    assert len(shown_faults(page)) == 3
     follow(page.get_by_role("link", name="Audits"))
     follow(page.get_by_role("link", name="Every op"))
     assert shown_ops(page) == ["doubted", "odd", "tiled"]
