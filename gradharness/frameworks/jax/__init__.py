@@ -14,7 +14,12 @@ PLUGIN = Plugin(
     array_maker="jax.numpy.array",
     tests=TestStyle(
         "from absl.testing import absltest\nfrom jax._src import test_util as jtu",
-        '@jtu.with_config(jax_numpy_dtype_promotion="standard", jax_numpy_rank_promotion="allow")\n'
+        # As users run JAX. Its inner checks would end a test before its own assertion.
+        "@jtu.with_config(\n"
+        '    jax_numpy_dtype_promotion="standard",\n'
+        '    jax_numpy_rank_promotion="allow",\n'
+        "    jax_enable_checks=False,\n"
+        ")\n"
         "class DerivativeTest(jtu.JaxTestCase):",
         "absltest.main(testLoader=jtu.JaxTestLoader())",
         'jax.enable_x64(dtype == "float64")',
