@@ -9,6 +9,7 @@ import numpy as np
 from gradharness.audit.auditor import OpCall, auditor_of
 from gradharness.audit.judging import judge_call
 from gradharness.backends.base import Backend, Implementation
+from gradharness.errors import UsageError
 from gradharness.exact.expr.library import MAX_LENGTH
 from gradharness.exact.spaces.matrix import Matrix
 from gradharness.exact.spec.model import Argument, Spec
@@ -42,15 +43,16 @@ def _shape(arg: Argument, length: int) -> tuple[int, ...]:
 
 
 def example_of(spec: Spec, length: int, dtype: str) -> dict[str, Array]:
-    return {arg.name: FORMATS[dtype].cast(_rows(arg, length)) for arg in spec.args}
+    spread = min(1, 6 / math.sqrt(length)) if dtype == "float16" else 1  # whose range is short
+    return {arg.name: FORMATS[dtype].cast(_rows(arg, length, spread)) for arg in spec.args}
 
 
-def _rows(arg: Argument, length: int) -> Array:
+def _rows(arg: Argument, length: int, spread: float) -> Array:
     """Near 1 in size, or near a diagonal of such, so that a long product stays within range."""
     random, shape = generator(0, arg.name, length), (_ROWS, *_shape(arg, length))
     noise = random.uniform(-0.5, 0.5, shape)
     if arg.axes != (None, None):
-        numbers = np.exp(noise) * random.choice([-1, 1], shape)
+        numbers = np.exp(spread * noise) * random.choice([-1, 1], shape)
     else:
         noise = noise if arg.kind is Matrix else (noise + noise.swapaxes(1, 2)) / 2
         numbers = noise / (2 * np.sqrt(length)) + np.diag(np.geomspace(0.5, 2, length))
@@ -78,7 +80,7 @@ class LongArrays:
             arrays = example_of(self.spec, length, key.dtype)
             cells = list(judge_call(auditor, self._call(arrays), key, modes, 0, self.watch))
             if "value" in modes and all(x[0].size <= MAX_LENGTH for x in arrays.values()):
-                cells.append(self._by_the_spec(arrays, length, key._replace(mode="value")))
+                cells += self._by_the_spec(arrays, length, key._replace(mode="value"))
             yield from (_placed(cell, length, self.params) for cell in cells)
 
     def _call(self, arrays: Arrays) -> OpCall:
@@ -92,13 +94,16 @@ class LongArrays:
         setup, scope = f"{own.preamble}\n\nop = {own.source}", {"op": own.function}
         return OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, scope, has_spec=True)
 
-    def _by_the_spec(self, arrays: Arrays, length: int, key: CellKey) -> Cell:
+    def _by_the_spec(self, arrays: Arrays, length: int, key: CellKey) -> list[Cell]:
         """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
-        (program,) = programs(self.spec, self.params, [length])
+        try:
+            (program,) = programs(self.spec, self.params, [length])
+        except UsageError:  # a formula such as `det` has a limit of its own
+            return []
         point = Witness(to_inputs({name: widen(x[0]) for name, x in arrays.items()}), {})
         sample = Sample(self.spec, program, FORMATS[key.dtype], self.options, point)
         trial = Trial(self.backend, self.implementation, key, sample.grader, self.watch)
-        return fill_cell(Cell(*key), [(trial, sample)], ())
+        return [fill_cell(Cell(*key), [(trial, sample)], ())]
 
 
 def _placed(cell: Cell, length: int, params: Mapping[str, float]) -> Cell:

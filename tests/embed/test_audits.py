@@ -126,6 +126,18 @@ def test_an_op_that_is_wrong_from_32_entries_up_fails_a_run(folder, body, mode):
     folder.run(f"{command} --lengths none")
 
 
+def test_all_lengths_reach_past_the_rows_that_a_spec_can_take(folder):
+    command = "gradharness run --backend torch --impl safe --op det --dtype float32 --mode value"
+    command += " --sizes ordinary --examples 0 --jobs 1 --device cpu --lengths"
+    short, long = (folder.results(f"{command} {x}")["cells"][0]["counts"] for x in ("none", "all"))
+    assert long["pass"] > short["pass"]
+
+
+def test_a_long_product_stays_within_float16(folder):
+    command = "gradharness run --backend torch --impl safe --op prod --dtype float16 --mode reverse"
+    folder.run(f"{command} --sizes ordinary --examples 0 --jobs 1 --device cpu --lengths all")
+
+
 def test_a_fault_of_the_catalogue_becomes_a_test_with_a_float64_baseline(folder):
     command = "gradharness run --backend torch --impl native --op det --dtype float32"
     folder.run(f"{command} --mode reverse --examples 0 --lengths none --jobs 1 --out run", 1)
