@@ -42,6 +42,7 @@ class Auditor(ABC):
     modes: Sequence[str] = ("value", "reverse", "forward", "second")
     compiled_modes: Sequence[str] = ()
     compiler = ""  # the function that compiles one, in a script
+    test_tools: tuple[str, ...] = ()  # files of wrappers that only its own tests call
     has_long_vectors = True
     seeds_all = False  # whether even a result without a gradient takes a cotangent
 

@@ -64,15 +64,20 @@ def _cells(
         survey = ArraySurvey(subject, None, Options(seed=seed, fixed=_FIXED), {}, manner)
         cells = list(surveyed(survey, key, modes, checked.script, watch=watch))
     except Exception as error:
-        why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
-        keys = [key._replace(mode=mode) for mode in modes]
-        if key.compiled and not isinstance(error, NotRun) and _runs_eagerly(auditor, call, key):
-            return [Cell(*own, "failing", None, {"error": 1}, [error_finding(why)]) for own in keys]
-        return [Cell(*own, not_run=why) for own in keys]
+        return [_failed(auditor, call, key._replace(mode=mode), error) for mode in modes]
     return [
         replace(x, kind="native", left_out=[], findings=[_placed(f, call) for f in x.findings])
         for x in cells
     ]
+
+
+def _failed(auditor: Auditor, call: OpCall, key: CellKey, error: Exception) -> Cell:
+    why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
+    if not key.compiled or isinstance(error, NotRun) or not _runs_eagerly(auditor, call, key):
+        return Cell(*key, not_run=why)
+    if any(file in str(error.__context__ or error) for file in auditor.test_tools):
+        return Cell(*key, not_run="the wrapper that its tests put around it cannot be compiled")
+    return Cell(*key, "failing", None, {"error": 1}, [error_finding(why)])
 
 
 def _runs_eagerly(auditor: Auditor, call: OpCall, key: CellKey) -> bool:

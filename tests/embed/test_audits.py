@@ -100,8 +100,9 @@ def test_an_entry_at_a_pole_does_not_excuse_the_others(folder):
 def test_what_goes_wrong_only_when_compiled_is_found(folder):
     twice = "own(2 * x - x.detach() if torch.compiler.is_compiling() else x)"
     folder.write("site/sitecustomize.py", PLANTED.format(name="sin", body=twice) + NO_LOWERING)
-    command = "gradharness opinfo --op sin --op sinh --compiled --samples 1 --jobs 1"
-    cells = by_cell(folder.results(command, 1))
+    command = "gradharness opinfo --op sin --op sinh --op masked.amax --compiled --samples 1"
+    cells = by_cell(folder.results(f"{command} --jobs 1", 1))
+    assert "wrapper" in cells["masked.amax", "reverse"]["not_run"]
     assert cells["sin", "value"]["level"] == "strict"
     assert cells["sin", "reverse"]["findings"][0]["confirmed"]
     assert "ZeroDivisionError" in cells["sinh", "reverse"]["findings"][0]["message"]

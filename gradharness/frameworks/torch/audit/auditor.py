@@ -1,6 +1,7 @@
 """Each sample input of each differentiable OpInfo, as a call."""
 
 import inspect
+import os
 import pkgutil
 import re
 import warnings
@@ -29,6 +30,7 @@ class TorchAuditor(Auditor):
     backend, impl, imports, compiler = "torch", "opinfo", "import torch", "torch.compile"
     differentiating, derivatives = differentiating, derivatives
     compiled_modes = ("value", "reverse")
+    test_tools = (os.path.join("opinfo", "core.py"),)
 
     def ops(self) -> Mapping[str, str]:
         return {
