@@ -135,7 +135,7 @@ def test_so_is_one_inside_a_function_with_a_rule_of_its_own():
 @pytest.mark.filterwarnings("error")
 def test_a_suite_that_makes_errors_of_warnings_gets_the_same_culprit():
     def angle(u, v):
-        return ((u * v).sum() / (u.norm() * v.norm())).clamp(-1, 1).acos()
+        return ((u * v).sum() / (u.norm() * v.norm())).acos()
 
     u, v = (torch.tensor(x, dtype=torch.float64).requires_grad_() for x in ([1, 0], [0.5, 2]))
     with pytest.raises(GradcheckError, match="acos at"):
