@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from gradharness import plugins
+from gradharness.backends.base import Implementation
 from gradharness.errors import choose
 from gradharness.inputs.example import Example
 from gradharness.realsize.numbers import Arrays
@@ -30,6 +31,14 @@ class OpCall:
     # What the setup gives, where to run that for each call would be slow.
     scope: Mapping[str, Any] = field(default_factory=dict)
     has_spec: bool = False  # then its derivative is that of its value, whatever it detaches
+
+    @classmethod
+    def of(
+        cls, own: Implementation, function: Any, words: Sequence[str], arrays: Arrays
+    ) -> "OpCall":
+        """An implementation's call with these arguments, by all its arrays."""
+        setup = f"{own.preamble}\n\nop = {own.source}"
+        return cls(f"op({', '.join(words)})", arrays, tuple(arrays), setup, {"op": function})
 
 
 class Auditor(ABC):

@@ -8,8 +8,7 @@ from functools import partial
 from gradharness.audit.auditor import Auditor, OpCall
 from gradharness.audit.confirming import reviewed
 from gradharness.audit.scripts import Checked
-from gradharness.backends.base import NotRun
-from gradharness.errors import UsageError, describe
+from gradharness.backends.base import NotRun, reason_for
 from gradharness.floats import FORMATS
 from gradharness.options import Options
 from gradharness.realsize.cells import as_second, surveyed, together
@@ -72,7 +71,7 @@ def _cells(
 
 
 def _failed(auditor: Auditor, call: OpCall, key: CellKey, error: Exception) -> Cell:
-    why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
+    why = reason_for(error)
     if not key.compiled or isinstance(error, NotRun) or not _runs_eagerly(auditor, call, key):
         return Cell(*key, not_run=why)
     if any(file in str(error.__context__ or error) for file in auditor.test_tools):

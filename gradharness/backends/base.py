@@ -8,11 +8,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gradharness.errors import UsageError, describe
 from gradharness.vocabulary import DEVICES, MODES
 
 
 class NotRun(Exception):
     """The framework or function does not offer this op, dtype or mode. The message says why."""
+
+
+def reason_for(error: Exception) -> str:
+    """Our own errors are worded for the user. Any other needs its type."""
+    return str(error) if isinstance(error, UsageError | NotRun) else describe(error)
 
 
 class BadResult(Exception):

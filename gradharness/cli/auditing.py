@@ -1,6 +1,7 @@
 """The commands that judge all of a framework's own ops: `audit`, and `opinfo` for torch's."""
 
-from typing import Annotated, Any, NoReturn
+from functools import wraps
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -32,30 +33,20 @@ def audit(
 
     By default in float32, in value, reverse, forward and second, at level correct.
     """
-    _audit(as_json, given | {"op": op, "samples": samples, "sizes": sizes, "examples": examples})
-
-
-@o.taking(_OPTIONS)
-def opinfo(
-    op: Ops = None,
-    samples: Samples = None,
-    sizes: Sizes = None,
-    examples: Examples = None,
-    as_json: o.AsJson = False,
-    **given: Any,
-) -> None:
-    """Audit PyTorch, whose calls are the sample inputs of its OpInfo."""
-    own = [x.name for x in plugins().values() if x.audit_command == "opinfo"]
-    audit(op, samples, sizes, examples, as_json, backend=own, **given)
-
-
-def _audit(as_json: bool, given: dict[str, Any]) -> NoReturn:
     from gradharness.results.gate.gate import Gate
     from gradharness.run.auditing import run_audit
     from gradharness.run.selection import traced_defaults
 
+    given |= {"op": op, "samples": samples, "sizes": sizes, "examples": examples}
     options = o.options_of(**traced_defaults(given | {"dtype": given["dtype"] or "float32"}))
     gate = Gate(options)
     with progress_bar() as progress:
         results = run_audit(options, gate.witnesses, progress)
     finish(options, gate, results, as_json)
+
+
+@o.taking(_OPTIONS)
+@wraps(audit, assigned=())  # for the options that it declares
+def opinfo(**given: Any) -> None:
+    """Audit PyTorch, whose calls are the sample inputs of its OpInfo."""
+    audit(backend=[x.name for x in plugins().values() if x.audit_command == "opinfo"], **given)

@@ -7,9 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 from gradharness.backends import registry
-from gradharness.backends.base import NotRun
+from gradharness.backends.base import NotRun, reason_for
 from gradharness.diagnosis.attaching import unwatched
-from gradharness.errors import UsageError, describe
 from gradharness.exact.spec.model import Spec
 from gradharness.gradchecks.reviewing import reviewed
 from gradharness.inputs.example import argument_names
@@ -65,7 +64,7 @@ def judge(call: Gradcheck, op: str) -> Results:
             derivatives = call.derivatives(tuple(names))
             parts = [cell for each in derivatives for cell in _cells(call, each, op, options)]
     except Exception as error:  # the original has passed it, and our failure is not the caller's
-        why = str(error) if isinstance(error, UsageError | NotRun) else describe(error)
+        why = reason_for(error)
         parts = [Cell(op, call.backend, call.name, "cpu", "float64", "reverse", False, not_run=why)]
     cells = [together(own) for own in grouped(parts, lambda cell: cell.key).values()]
     facts = {"version": backend.version(), "devices": backend.devices()}

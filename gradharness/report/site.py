@@ -25,8 +25,8 @@ from gradharness.results.diff import render
 from gradharness.results.diff.compare import HEADINGS, compare
 from gradharness.results.faults.gather import faults_of
 from gradharness.results.faults.render import upstream_report
-from gradharness.results.merge import merge
 from gradharness.results.model import Results, grouped, table
+from gradharness.results.sources import combined
 from gradharness.vocabulary import LEVELS, OUTCOMES
 
 
@@ -34,8 +34,7 @@ def whole_site(runs: Sequence[Results], previous: Results | None = None) -> dict
     """Beside other results, the audits get sites of their own."""
     others = [run for run in runs if not is_audit(run)]
     audits = audits_in([*filter(is_audit, runs)]) if others else []
-    main = others or runs
-    site = build_site(merge(main) if len(main) > 1 else main[0], previous, audits)
+    site = build_site(combined(others or runs), previous, audits)
     for audit in audits:
         own = build_site(audit.results, outer="../../")
         site |= {f"audits/{slug(audit.backend)}/{path}": text for path, text in own.items()}

@@ -16,7 +16,11 @@ _MAX_NOTICES = 10
 def read_sources(
     sources: Sequence[Path], notify: Callable[[str], None], others: Sequence[Path] = ()
 ) -> Results:
-    runs = read_runs(sources, notify, others)
+    return combined(read_runs(sources, notify, others))
+
+
+def combined(runs: Sequence[Results]) -> Results:
+    """A single run stays as it was stored."""
     return merge(runs) if len(runs) > 1 else runs[0]
 
 

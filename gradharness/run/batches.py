@@ -37,8 +37,7 @@ def mixed_cotangents(
     params = {name: float(x) for name, x in sample.program.params.items()}
     positional, keywords = own.place(len(arrays), params)
     words = [*arrays, *map(repr, positional), *(f"{k}={x!r}" for k, x in keywords.items())]
-    setup = f"{implementation.preamble}\n\nop = {implementation.source}"
-    call = OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, {"op": own.function})
+    call = OpCall.of(implementation, own.function, words, arrays)
     with watch():
         if _is_linear_in_each(auditor, call, sample):
             return

@@ -91,8 +91,7 @@ class LongArrays:
             for x in self.spec.args
         ]
         words += [f"{name}={x!r}" for name, x in self.params.items()]
-        setup, scope = f"{own.preamble}\n\nop = {own.source}", {"op": own.function}
-        return OpCall(f"op({', '.join(words)})", arrays, tuple(arrays), setup, scope, has_spec=True)
+        return replace(OpCall.of(own, own.function, words, arrays), has_spec=True)
 
     def _by_the_spec(self, arrays: Arrays, length: int, key: CellKey) -> list[Cell]:
         """Whole arrays hold a gradient against its own value, and only the spec can fault that."""
