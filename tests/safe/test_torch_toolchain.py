@@ -143,8 +143,10 @@ def test_recording_changes_the_value_and_the_gradient_of_no_op(recorder):
         recorded = torch.export.export(Calling(every_op), (x,), strict=False).module()
     else:
         recorded = RECORDERS[recorder](every_op, x)
-    expected = values_and_gradients(every_op)
-    assert_close(values_and_gradients(recorded), expected, equal_nan=True, rtol=0, atol=0)
+    found, expected = values_and_gradients(recorded), values_and_gradients(every_op)
+    # A row whose length is recorded is not unrolled, so its products round otherwise.
+    assert_close(found.pop("cumprod"), expected.pop("cumprod"), rtol=2**-22, atol=0)
+    assert_close(found, expected, equal_nan=True, rtol=0, atol=0)
 
 
 LOADER = """

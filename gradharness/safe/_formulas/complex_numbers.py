@@ -7,6 +7,7 @@ from functools import cache, partial
 from gradharness.safe._formulas.geometry_vectors import frexp, ldexp
 from gradharness.safe._formulas.powers import hypot
 from gradharness.safe._formulas.trigonometric import atan2
+from gradharness.safe._formulas.wide import are_plain
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import COMPLEX, op
@@ -59,7 +60,7 @@ def _is_zero(z: Complex) -> SafeNode:
 
 
 def _reciprocal(z: Complex) -> Complex:
-    """Of a number near 1 in size. That of 0 is 0."""
+    """Of a number of moderate size. That of 0 is 0."""
     square = xp.where(_is_zero(z), math.inf, z[0] * z[0] + z[1] * z[1])
     return [z[0] / square, -z[1] / square]
 
@@ -72,9 +73,20 @@ def _over_power(factor: Complex, shift: SafeNode | float, z: Complex, order: int
     return _shifted(factor, shift - order * exponent)
 
 
+def _or_plainly(careful: Complex, factor: Complex, z: Complex, order: int) -> Complex:
+    """With a shortcut to factor / z**order."""
+    if order > 2:
+        return careful
+    holds = are_plain([*factor, *z])
+    for _ in range(order):
+        factor = _times(factor, _reciprocal(z))
+    return [xp.shortcut(holds, *pair) for pair in zip(factor, careful, strict=True)]
+
+
 def _inverse_power(z: Complex, order: int, factor: float) -> Complex:
     """factor / z**order."""
-    value = _over_power([factor + 0 * xp.sign(z[0]), 0 * xp.sign(z[0])], 0, z, order)
+    above = [factor + 0 * xp.sign(z[0]), 0 * xp.sign(z[0])]
+    value = _or_plainly(_over_power(above, 0, z, order), above, z, order)
     return _holomorphic(value, (z, lambda: _inverse_power(z, order + 1, -order * factor)))
 
 
@@ -83,6 +95,7 @@ def _direction(z: Complex) -> Complex:
     is_far = xp.is_infinite(z[0]) | xp.is_infinite(z[1])
     signs = [xp.where(xp.is_infinite(part), xp.sign(part), 0) for part in z]
     near = [xp.where(is_far, *pair) for pair in zip(signs, _split(z)[0], strict=True)]
+    near = [xp.shortcut(are_plain(z), *pair) for pair in zip(z, near, strict=True)]
     length = xp.sqrt(near[0] * near[0] + near[1] * near[1])
     return [xp.where(length == 0, 0, part / length) for part in near]
 
@@ -97,7 +110,13 @@ def complex_sign(z: Complex) -> Complex:
         length = near[0] * value[0] + near[1] * value[1]
         own = xp.with_slopes(length, (near[0], lambda: result[0]), (near[1], lambda: result[1]))
         divisor = xp.where(_is_zero(z), math.inf, own)
-        return lambda: xp.steep(ldexp(sign * result[a] * result[b] / divisor, -exponent))
+
+        def own_slope() -> SafeNode:
+            share = sign * result[a] * result[b]
+            plain = xp.where(_is_zero(z), 0, share / (x * value[0] + y * value[1]))
+            return xp.steep(xp.shortcut(are_plain(z), plain, ldexp(share / divisor, -exponent)))
+
+        return own_slope
 
     result: Complex = [
         xp.with_slopes(value[0], (x, slope(1, 1, 1)), (y, slope(0, 1, -1))),
@@ -170,8 +189,9 @@ def complex_divide(z: Complex, w: Complex) -> Complex:
         return [xp.nan_at(_is_zero(w), part) for part in value]
 
     def derivative(order: int, factor: float) -> Complex:
+        value = _over_power(_scaled(near, factor), exponent, w, order)
         return _holomorphic(
-            defined(_over_power(_scaled(near, factor), exponent, w, order)),
+            defined(_or_plainly(value, _scaled(z, factor), w, order)),
             (z, lambda: defined(_inverse_power(w, order, factor))),
             (w, lambda: derivative(order + 1, -order * factor)),
         )

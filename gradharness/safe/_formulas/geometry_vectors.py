@@ -43,7 +43,8 @@ def to_one(size: SafeNode, spare: int = 0) -> SafeNode:
     limit = size.precision.max_exponent - 1
     nearest = xp.exponent(size * 2**-0.25)
     power = xp.power_of_two(xp.clamp(-nearest, spare - limit, limit))
-    return xp.where(xp.rescaling(size) == 1, 1, power)
+    is_kept = xp.rescaling(size) == 1
+    return xp.shortcut(is_kept, lift(1), xp.where(is_kept, 1, power))
 
 
 def polar(v: SafeNode) -> Polar:

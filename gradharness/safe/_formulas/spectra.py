@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from gradharness.safe._formulas.determinants import Minors
 from gradharness.safe._formulas.geometry_vectors import ldexp
 from gradharness.safe._formulas.matrices import (
     Matrix,
@@ -18,12 +17,11 @@ from gradharness.safe._formulas.matrices import (
     symmetric_part,
     times,
 )
+from gradharness.safe._formulas.minors import Minors, Rows
 from gradharness.safe._formulas.wide import Wide, greatest_exponent
 from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import SafeNode
 from gradharness.safe._graph.registry import SQUARE, op
-
-Rows = list[list[SafeNode]]
 
 
 def _reciprocal_or_zero(x: SafeNode) -> SafeNode:
@@ -134,7 +132,7 @@ class _Polar:
     """A = Q H. For a matrix of lower rank, Q is a subgradient of the nuclear norm."""
 
     def __init__(self, rows: Rows) -> None:
-        self.a, minors = np.array(rows, object), Minors(rows)
+        self.a, minors = np.array(rows, object), Minors(rows).wide
         scaled, self.exponent = near_one(self.a)
         self.scaled, self.determinant = each(xp.detach, scaled), minors.determinant
         wide = [minors.cofactor(*place) for place in np.ndindex(self.a.shape)]

@@ -1,6 +1,6 @@
 """Numbers as a mantissa and an exponent, whose products neither overflow nor underflow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -9,6 +9,17 @@ from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import SafeNode
 
 NO_EXPONENT = -10_000  # below that of any product of a few numbers
+MOST_FACTORS = 5
+
+
+def is_moderate(x: SafeNode) -> SafeNode:
+    """A product of up to `MOST_FACTORS` such numbers is a normal number, and need not be wide."""
+    limit = 2.0 ** ((x.precision.max_exponent - 1) // MOST_FACTORS - 1)
+    return (abs(x) > 1 / limit) & (abs(x) < limit)
+
+
+def are_plain(numbers: Iterable[SafeNode]) -> SafeNode:
+    return xp.all_of((x == 0) | is_moderate(x) for x in numbers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ Link = tuple[SafeNode, Callable[[SafeNode], SafeNode]]
 # The operands that a factor of the result may be moved into.
 _LINEAR_IN = {
     **dict.fromkeys(("stated", "stepwise", "steep", "neg", "mul"), (0,)),
-    **dict.fromkeys(("where", "shortcut"), (1, 2)),
+    "where": (1, 2),
 }
 
 
@@ -56,6 +56,9 @@ def _step_by_step(change: SafeNode, slope: SafeNode) -> SafeNode:
     def product(node: SafeNode) -> SafeNode:
         if node.op == "div" and not node.exact:
             return change * node.operands[0] / node.operands[1]
+        if node.op == "shortcut":  # its quick side is in range, and its factors may not be
+            condition, quick, careful = node.operands
+            return xp.shortcut(condition, change * quick, product(careful))
         if node.exact or node.op not in _LINEAR_IN:
             return change * node
         places = _LINEAR_IN[node.op]

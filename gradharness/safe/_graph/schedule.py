@@ -1,5 +1,6 @@
 """A program as a list of steps, each computed once, in the primitives that a framework has."""
 
+import math
 from collections.abc import Callable, Container, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -37,6 +38,16 @@ def _expm1(x: SafeNode) -> SafeNode:
     return xp.where(abs(x) < 0.7, near_zero, xp.exp(x) - 1)
 
 
+def _exp2(x: SafeNode) -> SafeNode:
+    """Exact at whole numbers. The power is split, since it may be out of range by itself."""
+    limit = 2 * x.precision.max_exponent - 2
+    near = xp.clamp(x, -limit, limit)
+    whole = xp.rint(near)
+    half = xp.floor(whole / 2)
+    fraction = xp.exp((near - whole) * math.log(2))
+    return fraction * xp.power_of_two(half) * xp.power_of_two(whole - half)
+
+
 # For a framework that lacks the primitive, or whose own is not accurate.
 _STAND_INS: dict[str, Callable[..., SafeNode]] = {
     **dict.fromkeys(("stated", "stepwise", "steep"), lambda value, *_: value),
@@ -49,13 +60,18 @@ _STAND_INS: dict[str, Callable[..., SafeNode]] = {
     "power_of_two": xp.exp2,
     "logistic": lambda x: 1 / (1 + xp.exp(-x)),
     "exponent": lambda x: xp.rint(xp.log2(abs(x)) + 0.25),
-    "exp2": lambda x: xp.pow(2, x),
+    "exp2": _exp2,
 }
 
 
 def conditions_of_shortcuts(outputs: Sequence[SafeNode]) -> list[SafeNode]:
     nodes = in_order(outputs, lambda node: node.operands)
     return list(dict.fromkeys(node.operands[0] for node in nodes if node.op == "shortcut"))
+
+
+def _needs_fma(shortcut: SafeNode) -> bool:
+    """It has no stand-in that would be quick."""
+    return any(node.op == "fma" for node in in_order(shortcut.operands[:2], lambda x: x.operands))
 
 
 def schedule(
@@ -71,7 +87,9 @@ def schedule(
 
     @cache
     def stand_in(node: SafeNode) -> SafeNode | None:
-        if quickly and node.op == "shortcut":
+        if node.op == "shortcut" and "fma" not in primitives and _needs_fma(node):
+            return node.operands[2]
+        if node.op == "shortcut" and quickly:
             return node.operands[1]
         if node.op in primitives or node.op in ("input", "constant"):
             return None

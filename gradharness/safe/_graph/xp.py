@@ -1,8 +1,9 @@
 """The namespace that formulas are written against. Nodes also take operators and `abs`."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from gradharness.safe._graph.node import Operand, SafeNode, apply, lift, rounded, widened
@@ -38,6 +39,7 @@ atan = partial(apply, "atan")
 atan2 = partial(apply, "atan2")
 tanh = partial(apply, "tanh")
 logistic = partial(apply, "logistic")  # only for a `shortcut`: its tail underflows too soon
+fma = partial(apply, "fma")  # only for a `shortcut`: a × b + c, rounded once
 erf = partial(apply, "erf")
 erfc = partial(apply, "erfc")
 erfinv = partial(apply, "erfinv")
@@ -99,6 +101,10 @@ def nan_at(condition: SafeNode, x: Operand) -> SafeNode:
     """x, but NaN with NaN derivatives where the condition holds: outside a domain."""
     value = where(condition, math.nan, x)
     return with_slopes(value, (lift(x), where(condition, math.nan, 1)))
+
+
+def all_of(conditions: Iterable[SafeNode]) -> SafeNode:
+    return reduce(operator.and_, conditions)
 
 
 def indicator(condition: SafeNode) -> SafeNode:

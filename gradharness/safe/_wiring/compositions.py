@@ -17,7 +17,7 @@ from gradharness.safe._graph.registry import OPS
 
 Function = Callable[..., Any]
 
-_SHORT = 4  # entries, for which a call for each beginning is quicker than a scan
+_SHORT = 4  # entries, for which an unrolled formula is quicker than a scan
 MOST_DIFFERENCES = 1 << 20  # that `cdist` holds at a time
 
 _OF_MATRICES: dict[str, Function] = {
@@ -103,9 +103,9 @@ def compositions(
         partial(on_whole_arrays, xp, lambda xp, v: scans.running(xp, safe["logaddexp"], v))
     )
 
-    def of_each_beginning(name: str, v: Any) -> Any:
+    def of_each_beginning(v: Any) -> Any:
         ends = range(2, v.shape[-1] + 1)
-        return xp.np.stack([v[..., 0], *(safe[name](v[..., :end]) for end in ends)], -1)
+        return xp.np.stack([v[..., 0], *(safe["logsumexp"](v[..., :end]) for end in ends)], -1)
 
     def is_short(v: Any) -> bool:
         return bool(1 < v.shape[-1] <= _SHORT)
@@ -114,7 +114,7 @@ def compositions(
         """The running product along the last axis."""
         if not isinstance(v.shape[-1], int):
             return safe["prod"](xp.np.where(xp.triangle(v), v[..., None, :], 1))
-        return of_each_beginning("prod", v) if is_short(v) else long_cumprod(v)
+        return safe["cumprod"](v) if is_short(v) else long_cumprod(v)
 
     def logcumsumexp(v: Any) -> Any:
         """The running logsumexp along the last axis."""
@@ -122,7 +122,7 @@ def compositions(
             sums = safe["logsumexp"](xp.np.where(xp.triangle(v), v[..., None, :], -math.inf))
             # The first has slope 1, even if masked.
             return xp.np.where(xp.triangle(v)[:1].reshape(-1), v, sums)
-        return of_each_beginning("logsumexp", v) if is_short(v) else long_logcumsumexp(v)
+        return of_each_beginning(v) if is_short(v) else long_logcumsumexp(v)
 
     def of_each_pair(a: Any, b: Any) -> Any:
         return safe["distance"](a[..., :, None, :], b[..., None, :, :])

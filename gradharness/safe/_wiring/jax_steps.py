@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
+from gradharness.safe._graph import xp
 from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import (
     Schedule,
@@ -18,6 +19,8 @@ from gradharness.safe._graph.schedule import (
     conditions_of_shortcuts,
     schedule,
 )
+
+_WORTH_A_BRANCH = 40  # steps skipped, since a branch ends XLA's fusion
 
 
 def _same(x: Any) -> Any:
@@ -37,6 +40,16 @@ def _power_of_two(whole: jax.Array) -> jax.Array:
     return lax.optimization_barrier(jnp.where(jnp.isnan(whole), whole, power))
 
 
+def _exponent(x: jax.Array) -> jax.Array:
+    """From its bits too."""
+    form, size = jnp.finfo(x.dtype), abs(x)
+    is_small = size < 1  # it may be subnormal
+    moved = size * jnp.where(is_small, 2**63.75, 2**-0.25)
+    field = lax.bitcast_convert_type(moved, f"int{form.bits}") >> form.nmant
+    whole = field.astype(x.dtype) + jnp.where(is_small, -62 - form.maxexp, 2 - form.maxexp)
+    return jnp.where(size == 0, -jnp.inf, jnp.where(size < jnp.inf, whole, size))
+
+
 _SAME_NAME = (
     "abs where maximum minimum sign copysign floor rint fmod sqrt pow exp log log2 log10 "
     "sin cos tan asin acos atan atan2 tanh"
@@ -47,6 +60,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq".split()},  # noqa: SIM905
     "div": jnp.divide,
     "power_of_two": _power_of_two,
+    "exponent": _exponent,
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -85,16 +99,17 @@ def _is_regrouped(step: ScheduledOp, operand: ScheduledOp, plan: Schedule) -> bo
 
 def run(*inputs: jax.Array, program: SafeProgram) -> list[jax.Array]:
     inputs = lax.platform_dependent(inputs, cpu=partial(jax.tree.map, _flushed), default=_same)
-    careful = partial(_outputs, program, schedule(program.inputs, program.outputs, _PRIMITIVES))
-    # A branch ends XLA's fusion, so it pays only where reductions have ended that anyway.
-    if not program.has_vectors or not (conditions := conditions_of_shortcuts(program.outputs)):
+    plan = schedule(program.inputs, program.outputs, _PRIMITIVES)
+    careful = partial(_outputs, program, plan)
+    if not (conditions := conditions_of_shortcuts(program.outputs)):
+        return careful(*inputs)
+    quick = schedule(program.inputs, program.outputs, _PRIMITIVES, quickly=True)
+    if len(plan.steps) - len(quick.steps) < _WORTH_A_BRANCH:
         return careful(*inputs)
 
     def by_shortcuts(*inputs: jax.Array) -> list[jax.Array]:
-        holds = _values(schedule(program.inputs, conditions, _PRIMITIVES), inputs)
-        quick = schedule(program.inputs, program.outputs, _PRIMITIVES, quickly=True)
-        all_hold = jnp.stack([each.all() for each in holds]).all()
-        return lax.cond(all_hold, partial(_outputs, program, quick), careful, *inputs)
+        (holds,) = _values(schedule(program.inputs, [xp.all_of(conditions)], _PRIMITIVES), inputs)
+        return lax.cond(holds.all(), partial(_outputs, program, quick), careful, *inputs)
 
     # On a GPU the host would have to wait for the condition.
     return lax.platform_dependent(*inputs, cpu=by_shortcuts, default=careful)

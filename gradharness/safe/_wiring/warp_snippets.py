@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gradharness.safe._graph.program import SafeProgram
-from gradharness.safe._wiring.warp_steps import statements
+from gradharness.safe._wiring.warp_steps import Entries, statements
 from gradharness.safe._wiring.warp_types import WarpType
-
-Entries = list[list[str]]
 
 
 class Pass(NamedTuple):
@@ -47,11 +45,15 @@ def _passes(
 
 
 def _block(step: Pass, result: WarpType, working: str, accumulate: bool) -> str:
-    lines, names = statements(step.program, step.inputs)
-    for targets, values in zip(step.outputs, names, strict=True):
-        for target, value in zip(targets, values, strict=True):
-            total = f"({working}){target} + {value}" if accumulate else value
-            lines.append(f"{target} = {result.scalar_name}({total});")
+    def store(names: Entries) -> list[str]:
+        lines = []
+        for targets, values in zip(step.outputs, names, strict=True):
+            for target, value in zip(targets, values, strict=True):
+                total = f"({working}){target} + {value}" if accumulate else value
+                lines.append(f"{target} = {result.scalar_name}({total});")
+        return lines
+
+    lines = statements(step.program, step.inputs, store)
     loops = "".join(f"for (int _{i} = 0; _{i} < {result.width}; ++_{i}) " for i in step.loops)
     return "\n".join([loops + "{", *lines, "}\n"])
 

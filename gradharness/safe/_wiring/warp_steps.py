@@ -1,15 +1,23 @@
 """Writes a program as C++ statements that compile for the CPU and for CUDA."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS, Precision
 from gradharness.safe._graph.program import SafeProgram
-from gradharness.safe._graph.schedule import ScheduledOp, schedule
+from gradharness.safe._graph.schedule import (
+    Schedule,
+    ScheduledOp,
+    conditions_of_shortcuts,
+    schedule,
+)
+
+Entries = list[list[str]]  # the names of the entries of each input or output
 
 _LIBRARY = (
     "floor rint fmod sqrt pow exp exp2 log log2 log10 sin cos tan asin acos atan atan2 tanh "
-    "erf erfc erfinv"
+    "erf erfc erfinv fma"
 )
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&&", "or": "||"}
 _INFIX |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
@@ -76,17 +84,33 @@ def _helper(op: str, precision: Precision) -> str:
 
 
 def statements(
-    program: SafeProgram, inputs: Sequence[Sequence[str]]
-) -> tuple[list[str], list[list[str]]]:
-    """The statements and the outputs' names. Each input and output is a list of its entries."""
-    plan = schedule(program.inputs, program.outputs, _TEMPLATES)
+    program: SafeProgram, inputs: Entries, store: Callable[[Entries], list[str]]
+) -> list[str]:
+    """`store` gives the statements that keep the outputs, from their names."""
+
+    def branch(quickly: bool) -> list[str]:
+        plan = schedule(program.inputs, program.outputs, _TEMPLATES, quickly)
+        lines, outputs = _declarations(plan, program.precision, inputs)
+        return [*lines, *store(outputs)]
+
+    if not (conditions := conditions_of_shortcuts(program.outputs)):
+        return branch(False)
+    test = schedule(program.inputs, [xp.all_of(conditions)], _TEMPLATES)
+    lines, (holds,) = _declarations(test, program.precision, inputs)
+    return [*lines, f"if ({' && '.join(holds)}) {{", *branch(True), "} else {", *branch(False), "}"]
+
+
+def _declarations(
+    plan: Schedule, precision: Precision, inputs: Entries
+) -> tuple[list[str], Entries]:
+    """And the outputs' names."""
     length = max(map(len, inputs))
     used = {step.op for step in plan.steps.values()}
-    lines = [_helper(op, program.precision) for op in _HELPERS if op in used]
+    lines = [_helper(op, precision) for op in _HELPERS if op in used]
     names: dict[int, list[str]] = {}
 
     def declare(step: ScheduledOp, op: str, operands: Sequence[str]) -> str:
-        single = program.precision.bits == 32 and not step.exact
+        single = precision.bits == 32 and not step.exact
         suffix = "f" if single else ""
         is_condition = op in CONDITIONS or isinstance(step.detail, bool)
         kind = "bool" if is_condition else "float" if single else "double"
