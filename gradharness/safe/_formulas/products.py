@@ -24,10 +24,11 @@ def cumprod(v: list[SafeNode]) -> list[SafeNode]:
         def slope(k: int) -> Operand:
             return xp.stepwise(product(without(places, k)))
 
+        whole = math.prod((wide[i] for i in rest), start=wide[first])
         value = xp.shortcut(
             are_plain(v[i] for i in places),
             math.prod((v[i] for i in rest), start=v[first]),
-            math.prod((wide[i] for i in rest), start=wide[first]).number,
+            Wide(xp.one_factor(whole.mantissa), whole.exponent).number,
         )
         return xp.with_slopes(value, *((v[i], partial(slope, k)) for k, i in enumerate(places)))
 

@@ -50,7 +50,7 @@ def _exp2(x: SafeNode) -> SafeNode:
 
 # For a framework that lacks the primitive, or whose own is not accurate.
 _STAND_INS: dict[str, Callable[..., SafeNode]] = {
-    **dict.fromkeys(("stated", "stepwise", "steep"), lambda value, *_: value),
+    **dict.fromkeys(("stated", "stepwise", "steep", "one_factor"), lambda value, *_: value),
     "shortcut": lambda condition, quick, careful: careful,
     "times": lambda change, slope: change * xp.where(change == 0, 0, slope),
     "times_both": lambda a, b: xp.where((a == 0) | (b == 0), 0, a * b),

@@ -80,6 +80,11 @@ def steep(slope: SafeNode, asymptote: SafeNode | None = None) -> SafeNode:
     return apply("steep", slope, slope if asymptote is None else asymptote)
 
 
+def one_factor(x: SafeNode) -> SafeNode:
+    """A product that `stepwise` is not to take apart, since only the whole is in range."""
+    return apply("one_factor", x)
+
+
 def shortcut(condition: SafeNode, quick: SafeNode, careful: SafeNode) -> SafeNode:
     """`careful`, for which `quick` may stand where the condition holds.
 
