@@ -8,6 +8,7 @@ import numpy as np
 from gradharness.exact.arithmetic.bounded import NoValue
 from gradharness.exact.arithmetic.exact import escalate, exact_point
 from gradharness.exact.expr.interpreter import Interpreter
+from gradharness.exact.oracle.singular import is_beside_tip
 from gradharness.exact.oracle.table import Oracle
 from gradharness.exact.program.masks import is_all_masked
 from gradharness.exact.program.model import Program
@@ -59,7 +60,11 @@ def leave_ill_conditioned(oracle: Oracle, question: Question, verdicts: Verdicts
     fmt, moves = oracle.fmt, np.random.RandomState(0)
     for index in np.flatnonzero(verdicts.outcomes == Outcome.WRONG) if question.order == 1 else ():
         point, got, truth = question.points[index], verdicts.got[index], verdicts.expected[index]
-        if not np.isfinite(point).all() or oracle.truth(point[None], 1).claims.any():
+        if not np.isfinite(point).all():
+            continue
+        claim = oracle.truth(point[None], 1).claims.max()
+        # On a kink the admissible gradients are known, unless rounding hides a second one.
+        if claim != Claim.SMOOTH and not (claim == Claim.SET and is_beside_tip(oracle, point)):
             continue
         steps = moves.randint(-2, 3, (_NEIGHBOURS, len(point))) * (point != 0)
         with np.errstate(all="ignore"):

@@ -237,3 +237,26 @@ def test_a_root_that_does_not_vanish_leaves_the_sign_of_a_pole_fixed(root):
     found = faults(falling_at_zero, rising, like=(0.5,), mode="value")
     assert {f.region for f in found} == {"edge:pole"}
     assert not faults(rising, like=(0.5,), mode="value", sizes="ordinary")
+
+
+def nuclear_norm(a):
+    return torch.linalg.svdvals(a).sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "entry", "ulps"),
+    [
+        (torch.linalg.cond, 0.93397355, [[2, 1, 1], [2, 2, 0], [2, 0, 0]]),
+        (nuclear_norm, 3.0389924, [[2, 1, 2], [0, 0, 0], [1, 1, 1]]),
+    ],
+)
+def test_no_answer_is_faulted_within_rounding_of_a_matrix_of_rank_one(function, entry, ulps):
+    """Its two least singular values are then made of rounding alone."""
+    matrix = np.float32(entry) + np.spacing(np.float32(entry)) * np.float32(ulps)
+    results = gradharness.check(function, like=(matrix,), backend="torch", truth="exact", **QUICK)
+    (cell,) = results.cells
+    assert cell.counts["unspecified"]
+    for finding in (f for f in cell.findings if f.outcome in ("wrong", "nonfinite")):
+        (witness,) = finding.inputs.values()
+        first, second, _ = np.linalg.svd(np.array(witness, float), compute_uv=False)
+        assert not 1e-12 * first < second < 1e-6 * first

@@ -40,6 +40,11 @@ def is_beside_singularity(oracle: Oracle, point: Floats, order: int) -> bool:
     return bool(is_steep) and _may_vanish(nodes, fmt, point)
 
 
+def is_beside_tip(oracle: Oracle, point: Floats) -> bool:
+    """Of a cone, around which the gradient turns, as a matrix's norm does when a rank is lost."""
+    return any(_may_vanish(_divisors(oracle.program, k), oracle.fmt, point) for k in (0, 1))
+
+
 def is_as_large_as_beside(oracle: Oracle, point: Floats, order: int, size: float) -> bool:
     """Whether an answer at a pole is as large as the truth a few ULP off, as rounding makes it."""
     counts = np.random.RandomState(0).choice([-2, -1, 1, 2], (4, len(point)))
@@ -65,7 +70,10 @@ def _divisors(program: Program, order: int) -> list[Node]:
 
 
 def _may_vanish(nodes: list[Node], fmt: Format, point: Floats) -> bool:
-    """Whether moves of 2 ULP in the inputs add up to the whole of a node that is not 0."""
+    """Whether moves of 2 ULP in the inputs add up to the whole of a node that is not 0.
+
+    One that leaves it without a value has reached a singularity already.
+    """
 
     def numbers(run: Interpreter) -> list[mpf]:
         found = [mpf("nan")] * len(nodes)  # in mpmath, since a determinant may leave float64
@@ -74,16 +82,15 @@ def _may_vanish(nodes: list[Node], fmt: Format, point: Floats) -> bool:
                 found[k] = mpf(rounded_off(run(node))[0])
         return found
 
+    def at(x: Floats) -> list[mpf]:
+        with suppress(NoValue):  # as where a divisor cannot be told from 0
+            return escalate(exact_point(x.tolist()), numbers)
+        return [mpf("nan")] * len(nodes)
+
     if not nodes:
         return False
-    inwards = np.diag(np.where(point > 0, -2, 2))
-    try:
-        own, *moved = (
-            escalate(exact_point(x.tolist()), numbers) for x in (point, *fmt.step(point, inwards))
-        )
-    except NoValue:
-        return False
+    own, *moved = map(at, (point, *fmt.step(point, np.diag(np.where(point > 0, -2, 2)))))
     return any(
-        0 < abs(x) <= sum(abs(y - x) for y in others)
+        abs(x) > 0 and not abs(x) > sum(abs(y - x) for y in others)
         for x, *others in zip(own, *moved, strict=True)
     )
