@@ -40,16 +40,6 @@ def _power_of_two(whole: jax.Array) -> jax.Array:
     return lax.optimization_barrier(jnp.where(jnp.isnan(whole), whole, power))
 
 
-def _exponent(x: jax.Array) -> jax.Array:
-    """From its bits too."""
-    form, size = jnp.finfo(x.dtype), abs(x)
-    is_small = size < 1  # it may be subnormal
-    moved = size * jnp.where(is_small, 2**63.75, 2**-0.25)
-    field = lax.bitcast_convert_type(moved, f"int{form.bits}") >> form.nmant
-    whole = field.astype(x.dtype) + jnp.where(is_small, -62 - form.maxexp, 2 - form.maxexp)
-    return jnp.where(size == 0, -jnp.inf, jnp.where(size < jnp.inf, whole, size))
-
-
 _SAME_NAME = (
     "abs where maximum minimum sign copysign floor rint fmod sqrt pow exp log log2 log10 "
     "sin cos tan asin acos atan atan2 tanh"
@@ -60,7 +50,6 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in "add sub mul neg lt le gt ge eq".split()},  # noqa: SIM905
     "div": jnp.divide,
     "power_of_two": _power_of_two,
-    "exponent": _exponent,
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
