@@ -158,7 +158,7 @@ def norm_p(v: SafeNode, *, p: Operand = 3.0) -> SafeNode:
     def power(order: Operand, shift: Operand = 0) -> SafeNode:
         """(size / top)**order × 2**shift."""
         whole = (exponent - top_exponent) * order
-        rest = xp.pow(mantissa / top_mantissa, order) * xp.exp2(whole - xp.floor(whole))
+        rest = xp.pow(mantissa / top_mantissa, order) * xp.pow(2, whole - xp.floor(whole))
         return xp.where(size == 0, 0, ldexp(rest, xp.floor(whole) + shift))
 
     total = xp.where(top == 0, 1, xp.sum(power(p)))
