@@ -160,6 +160,8 @@ def _follow_value(record: Record, position: Position, reader: Origin | None) -> 
         while len(trail) > 1 and not trail[-1][1].value.moves:
             source = trail.pop()[1]
         return Origin(Kind.INPUT, trail[-1][0] if trail else reader.op if reader else None, source)
+    if not source and trail[-1][0].inputs and not is_written:  # computed, if only from constants
+        return Origin(Kind.VALUE, *trail[-1], is_dropped=reader is not None)
     # A NaN that is written in the code belongs to the first op that puts it among other numbers.
     own = next((step for step in trail[::-1] if not step[1].value.is_literal), trail[0])
     return Origin(Kind.VALUE, *own, is_dropped=reader is not None)

@@ -80,8 +80,9 @@ def counts_nothing(record: Record, op: Op, index: Index) -> str | None:
 
 
 def _is_a_count(record: Record, value: Value) -> bool:
-    array = record.numbers[value]
-    return not value.moves and bool((array.astype(float) % 1 == 0).all())
+    array, maker = record.numbers[value], record.producers.get(value)
+    is_length = maker and maker.name.endswith(("norm", "sqrt"))
+    return not value.moves and not is_length and bool((array.astype(float) % 1 == 0).all())
 
 
 def operands_at(record: Record, op: Op, index: Index) -> list[float]:

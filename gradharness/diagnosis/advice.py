@@ -26,7 +26,7 @@ _IF_EMPTY = (
     "Take a sum, and divide it by the count or by 1 if that is 0; or skip such a batch. "
     "If no batch should be empty, look for a truncation or a mask that leaves nothing."
 )
-_IF_REJECTED = "A rejected branch is still differentiated. Give it a harmless input."
+_IF_REJECTED = "An entry is differentiated even if it is dropped. Give it a harmless input."
 # By the words of the edge, the first that it holds.
 _BY_EDGE = {
     "a mean over no": _IF_EMPTY,

@@ -46,8 +46,8 @@ def operand_for(record: Record, ops: Sequence[Op], taker: Op, cut: Value) -> ast
     made = {value for op in alike for value in op.outputs}
     inputs = [x for op in alike for x in op.inputs if x not in made and not x.is_literal]
     known = {value: _named_by(record, value, operands, tree) for value in dict.fromkeys(inputs)}
-    if known[cut]:
-        return known[cut]
+    if cut.is_literal or known[cut]:
+        return known.get(cut)
     taken = {ast.unparse(x) for x in known.values() if x}
     rest = {ast.unparse(x): x for x in operands if ast.unparse(x) not in taken}
     unknown = [value for value, node in known.items() if not node]

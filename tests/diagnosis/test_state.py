@@ -64,6 +64,22 @@ def test_an_update_by_hand(torch_script, update):
         f"{source}    (w * w).sum().backward()\n    {update}", stop="lasting"
     )
     assert found.parameter == "w"
+    # It divides 0 by 0, and a write in place has lost the first of them.
+    assert set(found.culprit.inputs.values()) == {"0.0"}
+
+
+@pytest.mark.parametrize("rate", ["float('nan')", "torch.tensor(float('nan'))"])
+def test_a_schedule_that_gives_nan(torch_script, rate):
+    source = f"""
+        w = nn.Parameter(torch.ones(2))
+        opt = torch.optim.Adam([w])
+        for rate in (0.1, {rate}):
+            opt.param_groups[0]["lr"] = rate
+            opt.zero_grad()
+            w.square().sum().backward()
+            opt.step()  # guilty: Adam.step
+    """
+    assert "its lr is NaN" in torch_script.blamed(source, stop="lasting").culprit.edge
 
 
 @pytest.mark.parametrize("step", [0, 2])
@@ -213,6 +229,37 @@ def test_adam_without_an_eps_in_jax(jax_script, steps):
     found = jax_script.diagnosis(source, stop="lasting")
     assert (found.culprit.op, found.called_from.rpartition(":")[2]) == ("divide", "9")
     assert found.parameter == ("weights['table']" if steps > 1 else None)
+
+
+@pytest.mark.parametrize(
+    "update", ["g / jnp.linalg.norm(g)  # guilty: divide", "jnp.log(g * g)  # guilty: log"]
+)
+def test_an_unused_weight_whose_gradient_is_a_constant(jax_script, update):
+    source = f"""
+        def scaled(g):
+            return {update}
+        @jax.jit
+        def step(weights):
+            gradient = jax.grad(lambda w: w["used"].sum())(weights)
+            return optax.apply_updates(weights, jax.tree.map(scaled, gradient))
+        step(step({{"used": jnp.ones(3), "unused": jnp.ones(2)}}))
+    """
+    found = jax_script.blamed(source, stop="lasting")
+    assert found.parameter == "weights['unused']"
+    assert "count" not in found.culprit.edge
+
+
+def test_a_metric_that_is_nan_is_announced_and_then_cleared(jax_script, capsys):
+    source = """
+        step = jax.jit(lambda w, hits: (w - jax.grad(jnp.sin)(w), hits / hits))
+        w = jnp.array(1.0)
+        for _ in range(3):
+            w, recall = step(w, 0)
+    """
+    jax_script.run(source, stop="lasting")
+    printed = capsys.readouterr().err
+    assert printed.count("step 0 returns numbers that are not finite") == 1
+    assert printed.count("is sound") == 1
 
 
 def test_a_bad_batch_of_a_jitted_step_has_its_name(jax_script):

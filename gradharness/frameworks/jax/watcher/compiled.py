@@ -17,7 +17,7 @@ from jax._src import core
 from gradharness.diagnosis.failure import Failure
 from gradharness.diagnosis.growth import LOSS, WEIGHTS
 from gradharness.diagnosis.session import Session
-from gradharness.diagnosis.settings import StopRule
+from gradharness.diagnosis.settings import StopRule, say
 from gradharness.frameworks.jax.watcher import callbacks, gauge
 from gradharness.frameworks.jax.watcher.callbacks import Gradients
 from gradharness.frameworks.jax.watcher.explaining import diagnosis_of, whole_step
@@ -82,6 +82,7 @@ class CompiledStep:
                 self._spoil(suspicion, *place)
             elif suspicion.explain:
                 self._harmless.update(suspicion.arrays)
+                say(f"step {self.calls - 1} is sound: those are no gradients, and are not fed back")
 
     def _spoil(self, suspicion: _Suspicion, place: int, name: str | None) -> None:
         def explain() -> "Diagnosis":

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -73,7 +74,16 @@ def _origins(
             roots: Any = [Source(total, 0)], [None], []
             found = explanation(session, tape, roots, site_of(call.place))()
             if found.reach is Reach.OP and found.culprit.op != "sum":
-                yield found
+                yield _without_its_target(found) if source.call is call and call.writes else found
+
+
+def _without_its_target(found: Diagnosis) -> Diagnosis:
+    """Of a write in place, whose replay takes what it wrote for what was there before."""
+    inputs = found.culprit.inputs
+    finite = {k: x for k, x in inputs.items() if np.isfinite(np.array(x, float)).all()}
+    if finite != inputs:
+        found.culprit.inputs, found.reproducer = finite, None
+    return found
 
 
 def _placed(op: str, site: Site, edge: str, advice: str) -> Diagnosis:
@@ -94,6 +104,10 @@ def _of_a_write(writers: Sequence[Any], spoiled: Spoiled, name: str) -> Diagnosi
     return _placed(op, site_of(call.place), edge, _IF_STATISTIC if "_norm" in op else _IF_WRITE)
 
 
+def _is_nan(setting: Any) -> bool:
+    return isinstance(setting, float | Tensor) and bool(torch.as_tensor(setting).isnan().any())
+
+
 def _of_an_update(update: OptimiserStep, spoiled: Spoiled, name: str) -> Diagnosis:
     weight, slot, _ = spoiled.key
     dtype = update.dtypes[weight]
@@ -102,7 +116,10 @@ def _of_an_update(update: OptimiserStep, spoiled: Spoiled, name: str) -> Diagnos
     edge = f"it makes {what} non-finite, though the gradients were finite"
     settings = next(group for group in update.groups if weight in group["params"])
     eps = settings.get("eps")
-    if slot:
+    if lost := [k for k, x in settings.items() if _is_nan(x)]:
+        edge += f": its {lost[0]} is NaN"
+        advice = f"Look at the schedule or the line that sets {lost[0]}."
+    elif slot:
         edge += f": their squares overflow {short}"
         advice = "Clip the gradients, or keep the weights in float32."
     elif isinstance(eps, int | float) and not torch.tensor(eps, dtype=dtype):
