@@ -164,6 +164,36 @@ def test_protected_code_compiles_whole():
     assert_close(found, torch.eye(5) - a)
 
 
+def test_integers_divided_in_place_are_refused():
+    with T.protect(), pytest.raises(RuntimeError, match="can't be cast"):
+        torch.arange(3).div_(torch.ones(3, requires_grad=True))
+
+
+TRACED = {
+    "sqrt": lambda x: x.abs().sqrt(),
+    "in place": lambda x: x.abs().sqrt_(),
+    "std": lambda x: x.std(0),
+    "det": torch.det,
+    "svdvals": torch.linalg.svdvals,
+    "solve": lambda x: torch.linalg.solve(x, x.mT),
+    "cdist": lambda x: torch.cdist(x, x + 1, 3),
+    "cdist by blocks": lambda x: torch.cdist(x.repeat(1, 1, 70), x.repeat(1, 70, 70) + 1, 3),
+    "layer_norm": lambda x: torch.nn.functional.layer_norm(x, [5]),
+    "cross_entropy": lambda x: torch.nn.functional.cross_entropy(x, x.softmax(1)),
+    "attention": lambda x: torch.nn.functional.scaled_dot_product_attention(x, x, x),
+}
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("function", TRACED.values(), ids=TRACED)
+def test_a_trace_passes_its_check_in_silence_and_holds_for_another_batch(function):
+    x = torch.randn(7, 5, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    with T.protect():
+        traced = torch.jit.trace(lambda x: function(2 * x), (x[:2].requires_grad_(),))
+    assert_close(traced(x), function(2 * x))
+    assert_close(gradient(traced, x, x.dtype), gradient(lambda x: function(2 * x), x, x.dtype))
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_large_matrix_is_protected_in_torchscript():
     a = torch.diag(torch.tensor([1.0, 1, 1, 1, 0]))

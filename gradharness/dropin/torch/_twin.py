@@ -1,7 +1,9 @@
 """What all drop-ins share: where they are offered, and which calls they leave to torch."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial, wraps
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._ordinary import Quick, may_look
+from gradharness.safe._wiring.torch_reading import may_have_gradient
 
 Function = Callable[..., Any]
 
@@ -96,18 +99,23 @@ def _dropin(path: str, body: Function, options: _Options) -> Function:
         if any(isinstance(value, torch.fx.Proxy) for value in given):
             return torch.overrides.handle_torch_function(dropin, given, *args, **kwargs)
         tensors = [value for value in given if isinstance(value, Tensor)]
-        if kwargs.get("out") is not None or not _has_gradient_to_mend(tensors, dtypes, jagged):
-            return native(*args, **kwargs)
-        positional, named = args, _renamed(kwargs, synonyms)
-        if autocast is not None:
-            positional, named = _changed(autocast.cast, positional, named)
-        if quick is not None and may_look(*tensors) and not any(x.is_complex() for x in tensors):
-            result = quick(partial(native, *args, **kwargs), *positional, **named)
-            if result is not None:
-                return result
-        if copies:
-            positional, named = _changed(_copied, positional, named)
-        result = body(*positional, **named)
+        with _as_quiet_as_native():
+            if kwargs.get("out") is not None or not _has_gradient_to_mend(tensors, dtypes, jagged):
+                return native(*args, **kwargs)
+            positional, named = args, _renamed(kwargs, synonyms)
+            if autocast is not None:
+                positional, named = _changed(autocast.cast, positional, named)
+            if (
+                quick is not None
+                and may_look(*tensors)
+                and not any(x.is_complex() for x in tensors)
+            ):
+                result = quick(partial(native, *args, **kwargs), *positional, **named)
+                if result is not None:
+                    return result
+            if copies:
+                positional, named = _changed(_copied, positional, named)
+            result = body(*positional, **named)
         return native(*args, **kwargs) if result is NotImplemented else result
 
     dropin.__module__, _, name = f"gradharness.dropin.torch.{path}".rpartition(".")
@@ -119,13 +127,20 @@ def _dropin(path: str, body: Function, options: _Options) -> Function:
     return dropin
 
 
+def _as_quiet_as_native() -> AbstractContextManager[object]:
+    """torch.jit.trace warns of each test of a size in Python, but not of torch's own in C++."""
+    if torch.jit.is_tracing():
+        return warnings.catch_warnings(action="ignore", category=torch.jit.TracerWarning)
+    return nullcontext()
+
+
 def _changed(change: Function, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     return [change(x) for x in args], {name: change(x) for name, x in kwargs.items()}
 
 
 def _copied(value: Any) -> Any:
-    has_gradient = isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled()
-    return value.clone() if has_gradient and not value.is_leaf else value
+    may_be_written = may_have_gradient(value) and (torch.jit.is_tracing() or not value.is_leaf)
+    return value.clone() if may_be_written else value
 
 
 def _renamed(kwargs: dict[str, Any], synonyms: dict[str, str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from gradharness.safe._arrays.interface import Array, Arrays
 from gradharness.safe._wiring.torch_autograd import is_watched
 from gradharness.safe._wiring.torch_deferred import with_hessian_of
-from gradharness.safe._wiring.torch_reading import can_read, numbers_of
+from gradharness.safe._wiring.torch_reading import can_read, may_have_gradient, numbers_of
 
 
 class TorchArrays(Arrays):
@@ -76,7 +76,7 @@ class TorchArrays(Arrays):
     def curvature(self, form: Callable[..., Array], change: Array, *held: Array) -> Array:
         if is_watched():
             return form(change, *held)
-        if torch.compiler.is_dynamo_compiling() or not change.requires_grad:
+        if torch.compiler.is_dynamo_compiling() or not may_have_gradient(change):
             return 0  # a compiled graph has no second derivative
         if not can_read(change):
             return form(change, *held)
@@ -85,7 +85,8 @@ class TorchArrays(Arrays):
     def by_blocks(
         self, function: Callable[..., Array], rows: Array, size: int, *held: Array
     ) -> Array:
-        run = function if is_watched() else partial(checkpoint, function, use_reentrant=False)
+        is_plain = is_watched() or torch.jit.is_tracing()
+        run = function if is_plain else partial(checkpoint, function, use_reentrant=False)
         return torch.cat([run(block, *held) for block in rows.split(size, -2)], -2)
 
     def precisely(self) -> Any:

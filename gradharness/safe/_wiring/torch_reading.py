@@ -27,6 +27,15 @@ def can_read(*tensors: Tensor) -> bool:
     return True
 
 
+def may_have_gradient(value: object) -> bool:
+    """A trace may get one later, and must be the same when torch checks it without one."""
+    if not isinstance(value, Tensor):
+        return False
+    if torch.jit.is_tracing():
+        return value.is_floating_point() or value.is_complex()
+    return value.requires_grad and torch.is_grad_enabled()
+
+
 def numbers_of(tensor: Tensor) -> Tensor:
     """Without its gradient. Under `vmap`, those of every sample."""
     while _functorch.is_functorch_wrapped_tensor(tensor):
