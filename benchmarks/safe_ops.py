@@ -24,7 +24,7 @@ from gradharness.exact.spec.model import Spec
 from gradharness.exact.spec.variants import one_program
 
 _LARGE, _SMALL = 2**20, 64  # numbers in the first argument
-_REPEATS = 5
+_REPEATS = 9
 # Inductor takes seconds for each graph, so it gets every fourth op.
 _COMPILED_STRIDE = 4
 
