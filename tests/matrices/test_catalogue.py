@@ -85,13 +85,23 @@ def test_another_choice_of_signs_and_order_changes_no_verdict():
 
 def test_ill_conditioning_is_no_fault():
     nearly_singular = [1, 1, 1, 1 + 2**-23]
-    assert verdict_of_inverse(nearly_singular, [math.inf] * 4) == "unspecified"
-    assert verdict_of_inverse([1, 1, 1, 1.001], [math.inf] * 4) == "nonfinite"
+    assert verdict_of("inv", nearly_singular, [math.inf] * 4) == "unspecified"
+    assert verdict_of("inv", [1, 1, 1, 1.001], [math.inf] * 4) == "nonfinite"
 
 
-def verdict_of_inverse(point, got):
-    fmt = FORMATS["float32"]
-    grader = Grader(one_program(Catalogue().get("inv"), {}, 2), fmt, persistent=False)
+@pytest.mark.parametrize("ulps", [[1, -1, 1, 1, -1, 0, -1, 0, 1], [2, 2, 0, 2, 0, 2, 0, 2, 2]])
+def test_close_eigenvalues_excuse_no_error_of_a_smooth_function(ulps):
+    """For the 3 × 3 matrix of ones, exp(cJ) = I + J (exp(3c) - 1) / 3."""
+    entry = np.float32(4.5)
+    point = entry + np.spacing(entry) * np.float32(ulps)
+    right = np.eye(3).ravel() + math.expm1(13.5) / 3
+    assert verdict_of("matrix_exp", point, right) in ("pass", "imprecise")
+    assert verdict_of("matrix_exp", point, 1.5 * right) == "wrong"
+
+
+def verdict_of(op, point, got):
+    fmt, rows = FORMATS["float32"], math.isqrt(len(point))
+    grader = Grader(one_program(Catalogue().get(op), {}, rows), fmt, persistent=False)
     return Outcome(
         grader.judge(fmt.round([point]), "value", Answers(np.array([got]))).outcomes[0]
     ).word

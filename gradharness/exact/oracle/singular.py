@@ -36,8 +36,10 @@ def is_beside_singularity(oracle: Oracle, point: Floats, order: int) -> bool:
         return False
     # The tip of a cone has a divisor that vanishes too, but its slopes stay bounded.
     is_steep = (np.abs(truth.numbers) / ALIKE > oracle.scale(points, 1, program.result)).any()
-    nodes = _gaps_in_domain(program) + _divisors(program, order)
-    return bool(is_steep) and _may_vanish(nodes, fmt, point)
+    return bool(is_steep) and (
+        _may_vanish(_gaps_in_domain(program), fmt, point)
+        or (_may_vanish(_divisors(program, order), fmt, point) and _is_unsteady(oracle, point))
+    )
 
 
 def is_beside_tip(oracle: Oracle, point: Floats) -> bool:
@@ -52,6 +54,24 @@ def is_as_large_as_beside(oracle: Oracle, point: Floats, order: int, size: float
     sizes = np.abs(truth.numbers).reshape(len(counts), -1).max(axis=1)
     is_smooth = (truth.claims == Claim.SMOOTH).reshape(len(counts), -1).all(axis=1)
     return bool(2 * ALIKE * size >= sizes[is_smooth].min(initial=math.inf))
+
+
+def _is_unsteady(oracle: Oracle, point: Floats) -> bool:
+    """A divisor's zero may be removable, as in `expm`, and then the gradient hardly moves.
+
+    At a true pole, some one of the n inputs moves it by an nth.
+    """
+    own = oracle.truth(point[None], 1).numbers
+    beside = oracle.truth(_neighbours(oracle.fmt, point), 1)
+    if ((beside.claims > Claim.SMOOTH) & (beside.claims <= Claim.OUTSIDE)).any():
+        return True
+    with np.errstate(invalid="ignore"):
+        return bool((np.abs(beside.numbers - own) > np.abs(own).max() / (8 * len(point))).any())
+
+
+def _neighbours(fmt: Format, point: Floats) -> Floats:
+    """Each with one input 2 ULP inwards."""
+    return fmt.step(point, np.diag(np.where(point > 0, -2, 2)))
 
 
 @lru_cache(maxsize=256)
@@ -89,7 +109,7 @@ def _may_vanish(nodes: list[Node], fmt: Format, point: Floats) -> bool:
 
     if not nodes:
         return False
-    own, *moved = map(at, (point, *fmt.step(point, np.diag(np.where(point > 0, -2, 2)))))
+    own, *moved = map(at, (point, *_neighbours(fmt, point)))
     return any(
         abs(x) > 0 and not abs(x) > sum(abs(y - x) for y in others)
         for x, *others in zip(own, *moved, strict=True)
