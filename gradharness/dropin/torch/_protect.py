@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gradharness.dropin.torch._twin import DROPINS, Function
-from gradharness.safe._wiring.torch_reading import may_have_gradient
+from gradharness.safe._wiring.torch_reading import is_inexact, may_have_gradient
 
 _OPERATORS = {
     "__pow__": "pow",
@@ -32,8 +32,8 @@ def _reflected(dropin: Function) -> Function:
 
 def _in_place(method: Function, dropin: Function) -> Function:
     def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        is_inexact = self.is_floating_point() or self.is_complex()
-        if not (is_inexact and any(map(may_have_gradient, (self, *args, *kwargs.values())))):
+        given = (self, *args, *kwargs.values())
+        if not (is_inexact(self) and any(map(may_have_gradient, given))):
             return method(self, *args, **kwargs)
         return self.copy_(dropin(self.clone(), *args, **kwargs))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gradharness.dropin.torch._autocast import Autocast
 from gradharness.dropin.torch._ordinary import Quick, may_look
-from gradharness.safe._wiring.torch_reading import may_have_gradient
+from gradharness.safe._wiring.torch_reading import is_inexact, may_have_gradient
 
 Function = Callable[..., Any]
 
@@ -151,7 +151,7 @@ def _renamed(kwargs: dict[str, Any], synonyms: dict[str, str]) -> dict[str, Any]
 
 
 def _has_gradient_to_mend(tensors: Sequence[Tensor], dtypes: Sequence[Any], jagged: bool) -> bool:
-    inexact = [tensor for tensor in tensors if tensor.is_floating_point() or tensor.is_complex()]
+    inexact = [tensor for tensor in tensors if is_inexact(tensor)]
     return (
         len(inexact) > 0
         and all(tensor.dtype in dtypes for tensor in inexact)

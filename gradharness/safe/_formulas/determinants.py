@@ -42,11 +42,12 @@ class _Inverse:
         else:
             wide, plain = above.wide.cofactor(j, i), above.plain.cofactor(j, i)
         divisor = below.plain.determinant
+        quotient = plain / divisor
         # A whole determinant may underflow, even to 0, but no cofactor of moderate entries can.
         floor = divisor.precision.smallest_normal / divisor.precision.eps**2
         tests = [above.is_moderate, below.is_moderate, abs(divisor) > floor]
-        tests.append(((plain == 0) & (j != -1)) | is_moderate(plain / divisor))
-        return _Entry(wide / below.wide.determinant, plain / divisor, xp.all_of(tests))
+        tests.append(((plain == 0) & (j != -1)) | is_moderate(quotient))
+        return _Entry(wide / below.wide.determinant, quotient, xp.all_of(tests))
 
     def _product(self, factors: Places) -> SafeNode:
         wide, plain, tests = zip(*(self.entry(*factor) for factor in factors), strict=True)

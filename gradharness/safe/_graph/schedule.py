@@ -64,9 +64,11 @@ _STAND_INS: dict[str, Callable[..., SafeNode]] = {
 }
 
 
-def conditions_of_shortcuts(outputs: Sequence[SafeNode]) -> list[SafeNode]:
+def condition_of_shortcuts(outputs: Sequence[SafeNode]) -> SafeNode | None:
+    """That all of them hold, or None if there are none."""
     nodes = in_order(outputs, lambda node: node.operands)
-    return list(dict.fromkeys(node.operands[0] for node in nodes if node.op == "shortcut"))
+    conditions = dict.fromkeys(node.operands[0] for node in nodes if node.op == "shortcut")
+    return xp.all_of(conditions) if conditions else None
 
 
 def _needs_fma(shortcut: SafeNode) -> bool:

@@ -11,12 +11,11 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
-from gradharness.safe._graph import xp
 from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import (
     Schedule,
     ScheduledOp,
-    conditions_of_shortcuts,
+    condition_of_shortcuts,
     schedule,
 )
 
@@ -90,14 +89,14 @@ def run(*inputs: jax.Array, program: SafeProgram) -> list[jax.Array]:
     inputs = lax.platform_dependent(inputs, cpu=partial(jax.tree.map, _flushed), default=_same)
     plan = schedule(program.inputs, program.outputs, _PRIMITIVES)
     careful = partial(_outputs, program, plan)
-    if not (conditions := conditions_of_shortcuts(program.outputs)):
+    if (condition := condition_of_shortcuts(program.outputs)) is None:
         return careful(*inputs)
     quick = schedule(program.inputs, program.outputs, _PRIMITIVES, quickly=True)
     if len(plan.steps) - len(quick.steps) < _WORTH_A_BRANCH:
         return careful(*inputs)
 
     def by_shortcuts(*inputs: jax.Array) -> list[jax.Array]:
-        (holds,) = _values(schedule(program.inputs, [xp.all_of(conditions)], _PRIMITIVES), inputs)
+        (holds,) = _values(schedule(program.inputs, [condition], _PRIMITIVES), inputs)
         return lax.cond(holds.all(), partial(_outputs, program, quick), careful, *inputs)
 
     # On a GPU the host would have to wait for the condition.

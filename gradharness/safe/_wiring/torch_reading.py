@@ -27,12 +27,16 @@ def can_read(*tensors: Tensor) -> bool:
     return True
 
 
+def is_inexact(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def may_have_gradient(value: object) -> bool:
     """A trace may get one later, and must be the same when torch checks it without one."""
     if not isinstance(value, Tensor):
         return False
     if torch.jit.is_tracing():
-        return value.is_floating_point() or value.is_complex()
+        return is_inexact(value)
     return value.requires_grad and torch.is_grad_enabled()
 
 

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 
-from gradharness.safe._graph import xp
 from gradharness.safe._graph.node import CONDITIONS, REDUCTIONS, Precision
 from gradharness.safe._graph.program import SafeProgram
 from gradharness.safe._graph.schedule import (
     Schedule,
     ScheduledOp,
-    conditions_of_shortcuts,
+    condition_of_shortcuts,
     schedule,
 )
 
@@ -93,9 +92,9 @@ def statements(
         lines, outputs = _declarations(plan, program.precision, inputs)
         return [*lines, *store(outputs)]
 
-    if not (conditions := conditions_of_shortcuts(program.outputs)):
+    if (condition := condition_of_shortcuts(program.outputs)) is None:
         return branch(False)
-    test = schedule(program.inputs, [xp.all_of(conditions)], _TEMPLATES)
+    test = schedule(program.inputs, [condition], _TEMPLATES)
     lines, (holds,) = _declarations(test, program.precision, inputs)
     return [*lines, f"if ({' && '.join(holds)}) {{", *branch(True), "} else {", *branch(False), "}"]
 
