@@ -144,8 +144,8 @@ def test_recording_changes_the_value_and_the_gradient_of_no_op(recorder):
     else:
         recorded = RECORDERS[recorder](every_op, x)
     found, expected = values_and_gradients(recorded), values_and_gradients(every_op)
-    # A row whose length is recorded is not unrolled, so its products round otherwise.
-    assert_close(found.pop("cumprod"), expected.pop("cumprod"), rtol=2**-22, atol=0)
+    if recorder != "export":  # a trace records a row's length, so the product is not unrolled
+        assert_close(found.pop("cumprod"), expected.pop("cumprod"), rtol=2**-22, atol=0)
     assert_close(found, expected, equal_nan=True, rtol=0, atol=0)
 
 
