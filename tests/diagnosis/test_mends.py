@@ -33,6 +33,7 @@ def gradient(backend, function, x):
         ("np.sqrt(x[0] ** 2) + np.log(1 + np.exp(x[1]))", [1e-30, 200.0], [1, 1]),
     ],
 )
+@pytest.mark.slow
 def test_the_mended_code_has_the_limit(backend, written, code, x, limit):
     function, array = written(code)
     diagnosis = gradharness.diagnose(function, array(x))

@@ -91,6 +91,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("family", "name", "words"), CASES)
+@pytest.mark.slow
 def test_a_fault_is_found_and_its_twin_passes(family, name, words):
     if family == "triton" and os.environ.get("TRITON_INTERPRET") != "1":
         pytest.skip("`tox -e triton` runs it")

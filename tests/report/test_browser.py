@@ -11,7 +11,7 @@ from gradharness.report.folder import write_folder
 from gradharness.report.site import build_site
 
 # One worker then makes the run, where pytest-xdist is told to keep groups together.
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from gradharness.results.io import read_results
 torch = pytest.importorskip("torch")
 pytest.importorskip("jax")
 
-pytestmark = pytest.mark.xdist_group("browser")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 OPS = ("acos", "entr", "hardshrink", "norm", "sinc")
 
